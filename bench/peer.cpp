@@ -1,0 +1,48 @@
+// What `scripts/bench trace` compares with: the least that any tool must do to a trace.
+//   peer sum TRACE.json     loads it with simdjson, and adds up the kernels' durations
+//   peer inflate TRACE.gz   decompresses it with the library that tensorpath uses, and counts bytes
+
+#include <simdjson.h>
+
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "readers/input/unpack.hpp"
+
+namespace {
+
+void sum_kernels(const std::string& path) {
+  const simdjson::padded_string text = simdjson::padded_string::load(path);
+  simdjson::ondemand::parser parser;
+  simdjson::ondemand::document trace = parser.iterate(text);
+  long launches = 0;
+  double total_us = 0;
+  for (simdjson::ondemand::object event : trace["traceEvents"]) {
+    simdjson::ondemand::raw_json_string category;
+    if (event["cat"].get(category) == simdjson::SUCCESS && category == "kernel") {
+      ++launches;
+      total_us += event["dur"].get_double().value();
+    }
+  }
+  std::cout << launches << ' ' << std::fixed << total_us << '\n';
+}
+
+void inflate(const std::string& path) {
+  const auto source = tensorpath::gzip_source(tensorpath::Window(tensorpath::open_file(path)));
+  std::vector<char> buffer(std::size_t{128} << 10);
+  std::size_t total = 0;
+  while (const std::size_t count = source->read(buffer.data(), buffer.size())) total += count;
+  std::cout << total << '\n';
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  (arguments.at(0) == "sum" ? sum_kernels : inflate)(arguments.at(1));
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "peer: " << error.what() << '\n';
+  return 2;
+}

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+/// The library's whole public interface. A report's figures are read through its JSON.
+namespace tensorpath {
+
+std::string_view version();
+
+/// Why a request was refused, in words for the user.
+struct Error {
+  std::string message;
+};
+
+template <typename Value>
+using Result = std::variant<Value, Error>;
+
+enum class Format : std::uint8_t { text, json, markdown, csv };
+
+struct RenderOptions {
+  Format format = Format::text;
+  bool all = false;     ///< Text and Markdown: every finding, op and kernel.
+  bool colour = false;  ///< Text: terminal colours.
+};
+
+struct ExplainOptions {
+  std::string device;     ///< Judge as this GPU; empty for the profile's own.
+  std::string framework;  ///< pytorch, tensorflow, mxnet, onnxruntime or cudnn; empty to detect it.
+};
+
+struct Explanation;
+
+class Report {
+ public:
+  explicit Report(std::shared_ptr<const Explanation> content) : content_(std::move(content)) {}
+
+  [[nodiscard]] std::string render(const RenderOptions& options = {}) const;
+  /// What was lost of the input, or looked wrong in it. Each is one line, safe for a terminal.
+  [[nodiscard]] std::vector<std::string> warnings() const;
+
+ private:
+  std::shared_ptr<const Explanation> content_;
+};
+
+/// Reads profiles as one job, and says what missed the matrix units. "-" is standard input.
+Result<Report> explain(const std::vector<std::string>& paths, const ExplainOptions& options = {});
+
+/// The manual of one rule or, with no id, the list of all. As text, JSON or Markdown.
+Result<std::string> describe_rules(std::string_view id = {}, Format format = Format::text);
+
+}  // namespace tensorpath

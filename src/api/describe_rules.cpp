@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "report/wording.hpp"
+#include "rules/rule.hpp"
+#include "tensorpath/tensorpath.hpp"
+
+namespace tensorpath {
+namespace {
+
+using RuleList = std::vector<const Rule*>;
+
+std::array<std::pair<std::string_view, std::string_view>, 4> sections_of(const Rule& rule) {
+  return {{{"Cause", rule.cause}, {"Fires", rule.fires}, {"Saving", rule.saving}, {"Fix", rule.fix}}};
+}
+
+std::string rules_as_json(const RuleList& rules) {
+  auto list = nlohmann::ordered_json::array();
+  for (const Rule* rule : rules) {
+    list.push_back({{"id", rule->id}, {"summary", rule->summary}});
+    for (const auto& [title, text] : sections_of(*rule)) list.back()[to_lower(title)] = text;
+  }
+  return nlohmann::ordered_json{{"schema", 1}, {"rules", list}}.dump(2) + "\n";
+}
+
+std::string rules_as_markdown(const RuleList& rules) {
+  std::string page = "# Rules\n";
+  for (const Rule* rule : rules) {
+    page += fmt::format("\n## `{}`: {}\n\n", rule->id, rule->summary);
+    for (const auto& [title, text] : sections_of(*rule)) page += fmt::format("- **{}.** {}\n", title, fmt::join(wrap(text, 86), "\n  "));
+  }
+  return page;
+}
+
+std::string rules_as_text(const RuleList& rules) {
+  std::string page;
+  for (const Rule* rule : rules) page += fmt::format("{:22}{}\n", rule->id, rule->summary);
+  if (rules.size() > 1) return page + "\n`tensorpath rules ID` explains one.\n";
+  for (const auto& [title, text] : sections_of(*rules.front())) page += fmt::format("\n{:8}{}\n", title, fmt::join(wrap(text, 90), "\n        "));
+  return page;
+}
+
+}  // namespace
+
+Result<std::string> describe_rules(std::string_view id, Format format) {
+  RuleList rules;
+  std::vector<std::string> ids;
+  for (const Rule* rule : all_rules()) {
+    if (id.empty() || rule->id == to_lower(id)) rules.push_back(rule);
+    ids.emplace_back(rule->id);
+  }
+  if (rules.empty()) return Error{fmt::format("no rule is called \"{}\"; the rules are {}", printable(id), join_list(ids))};
+  if (format == Format::csv) return Error{"the rules come as text, json or markdown"};
+  if (format == Format::json) return rules_as_json(rules);
+  return format == Format::markdown ? rules_as_markdown(rules) : rules_as_text(rules);
+}
+
+}  // namespace tensorpath

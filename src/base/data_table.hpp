@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace tensorpath {
+
+/// The files under data/, compiled in by cmake/embed.cmake.
+namespace data {
+extern const std::string_view devices;
+extern const std::string_view kernel_names;
+extern const std::string_view op_times;
+}  // namespace data
+
+using DataRow = std::vector<std::string_view>;
+
+/// The rows of a tab-separated data file, without its comments and its header.
+std::vector<DataRow> data_rows(std::string_view file);
+
+}  // namespace tensorpath

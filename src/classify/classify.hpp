@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string_view>
+
+#include "model/device.hpp"
+#include "model/events.hpp"
+#include "model/kernel.hpp"
+#include "model/op.hpp"
+
+namespace tensorpath {
+
+/// All that a kernel's name tells by itself.
+Kernel classify_name(std::string_view name);
+
+struct Verdict {
+  Unit unit = Unit::unknown;
+  Evidence evidence = Evidence::none;
+};
+
+/// The unit of one launch: its name's, corrected or completed by the device and by `op`, if any.
+Verdict classify_launch(const Kernel& named, const Launch& launch, const Op* op,
+                        const Device& device);
+
+}  // namespace tensorpath

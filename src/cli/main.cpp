@@ -1,0 +1,99 @@
+#include <CLI/CLI.hpp>
+#include <exception>
+#include <iostream>
+
+#include "base/text.hpp"
+#include "cli/output.hpp"
+#include "tensorpath/tensorpath.hpp"
+
+namespace tensorpath::cli {
+namespace {
+
+constexpr int bad_usage_or_input = 2;
+
+int status_of(const std::optional<Error>& error) {
+  if (error) std::cerr << "tensorpath: " << error->message << '\n';
+  return error ? bad_usage_or_input : 0;
+}
+
+void add_output_options(CLI::App& command, Output& output, const std::vector<std::string>& formats) {
+  command.add_option("--format", output.format, "Default: by the extension of -o, else text")->check(CLI::IsMember(formats));
+  command.add_option("-o,--output", output.path, "Write to this file, not to standard output")->type_name("FILE");
+}
+
+struct ExplainCommand {
+  std::vector<std::string> files;
+  ExplainOptions options;
+  Output output;
+  bool all = false;
+
+  CLI::App* add_to(CLI::App& app) {
+    CLI::App* command = app.add_subcommand("explain", "Say what missed the matrix units, why, and what each fix is worth");
+    command->add_option("FILE", files, "PyTorch traces or nvprof output of one job; - is standard input")->required()->type_name("");
+    command->add_option("--device", options.device, "The GPU, such as A100, if the profile does not name it")->type_name("NAME");
+    command->add_option("--framework", options.framework, "Give fixes for pytorch, tensorflow, mxnet, onnxruntime or cudnn")->type_name("NAME");
+    command->add_flag("--all", all, "Show every finding, op and kernel");
+    add_output_options(*command, output, {"text", "json", "markdown", "csv"});
+    return command;
+  }
+
+  [[nodiscard]] int run() const {
+    if (const std::optional<Error> refusal = output.check(files)) return status_of(refusal);
+    const Result<Report> result = explain(files, options);
+    if (const auto* error = std::get_if<Error>(&result)) return status_of(*error);
+    const auto& report = std::get<Report>(result);
+    for (const std::string& warning : report.warnings()) std::cerr << "warning: " << warning << '\n';
+    return status_of(output.write(report.render({output.chosen_format(), all, output.wants_colour()})));
+  }
+};
+
+struct RulesCommand {
+  std::string id;
+  Output output;
+
+  CLI::App* add_to(CLI::App& app) {
+    CLI::App* command = app.add_subcommand("rules", "List the rules, or explain one");
+    command->add_option("ID", id, "A rule's id, such as tf32-off")->type_name("");
+    add_output_options(*command, output, {"text", "json", "markdown"});
+    return command;
+  }
+
+  [[nodiscard]] int run() const {
+    const Result<std::string> result = describe_rules(id, output.chosen_format());
+    if (const auto* error = std::get_if<Error>(&result)) return status_of(*error);
+    return status_of(output.write(std::get<std::string>(result)));
+  }
+};
+
+int run(int argc, char** argv) {
+  CLI::App app("Finds the GPU work that missed the Tensor Cores, says why, and what each fix is worth.", "tensorpath");
+  app.set_version_flag("--version", "tensorpath " + std::string(version()));
+  app.require_subcommand(0, 1);
+  ExplainCommand explain_command;
+  RulesCommand rules_command;
+  const CLI::App* explaining = explain_command.add_to(app);
+  const CLI::App* listing_rules = rules_command.add_to(app);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return status_of(Error{printable(error.what()) + " (see --help)"});
+  }
+  if (explaining->parsed()) return explain_command.run();
+  if (listing_rules->parsed()) return rules_command.run();
+  std::cerr << app.help();
+  return bad_usage_or_input;
+}
+
+}  // namespace
+}  // namespace tensorpath::cli
+
+int main(int argc, char** argv) {
+  try {
+    return tensorpath::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "tensorpath: internal error: " << error.what() << '\n';
+    return tensorpath::cli::bad_usage_or_input;
+  }
+}

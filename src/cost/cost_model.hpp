@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cost/estimate.hpp"
+#include "cost/workload.hpp"
+#include "model/device.hpp"
+
+namespace tensorpath {
+
+/// What one call of an op should take on a device: its roofline there, times the slowdown that the
+/// most similar measured ops showed. How much those disagree is the uncertainty.
+class CostModel {
+ public:
+  /// Nothing for a device whose rates are unknown and that has no catalogued relative.
+  static std::optional<CostModel> for_device(const Device& device);
+
+  [[nodiscard]] Estimate matmul(const Matmul& matmul, DataType type) const;
+  /// All the passes that `conv` asks for, with any transposes that cuDNN adds.
+  [[nodiscard]] Estimate convolution(const Convolution& conv, Form form) const;
+  [[nodiscard]] Estimate attention(const Attention& attention, Pass pass, DataType type) const;
+  [[nodiscard]] Estimate streaming(Family family, const Sizes& dims, Pass pass, Form form) const;
+
+  /// Time after over time before, across typical shapes, for an op whose own shape is unknown.
+  [[nodiscard]] Estimate typical_ratio(Family family, Form before, Form after) const;
+  /// Likewise for padding a matmul whose loads were `alignment` elements wide.
+  [[nodiscard]] Estimate typical_padding_ratio(DataType type, int alignment) const;
+
+  /// The time under which no kernel can do this work, by the rated peaks.
+  [[nodiscard]] double limit_us(const Convolution& conv, DataType type) const;
+
+  /// An error that all of this device's estimates share, for its distance from the measured GPU.
+  [[nodiscard]] double transfer_spread() const;
+  /// The relative whose rates are borrowed; empty if the device has its own.
+  [[nodiscard]] const std::string& stand_in() const { return stand_in_; }
+  [[nodiscard]] bool measured_on_this_architecture() const;
+
+ private:
+  CostModel(const Device& device, const Rates& rates)
+      : rates_(rates), sms_(device.sms), architecture_(device.architecture) {}
+
+  [[nodiscard]] Estimate predict(const Workload& workload) const;
+
+  Rates rates_;
+  int sms_;
+  int architecture_;
+  std::string stand_in_;
+};
+
+}  // namespace tensorpath

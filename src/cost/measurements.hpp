@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "cost/workload.hpp"
+
+namespace tensorpath {
+
+/// data/op_times.tsv: single ops on random shapes, timed on one GPU.
+struct Measurements {
+  struct Point {
+    std::array<double, 9> place{};
+    double log_slowdown = 0;  ///< Of the measured time over the baseline.
+  };
+
+  int architecture = 0;
+  std::map<Workload::Group, std::vector<Point>> groups;
+  /// Sizeable, regular problems among them, to stand in where a profile has no shapes.
+  std::vector<Matmul> typical_matmuls;
+  std::vector<Convolution> typical_convolutions;
+  std::vector<Sizes> typical_activations;
+};
+
+const Measurements& measurements();
+
+}  // namespace tensorpath

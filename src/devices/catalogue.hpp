@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "model/device.hpp"
+
+namespace tensorpath {
+
+std::vector<Device> catalogued_devices();
+
+/// The devices that a person may mean by `query`: one if it is clear, several if it is ambiguous.
+std::vector<Device> find_devices(std::string_view query);
+
+/// Adds what the catalogue knows to what a profile says of a device. Rates are added only for a
+/// name that the catalogue lists, never for a similar one.
+Device complete_device(Device reported);
+
+/// For a device without rates: its nearest catalogued relative, scaled to its number of SMs.
+std::optional<Device> stand_in_for(const Device& device);
+
+}  // namespace tensorpath

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/device.hpp"
+#include "model/op.hpp"
+
+namespace tensorpath {
+
+enum class SourceFormat : std::uint8_t { pytorch_trace, nvprof_summary, nvprof_trace };
+
+/// One profiled process. A file holds one or more.
+struct Process {
+  SourceFormat format = SourceFormat::pytorch_trace;
+  std::optional<int> rank;
+  int steps = 0;                 ///< 0 if the profile marks none.
+  std::int64_t host_events = 0;  ///< How many ops and calls the profiler recorded on the CPU.
+};
+
+/// One run of a kernel or, from a summary, all of them.
+struct Launch {
+  std::string_view kernel;
+  std::optional<std::uint32_t> op;  ///< As EventSink::op() numbered it.
+  bool opens_call = false;          ///< The first launch of one call of that op.
+  bool trial = false;               ///< Run by an autotuner.
+  int device = 0;
+  int stream = 0;
+  int step = -1;
+  std::optional<std::int64_t> start_ns;
+  std::int64_t duration_ns = 0;
+  std::int64_t count = 1;
+  std::array<std::int64_t, 3> grid{};  ///< 0 if unknown.
+  std::optional<std::int64_t> shared_bytes;
+};
+
+/// What the host was doing while a GPU had nothing to run.
+enum class WaitCause : std::uint8_t {
+  profiler,
+  data_loader,
+  compilation,
+  host_collective,
+  allocation,
+  synchronization,
+  launching,
+  host_op,
+  host_code,
+  queued,
+  unrecorded,
+};
+
+struct Wait {
+  int device = 0;
+  std::int64_t duration_ns = 0;
+  WaitCause cause = WaitCause::unrecorded;
+  std::string_view op;  ///< The name of the op, for `host_op`.
+};
+
+/// Where readers send what they find. Each event belongs to the latest process, and a device
+/// comes before its launches. Views need only last for the call.
+class EventSink {
+ public:
+  EventSink() = default;
+  EventSink(const EventSink&) = delete;
+  EventSink& operator=(const EventSink&) = delete;
+  virtual ~EventSink() = default;
+
+  virtual void process(const Process& process) = 0;
+  /// `device` holds only what the file says.
+  virtual void device(int id, const Device& device) = 0;
+  virtual std::uint32_t op(Op op) = 0;
+  virtual void launch(const Launch& launch) = 0;
+  /// Time in copies and memsets.
+  virtual void copies(std::int64_t duration_ns) = 0;
+  /// Time in which the device ran anything at all.
+  virtual void busy(int device, std::int64_t duration_ns) = 0;
+  virtual void wait(const Wait& wait) = 0;
+  /// GPU time that a table's percentages imply, but whose rows it lacks.
+  virtual void missing(std::int64_t duration_ns) = 0;
+  virtual void warning(std::string message) = 0;
+};
+
+}  // namespace tensorpath

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "model/data_type.hpp"
+#include "model/framework.hpp"
+
+namespace tensorpath {
+
+enum class Unit : std::uint8_t { matrix, plain, dla, communication, unknown };
+inline constexpr std::array<std::string_view, 5> unit_names{"matrix", "plain", "dla",
+                                                            "communication", "unknown"};
+inline std::string_view name_of(Unit unit) { return unit_names[index_of(unit)]; }
+
+using TimeByUnit = std::array<std::int64_t, unit_names.size()>;
+
+/// What settled a kernel's unit.
+enum class Evidence : std::uint8_t { none, name, arguments, device };
+inline constexpr std::array<std::string_view, 4> evidence_names{"none", "name", "arguments",
+                                                                "device"};
+inline std::string_view name_of(Evidence evidence) { return evidence_names[index_of(evidence)]; }
+
+/// What a kernel does within its op.
+enum class Role : std::uint8_t {
+  other,
+  matmul,
+  matrix_vector,
+  convolution,
+  general_convolution,
+  depthwise,
+  fft,
+  winograd,
+  unfold,
+  transpose,
+  attention,
+  batch_norm,
+};
+inline constexpr std::array<std::string_view, 12> role_names{
+    "other",    "matmul", "matrix-vector", "convolution", "general-convolution", "depthwise", "fft",
+    "winograd", "unfold", "transpose",     "attention",   "batch-norm"};
+
+struct Kernel {
+  std::string name;  ///< As the file spells it.
+  Unit unit = Unit::unknown;
+  Evidence evidence = Evidence::none;
+  /// The rest is what the name tells: 0 or unknown where it does not.
+  Role role = Role::other;
+  DataType type = DataType::unknown;
+  Framework framework = Framework::unknown;
+  bool named_for_matrix_units = false;  ///< Stays true on a device that has none.
+  int oldest_architecture = 0;          ///< A compute capability, times ten.
+  int alignment = 0;                    ///< In elements.
+  std::array<int, 2> tile{};
+};
+
+}  // namespace tensorpath

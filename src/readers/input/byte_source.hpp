@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace tensorpath {
+
+/// A stream of bytes, read once from its start.
+class ByteSource {
+ public:
+  ByteSource() = default;
+  ByteSource(const ByteSource&) = delete;
+  ByteSource& operator=(const ByteSource&) = delete;
+  virtual ~ByteSource() = default;
+
+  /// Reads up to `size` bytes, and returns 0 only at the end.
+  virtual std::size_t read(char* into, std::size_t size) = 0;
+  /// Why the stream ended early; empty if it did not.
+  [[nodiscard]] virtual std::string damage() const { return {}; }
+};
+
+/// A file, or standard input for "-". Throws InputError.
+std::unique_ptr<ByteSource> open_file(const std::string& path);
+/// `bytes` must outlive the source.
+std::unique_ptr<ByteSource> open_memory(std::string_view bytes);
+
+}  // namespace tensorpath

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "readers/nvprof/row.hpp"
+
+namespace tensorpath::nvprof {
+
+/// A line of nvprof's aligned text. Every cell has its unit, so no header is needed, and neither
+/// the spacing nor anything before the row matters.
+ParsedLine parse_text_line(std::string_view line);
+
+}  // namespace tensorpath::nvprof

@@ -1,0 +1,155 @@
+#include "readers/pytorch/aten_convolutions.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+
+namespace tensorpath::pytorch {
+namespace {
+
+constexpr std::size_t absent = 99;
+
+/// The positions of a convolution's arguments, from PyTorch's native_functions.yaml.
+struct ConvolutionSchema {
+  std::string_view name;
+  std::size_t stride = absent;
+  std::size_t padding = absent;
+  std::size_t dilation = absent;
+  std::size_t bias = absent;
+  std::size_t output_padding = absent;  ///< Only a transposed convolution has it.
+  std::size_t benchmark = absent;       ///< Followed by `deterministic` and `allow_tf32`.
+};
+
+constexpr std::array<ConvolutionSchema, 12> forward_schemas{{
+    {.name = "cudnn_convolution", .stride = 3, .padding = 2, .dilation = 4, .benchmark = 6},
+    {.name = "cudnn_convolution_transpose", .stride = 4, .padding = 2, .dilation = 5, .output_padding = 3, .benchmark = 7},
+    {.name = "cudnn_convolution_relu", .stride = 3, .padding = 4, .dilation = 5, .bias = 2},
+    {.name = "cudnn_convolution_add_relu", .stride = 5, .padding = 6, .dilation = 7, .bias = 4},
+    {.name = "_conv_depthwise2d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
+    {.name = "conv_depthwise3d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
+    {.name = "slow_conv_dilated2d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
+    {.name = "slow_conv_dilated3d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
+    {.name = "slow_conv_transpose2d", .stride = 4, .padding = 5, .dilation = 7, .bias = 3, .output_padding = 6},
+    {.name = "slow_conv_transpose3d", .stride = 4, .padding = 5, .dilation = 7, .bias = 3, .output_padding = 6},
+    {.name = "_slow_conv2d_forward", .stride = 4, .padding = 5, .bias = 3},
+    {.name = "slow_conv3d_forward", .stride = 4, .padding = 5, .bias = 3},
+}};
+
+/// One value per axis; PyTorch lets a single value stand for all.
+Sizes per_axis(Sizes values, std::size_t axes) {
+  if (values.size() == 1) values.resize(axes, Sizes(values).front());
+  return values.size() == axes ? values : Sizes{};
+}
+
+/// `input` and `output` are those of the convolution that is not transposed.
+std::optional<Convolution> convolution_between(const Tensor& input, const Tensor& weight,
+                                               const Sizes& output_dims, Sizes dilation) {
+  const std::size_t rank = weight.dims.size();
+  if (rank < 3 || input.dims.size() != rank || output_dims.size() != rank) return std::nullopt;
+  if (input.dims[1] % weight.dims[1] != 0 || dilation.size() != rank - 2) return std::nullopt;
+  const auto spatial = [](const Sizes& dims) { return Sizes(dims.begin() + 2, dims.end()); };
+  return Convolution{.batch = input.dims[0],
+                     .in_channels = input.dims[1],
+                     .out_channels = weight.dims[0],
+                     .groups = input.dims[1] / weight.dims[1],
+                     .input = spatial(input.dims),
+                     .output = spatial(output_dims),
+                     .kernel = spatial(weight.dims),
+                     .dilation = std::move(dilation)};
+}
+
+/// PyTorch runs channels-last if either the input or the weight is.
+Layout layout_of(const Tensor& input, const Tensor& weight) {
+  if (input.strides.empty()) return Layout::unknown;
+  return std::max({input.layout(), weight.layout(), Layout::channels_first});
+}
+
+std::optional<Convolution> forward_problem(const ConvolutionSchema& schema, const OpArguments& arguments) {
+  const Tensor* input = arguments.tensor(0);
+  const Tensor* weight = arguments.tensor(1);
+  if (input == nullptr || weight == nullptr || weight->dims.size() < 3 ||
+      input->dims.size() != weight->dims.size()) {
+    return std::nullopt;
+  }
+  const std::size_t axes = weight->dims.size() - 2;
+  const auto setting = [&](std::size_t position, std::int64_t usual) {
+    return per_axis(position == absent ? Sizes{usual} : arguments.integers(position), axes);
+  };
+  const Sizes stride = setting(schema.stride, 1);
+  const Sizes padding = setting(schema.padding, 0);
+  const Sizes dilation = setting(schema.dilation, 1);
+  const Sizes extra = setting(schema.output_padding, 0);
+  if (stride.empty() || padding.empty() || dilation.empty() || extra.empty()) return std::nullopt;
+  const bool transposed = schema.output_padding != absent;
+  // A transposed convolution's groups are not needed for its cost, so it counts as having one.
+  Tensor result{{input->dims[0], weight->dims[transposed ? 1 : 0]}};
+  for (std::size_t i = 0; i < axes; ++i) {
+    const std::int64_t reach = (dilation[i] * (weight->dims[i + 2] - 1)) + 1 - (2 * padding[i]);
+    const std::int64_t size = input->dims[i + 2];
+    if (stride[i] < 1 || (!transposed && size < reach)) return std::nullopt;
+    result.dims.push_back(transposed ? ((size - 1) * stride[i]) + reach + extra[i] : ((size - reach) / stride[i]) + 1);
+    if (result.dims.back() < 1) return std::nullopt;
+  }
+  auto conv = transposed ? convolution_between(result, *weight, input->dims, dilation)
+                         : convolution_between(*input, *weight, result.dims, dilation);
+  if (conv) {
+    conv->forward = !transposed;
+    conv->data_gradient = transposed;
+    conv->bias = arguments.tensor(schema.bias) != nullptr;
+    conv->layout = layout_of(*input, *weight);
+  }
+  return conv;
+}
+
+/// (grad_output, input, weight, bias_sizes, stride, padding, dilation, transposed, output_padding,
+/// groups, output_mask)
+std::optional<Convolution> backward_problem(const OpArguments& arguments) {
+  const Tensor* gradient = arguments.tensor(0);
+  const Tensor* input = arguments.tensor(1);
+  const Tensor* weight = arguments.tensor(2);
+  const Sizes wanted = arguments.integers(10);
+  if (gradient == nullptr || input == nullptr || weight == nullptr || wanted.size() != 3 ||
+      weight->dims.size() < 3 || wanted[0] + wanted[1] == 0) {
+    return std::nullopt;
+  }
+  const bool transposed = arguments.flag(7).value_or(false);
+  auto conv = convolution_between(transposed ? *gradient : *input, *weight,
+                                  transposed ? input->dims : gradient->dims,
+                                  per_axis(arguments.integers(6), weight->dims.size() - 2));
+  if (conv) {
+    conv->forward = transposed && wanted[0] != 0;
+    conv->data_gradient = !transposed && wanted[0] != 0;
+    conv->weight_gradient = wanted[1] != 0;
+    conv->layout = layout_of(*input, *weight);
+  }
+  return conv;
+}
+
+const ConvolutionSchema* find_schema(std::string_view name) {
+  const auto* found = std::ranges::find(forward_schemas, name, &ConvolutionSchema::name);
+  return found == forward_schemas.end() ? nullptr : found;
+}
+
+}  // namespace
+
+bool is_convolution(std::string_view name) {
+  return find_schema(name) != nullptr || name == "convolution_backward" ||
+         name == "cudnn_convolution_backward" || name == "cudnn_convolution_transpose_backward" ||
+         name.starts_with("miopen_convolution") ||
+         ((name.starts_with("thnn_conv") || name.starts_with("slow_conv")) && name.ends_with("ward"));
+}
+
+void describe_convolution(std::string_view name, const OpArguments& arguments, Op& op) {
+  op.bypasses_library = (contains(name, "slow_conv") || name.starts_with("thnn_conv")) &&
+                        !contains(name, "depthwise");
+  if (name == "convolution_backward") op.convolution = backward_problem(arguments);
+  const ConvolutionSchema* schema = find_schema(name);
+  if (schema == nullptr) return;
+  op.convolution = forward_problem(*schema, arguments);
+  op.autotuned = arguments.flag(schema->benchmark);
+  op.deterministic = arguments.flag(schema->benchmark + 1);
+  op.tf32_allowed = arguments.flag(schema->benchmark + 2);
+}
+
+}  // namespace tensorpath::pytorch

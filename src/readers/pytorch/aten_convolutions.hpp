@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "model/op.hpp"
+#include "readers/pytorch/op_arguments.hpp"
+
+namespace tensorpath::pytorch {
+
+/// Whether `name`, without "aten::", is an op that runs a convolution's kernels itself. Wrappers
+/// such as conv2d are not, because they also hold the casts of autocast and the bias.
+bool is_convolution(std::string_view name);
+
+/// Fills in the problem and the cuDNN settings, as far as they were recorded.
+void describe_convolution(std::string_view name, const OpArguments& arguments, Op& op);
+
+}  // namespace tensorpath::pytorch

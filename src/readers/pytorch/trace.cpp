@@ -1,0 +1,155 @@
+#include "readers/pytorch/trace.hpp"
+
+#include <algorithm>
+
+#include "base/limits.hpp"
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+#include "readers/pytorch/python_frames.hpp"
+
+namespace tensorpath::pytorch {
+namespace {
+
+enum class Category : std::uint8_t { other, op, annotation, frame, call, kernel, copy, overhead };
+
+Category category_of(const RawEvent& event) {
+  using enum Category;
+  const std::string_view name = event.category;
+  if (name == "cpu_op" || name == "Operator") return op;
+  if (name == "cuda_runtime" || name == "cuda_driver" || name == "Runtime") return call;
+  if (name == "kernel" || name == "Kernel") return kernel;
+  if (name == "python_function") return frame;
+  if (name == "user_annotation") return annotation;
+  if (name == "gpu_memcpy" || name == "gpu_memset" || name == "Memcpy" || name == "Memset") return copy;
+  if (name == "overhead") return overhead;
+  return event.pid == "CPU functions" ? op : other;  // the autograd profiler wrote no category
+}
+
+/// The low bits are enough: ids count up, and no trace holds 2^32 events.
+std::uint32_t id_from(std::string_view number) {
+  return static_cast<std::uint32_t>(parse_number<std::uint64_t>(number).value_or(0));
+}
+
+std::optional<WaitCause> wait_cause_of(std::string_view name) {
+  if (contains(name, "DataLoader")) return WaitCause::data_loader;
+  if (contains(name, "(dynamo_timed)") || name.starts_with("_compile")) return WaitCause::compilation;
+  if (name.starts_with("gloo:") || name.starts_with("mpi:")) return WaitCause::host_collective;
+  return std::nullopt;
+}
+
+/// Only these ops' scalar arguments matter. Others' can differ in every call, as a learning rate does.
+bool needs_values(std::string_view name) { return contains(name, "conv"); }
+
+constexpr char key_separator = '\x1f';  // JSON text holds no raw control character like this one
+
+}  // namespace
+
+void Trace::add(const RawEvent& event) {
+  from_onnx_runtime |= event.category == "Node" || event.category == "Session";
+  const Category category = category_of(event);
+  if (category == Category::other) return;
+  from_pytorch = true;
+  const std::optional<std::int64_t> start = parse_microseconds(event.start);
+  const std::optional<std::int64_t> duration = parse_microseconds(event.duration);
+  const bool on_gpu = category == Category::kernel || category == Category::copy;
+  if (!start || !duration || *duration < 0 || *duration > limits::duration_ns || event.name.empty()) {
+    // Frames and ops that were still open when the profiler stopped have no sound duration.
+    damaged_events += on_gpu ? 1 : 0;
+    return;
+  }
+  const Interval time{*start, *start + *duration};
+  host_events += on_gpu ? 0 : 1;
+  if (on_gpu) {
+    add_activity(event, time, category == Category::kernel);
+  } else if (category == Category::call) {
+    add_call(event, time);
+  } else if (category == Category::frame) {
+    add_python_frame(event, time);
+  } else if (category == Category::overhead) {
+    stalls[index_of(WaitCause::profiler)].push_back(time);
+  } else if (event.name.starts_with("ProfilerStep")) {
+    steps.push_back(time);
+  } else {
+    add_span(event, time, category == Category::op ? SpanRole::op : SpanRole::annotation);
+  }
+}
+
+std::uint32_t Trace::thread_of(const RawEvent& event) {
+  if (last_thread_ == no_index || event.tid != last_tid_) {
+    last_tid_ = event.tid;
+    last_thread_ = threads_.add(event.tid).first;
+  }
+  return last_thread_;
+}
+
+std::uint32_t Trace::variant_of(const RawEvent& event) {
+  const auto [name, is_new_name] = kernel_keys_.add(event.name);
+  if (is_new_name) kernel_names.push_back(unescape(event.name));
+  key_.assign(std::to_string(name)).append(1, key_separator).append(event.shared_memory).append(event.grid);
+  const auto [variant, is_new] = variant_keys_.add(key_);
+  if (is_new) {
+    KernelVariant& added = variants.emplace_back();
+    added.name = name;
+    added.shared_bytes = parse_number<std::int64_t>(event.shared_memory);
+    const auto axes = split(event.grid.size() > 2 ? event.grid.substr(1, event.grid.size() - 2) : "", ',');
+    for (std::size_t i = 0; i < std::min(axes.size(), added.grid.size()); ++i) {
+      added.grid[i] = parse_number<std::uint32_t>(trim(axes[i])).value_or(0);
+    }
+  }
+  return variant;
+}
+
+void Trace::add_activity(const RawEvent& event, Interval time, bool is_kernel) {
+  activities.push_back(
+      {.start_ns = time.start_ns,
+       .duration_ns = time.end_ns - time.start_ns,
+       .variant = is_kernel ? variant_of(event) : no_index,
+       .correlation = id_from(event.correlation),
+       .external_id = id_from(event.external_id),
+       .device = parse_number<int>(event.device.empty() ? event.pid : event.device).value_or(0),
+       .stream = parse_number<int>(event.stream).value_or(0)});
+}
+
+void Trace::add_call(const RawEvent& event, Interval time) {
+  const std::string_view name = event.name;
+  const auto as_call = [&] { return Call{time.start_ns, id_from(event.correlation), thread_of(event)}; };
+  if (contains(name, "Launch") || contains(name, "Memcpy") || contains(name, "Memset")) {
+    calls.push_back(as_call());
+  } else if (name.ends_with("Synchronize")) {
+    if (contains(name, "Event")) event_waits.push_back(as_call());
+    stalls[index_of(WaitCause::synchronization)].push_back(time);
+  } else if (contains(name, "Malloc") || contains(name, "Free") || contains(name, "HostAlloc")) {
+    stalls[index_of(WaitCause::allocation)].push_back(time);
+  }
+}
+
+void Trace::add_span(const RawEvent& event, Interval time, SpanRole role) {
+  key_.assign(1, static_cast<char>(role)).append(event.name);
+  for (const std::string_view part : {event.dims, event.types, event.strides,
+                                      needs_values(event.name) ? event.values : "", event.launch_settings}) {
+    key_.append(1, key_separator).append(part);
+  }
+  const auto [signature, is_new] = signature_keys_.add(key_);
+  if (is_new) signatures.push_back({unescape(event.name), role, wait_cause_of(event.name), user_frame(unescape(event.call_stack))});
+  if (const std::optional<WaitCause> cause = signatures[signature].wait_cause) {
+    stalls[index_of(*cause)].push_back(time);
+  }
+  spans.push_back({time.start_ns, time.end_ns, signature, thread_of(event), id_from(event.external_id)});
+}
+
+void Trace::add_python_frame(const RawEvent& event, Interval time) {
+  if (event.name.starts_with(module_prefix)) {
+    add_span(event, time, SpanRole::module);
+  } else if (is_user_frame(event.name)) {
+    add_span(event, time, SpanRole::source_line);
+  }
+}
+
+RawEvent Trace::inputs_of(std::uint32_t signature) const {
+  const std::vector<std::string_view> parts = split(signature_keys_[signature], key_separator);
+  const auto from_end = [&](std::size_t i) { return parts[parts.size() - i]; };
+  return {.dims = from_end(5), .types = from_end(4), .strides = from_end(3), .values = from_end(2),
+          .launch_settings = from_end(1)};
+}
+
+}  // namespace tensorpath::pytorch

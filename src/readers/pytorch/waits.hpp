@@ -1,0 +1,13 @@
+#pragma once
+
+#include "model/events.hpp"
+#include "readers/pytorch/host_index.hpp"
+#include "readers/pytorch/trace.hpp"
+
+namespace tensorpath::pytorch {
+
+/// Emits each GPU's busy time, and each of its gaps with what the host was doing meanwhile.
+/// Activities and steps must be sorted.
+void emit_waits(Trace& trace, const HostIndex& host, EventSink& sink);
+
+}  // namespace tensorpath::pytorch

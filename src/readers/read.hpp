@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "model/events.hpp"
+#include "readers/input/byte_source.hpp"
+
+namespace tensorpath {
+
+/// Reads a profile of any known format, chosen by content. Losses become warnings; input with
+/// nothing readable, or over a limit, throws InputError.
+void read_profile(std::unique_ptr<ByteSource> source, EventSink& sink);
+
+}  // namespace tensorpath

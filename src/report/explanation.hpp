@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/finding.hpp"
+#include "model/profile.hpp"
+#include "model/timeline.hpp"
+
+namespace tensorpath {
+
+/// All that `explain` found. Every output format is a view of this.
+struct Explanation {
+  std::vector<std::string> inputs;
+  Profile profile;
+  Timeline timeline;
+  Diagnosis diagnosis;
+};
+
+struct KernelRow {
+  const Kernel* kernel = nullptr;
+  std::int64_t launches = 0;
+  double time_us = 0;
+};
+
+/// The longest-running first.
+std::vector<KernelRow> kernel_rows(const Profile& profile);
+/// The GPU with the most kernel time; null if the profile names none.
+const Device* main_device(const Profile& profile);
+
+std::string render_text(const Explanation& explanation, bool all, bool colour);
+std::string render_json(const Explanation& explanation);
+std::string render_markdown(const Explanation& explanation, bool all);
+std::string render_csv(const Explanation& explanation);
+
+}  // namespace tensorpath

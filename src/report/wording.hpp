@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/explanation.hpp"
+
+// Phrases that the text and Markdown reports share. They hold names from the profile, unescaped.
+namespace tensorpath {
+
+/// The input, the device, and the launches with their time.
+std::vector<std::string> heading_parts(const Explanation& explanation);
+/// "Tensor Cores 86.3%", and so on. They add up to 100%.
+std::vector<std::string> share_parts(const Profile& profile);
+/// "Saves about 13.1 ms of 19.4 ms (12.4 ms to 13.9 ms)"
+std::string headline(const Finding& finding, const Profile& profile);
+/// The saving per step, and the findings that it overlaps; empty if there is neither.
+std::string qualifiers(const Finding& finding, const Profile& profile);
+std::string describe_op(const FindingOp& op, std::size_t longest_name);
+std::string_view verdict_without_findings(const Profile& profile);
+
+/// `text` in lines of at most `width` characters, broken at spaces where it has any.
+std::vector<std::string> wrap(std::string_view text, std::size_t width);
+
+}  // namespace tensorpath

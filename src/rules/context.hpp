@@ -1,0 +1,55 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cost/cost_model.hpp"
+#include "model/framework.hpp"
+#include "model/profile.hpp"
+#include "rules/site.hpp"
+
+namespace tensorpath {
+
+/// A fix as one framework spells it.
+struct Advice {
+  Framework framework = Framework::unknown;
+  std::string text;
+};
+
+/// What a rule sees: the work of all the profile's GPUs that are of one model.
+class Context {
+ public:
+  /// `selected` has an entry per GPU of the profile. `chosen` overrides the framework found.
+  Context(const Profile& whole, std::vector<bool> selected, Framework chosen);
+
+  const Profile& profile;
+  std::vector<bool> gpus;
+  Device device;
+  std::optional<CostModel> cost;
+  Framework framework = Framework::unknown;
+  std::vector<Site> sites;
+  std::vector<Site> trials;
+  /// The device's architecture or, if that is unknown, the oldest that can run all its kernels.
+  int least_architecture = 0;
+
+  [[nodiscard]] bool has_tensor_cores() const;
+  [[nodiscard]] bool has_tf32() const;
+  /// Whether TF32 was evidently allowed for this kind of op.
+  [[nodiscard]] bool tf32_is_on(OpKind kind) const;
+  [[nodiscard]] bool is_training() const;
+  /// The part of the profile's time that `us` is.
+  [[nodiscard]] double share(double us) const { return base_us_ > 0 ? us / base_us_ : 0; }
+  /// "46.6% of GPU time"
+  [[nodiscard]] std::string describe_share(double us) const;
+  /// The time of all sites for which `filter` holds.
+  [[nodiscard]] double time_where(const std::function<bool(const Site&)>& filter) const;
+  /// The line for the user's framework. If that is unknown or has none, all, each with its label.
+  [[nodiscard]] std::vector<std::string> advise(std::initializer_list<Advice> options) const;
+
+ private:
+  double base_us_ = 0;
+};
+
+}  // namespace tensorpath

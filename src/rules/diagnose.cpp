@@ -1,0 +1,70 @@
+#include "rules/diagnose.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "base/text.hpp"
+#include "rules/notes.hpp"
+#include "rules/rule.hpp"
+#include "rules/table.hpp"
+
+namespace tensorpath {
+namespace {
+
+std::map<std::string, std::vector<bool>> gpus_by_model(const Profile& profile) {
+  std::map<std::string, std::vector<bool>> models;
+  for (std::size_t i = 0; i < profile.gpus.size(); ++i) {
+    models.try_emplace(profile.gpus[i].device.name, profile.gpus.size()).first->second[i] = true;
+  }
+  return models;
+}
+
+struct Ranked {
+  Draft draft;
+  Finding finding;
+
+  [[nodiscard]] auto rank() const {
+    // A suspicion of trials qualifies the other findings, so it follows them.
+    return std::tuple(finding.saving ? finding.saving->likely : -1, finding.rule != rules::autotuning.id, finding.time_us);
+  }
+};
+
+}  // namespace
+
+Diagnosis diagnose(const Profile& profile, Framework framework) {
+  Diagnosis diagnosis;
+  std::deque<Context> contexts;  // drafts point into these
+  std::vector<Ranked> ranked;
+  const auto models = gpus_by_model(profile);
+  for (const auto& [model, gpus] : models) {
+    const Context& context = contexts.emplace_back(profile, gpus, framework);
+    if (context.sites.empty() && context.trials.empty()) continue;
+    const std::string prefix = models.size() > 1 ? fmt::format("On {}: ", model.empty() ? "the unnamed GPU" : shorten(model, 60)) : "";
+    std::vector<std::string> notes;
+    bool has_estimates = false;
+    for (const Rule* rule : all_rules()) {
+      Outcome outcome = rule->check(context);
+      for (Draft& draft : outcome.findings) {
+        draft.why.insert(0, prefix);
+        ranked.push_back({draft, draft.finish(rule->id)});
+        has_estimates |= ranked.back().finding.saving.has_value();
+      }
+      notes.insert(notes.end(), outcome.notes.begin(), outcome.notes.end());
+    }
+    for (const std::string& note : general_notes(context, has_estimates)) notes.push_back(note);
+    for (const std::string& note : notes) diagnosis.notes.push_back(prefix + note);
+  }
+  std::ranges::stable_sort(ranked, std::greater{}, &Ranked::rank);
+  for (Ranked& entry : ranked) {
+    for (std::size_t i = 0; i < ranked.size(); ++i) {
+      if (&ranked[i] != &entry && entry.draft.overlaps(ranked[i].draft)) entry.finding.overlaps.push_back(static_cast<int>(i) + 1);
+    }
+    diagnosis.findings.push_back(std::move(entry.finding));
+  }
+  return diagnosis;
+}
+
+}  // namespace tensorpath

@@ -1,0 +1,149 @@
+#include "rules/draft.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+
+namespace tensorpath {
+namespace {
+
+// Shares of the profile's time. Less than this is lost in the noise between two runs.
+constexpr double least_saving = 0.02;
+constexpr double least_time_at_fault = 0.05;
+
+}  // namespace
+
+void Draft::blame(const Site& site, const std::optional<Estimate>& after, const KernelFilter& filter) {
+  const auto longest = std::ranges::find_if(site.uses, [&](const Use& use) { return filter(*use.kernel); });
+  if (longest == site.uses.end()) return;
+  const double time = site.time_in(filter);
+  blamed_.push_back({&site, longest->kernel, time});
+  time_us_ += time;
+  unestimated_us_ += after ? 0 : time;
+  also_change(site, after.value_or(Estimate(time, 0)), filter);
+}
+
+void Draft::also_change(const Site& site, const Estimate& after, const KernelFilter& filter) {
+  for (const Use& use : site.uses) {
+    if (filter(*use.kernel)) touched_.insert(&use);
+  }
+  before_us_ += site.time_in(filter);
+  after_ += after;
+}
+
+std::int64_t Draft::calls() const {
+  std::int64_t total = 0;
+  for (const Blamed& entry : blamed_) add_saturating(total, entry.site->calls);
+  return total;
+}
+
+const Site& Draft::worst() const { return *std::ranges::max_element(blamed_, {}, &Blamed::time_us)->site; }
+
+std::optional<Saving> Draft::saving() const {
+  constexpr double most_unestimated = 0.2;
+  if (empty() || unestimated_us_ > most_unestimated * time_us_ || time_us_ <= 0) return std::nullopt;
+  return saving_between(before_us_, after_.widened(context_->cost ? context_->cost->transfer_spread() : 0));
+}
+
+bool Draft::pays() const {
+  if (const std::optional<Saving> saved = saving()) return context_->share(saved->likely) >= least_saving;
+  return context_->share(time_us_) >= least_time_at_fault;
+}
+
+bool Draft::overlaps(const Draft& other) const {
+  double shared_us = 0;
+  for (const Use* use : touched_) shared_us += other.touched_.contains(use) ? use->time_us : 0;
+  return shared_us > 0;
+}
+
+std::optional<Draft::Rate> Draft::rate_of(const std::vector<Blamed>& blamed) const {
+  double flops = 0;
+  double time_us = 0;
+  double unshaped_us = 0;
+  double at_peak_us = 0;
+  const std::optional<Rates>& rates = context_->device.rates;
+  for (const Blamed& entry : blamed) {
+    const Site& site = *entry.site;
+    const std::optional<double> per_call = site.op != nullptr ? site.op->flops() : std::nullopt;
+    if (!per_call) {
+      unshaped_us += site.time_us;
+      continue;
+    }
+    const double done = *per_call * static_cast<double>(site.calls);
+    flops += done;
+    time_us += site.time_in(is_library_work);
+    // fp32 is set against the TF32 peak, which is what the GPU can do with that data.
+    if (rates) at_peak_us += done / (1e6 * rates->tflops(is_32_bit(site.type) ? DataType::tf32 : site.type));
+  }
+  if (time_us <= unshaped_us) return std::nullopt;
+  Rate rate{flops / time_us / 1e6};
+  // Winograd and FFT skip arithmetic, and a boosted clock beats the rated one.
+  if (rates && at_peak_us <= time_us) rate.peak_share = at_peak_us / time_us;
+  return rate;
+}
+
+std::string Draft::describe_rate() const {
+  const std::optional<Rate> rate = rate_of(blamed_);
+  if (!rate) return {};
+  const std::string reached = fmt::format(" They reach {:.{}f} TFLOP/s", rate->tflops, int{rate->tflops < 10} + int{rate->tflops < 1});
+  if (!rate->peak_share) return reached + ".";
+  const DataType type = worst().type;
+  const bool tf32_peak = is_32_bit(type) && context_->has_tf32();
+  const bool emulated = type == DataType::bf16 && !context_->has_tf32();
+  return fmt::format("{}, {} of this GPU's {} peak.", reached, format_share(*rate->peak_share),
+                     tf32_peak ? "TF32" : name_of(emulated ? DataType::fp16 : type));
+}
+
+std::vector<FindingOp> Draft::list_ops() const {
+  // Ranks repeat one another's ops.
+  std::map<std::tuple<std::string, std::string, DataType>, std::vector<Blamed>> alike;
+  for (const Blamed& entry : blamed_) {
+    const Op* op = entry.site->op;
+    const bool named = op != nullptr && op->kind != OpKind::other;
+    alike[{named ? op->name : entry.kernel->name, named ? op->describe_shape() : "", entry.site->type}].push_back(entry);
+  }
+  std::vector<FindingOp> ops;
+  for (const auto& [key, entries] : alike) {
+    FindingOp& op = ops.emplace_back();
+    std::tie(op.name, op.shape, op.type) = key;
+    op.kernel = std::ranges::max_element(entries, {}, &Blamed::time_us)->kernel->name;
+    for (const Blamed& entry : entries) {
+      add_saturating(op.calls, entry.site->calls);
+      op.time_us += entry.time_us;
+      if (op.source.empty() && entry.site->op != nullptr) op.source = entry.site->op->source;
+    }
+    if (const std::optional<Rate> rate = rate_of(entries)) {
+      op.tflops = rate->tflops;
+      op.peak_share = rate->peak_share;
+    }
+  }
+  std::ranges::stable_sort(ops, std::greater{}, &FindingOp::time_us);
+  return ops;
+}
+
+std::optional<double> Draft::per_step(double saving_us) const {
+  const std::vector<Process>& processes = context_->profile.processes;
+  std::vector<double> step_us(processes.size());
+  for (const Site& site : context_->sites) {
+    const std::uint32_t process = site.uses.front().process;
+    step_us[process] += site.time_us / std::max(processes[process].steps, 1);
+  }
+  const auto slowest = static_cast<std::size_t>(std::ranges::max_element(step_us) - step_us.begin());
+  if (processes[slowest].steps == 0 || before_us_ <= 0) return std::nullopt;
+  double on_slowest_us = 0;
+  for (const Use* use : touched_) on_slowest_us += use->process == slowest ? use->time_us : 0;
+  return saving_us * on_slowest_us / before_us_ / processes[slowest].steps;
+}
+
+Finding Draft::finish(std::string_view rule) const {
+  Finding finding{.rule = rule, .time_us = time_us_, .saving = saving(), .why = why, .fix = fix, .check = check, .ops = list_ops()};
+  if (finding.saving) finding.saving_per_step_us = per_step(finding.saving->likely);
+  if (const std::optional<Rate> rate = rate_of(blamed_)) finding.peak_share = rate->peak_share;
+  return finding;
+}
+
+}  // namespace tensorpath

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cost/estimate.hpp"
+#include "model/finding.hpp"
+#include "rules/context.hpp"
+
+namespace tensorpath {
+
+/// A finding while a rule builds it: which kernels are at fault, and what a fix would change.
+class Draft {
+ public:
+  explicit Draft(const Context& context) : context_(&context) {}
+
+  std::string why;
+  std::vector<std::string> fix;
+  std::string check;
+
+  /// Counts the site's kernels that pass `filter` as at fault. After the fix they should take
+  /// `after`; nothing means that this cannot be told.
+  void blame(const Site& site, const std::optional<Estimate>& after, const KernelFilter& filter = any_kernel);
+  /// A neighbour that the same fix changes. It counts towards the saving, but is not at fault.
+  void also_change(const Site& site, const Estimate& after, const KernelFilter& filter = any_kernel);
+  /// Work that the fix adds.
+  void add_cost(const Estimate& extra) { after_ += extra; }
+  /// For time that is no kernel's.
+  void set_time(double us) { time_us_ = us; }
+
+  [[nodiscard]] bool empty() const { return blamed_.empty(); }
+  [[nodiscard]] double time_us() const { return time_us_; }
+  [[nodiscard]] std::int64_t calls() const;
+  /// The site with the most time at fault. There must be one.
+  [[nodiscard]] const Site& worst() const;
+  [[nodiscard]] std::optional<Saving> saving() const;
+  /// Whether the fix saves enough to be worth a line or, if that is unknown, whether it could.
+  [[nodiscard]] bool pays() const;
+  /// " They reach 123 TFLOP/s, 12% of this GPU's bf16 peak.", or nothing if that is unknown.
+  [[nodiscard]] std::string describe_rate() const;
+  [[nodiscard]] bool overlaps(const Draft& other) const;
+
+  [[nodiscard]] Finding finish(std::string_view rule) const;
+
+ private:
+  struct Blamed {
+    const Site* site = nullptr;
+    const Kernel* kernel = nullptr;
+    double time_us = 0;
+  };
+  struct Rate {
+    double tflops = 0;
+    std::optional<double> peak_share;
+  };
+
+  [[nodiscard]] std::optional<Rate> rate_of(const std::vector<Blamed>& blamed) const;
+  [[nodiscard]] std::vector<FindingOp> list_ops() const;
+  [[nodiscard]] std::optional<double> per_step(double saving_us) const;
+
+  const Context* context_;
+  std::vector<Blamed> blamed_;
+  std::set<const Use*> touched_;
+  double time_us_ = 0;
+  double before_us_ = 0;
+  double unestimated_us_ = 0;
+  Estimate after_;
+};
+
+}  // namespace tensorpath

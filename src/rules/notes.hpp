@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rules/context.hpp"
+
+namespace tensorpath {
+
+/// What the profile could not tell, how to get more, and names that mislead.
+std::vector<std::string> general_notes(const Context& context, bool has_estimates);
+
+}  // namespace tensorpath

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "cost/workload.hpp"
+#include "model/profile.hpp"
+
+namespace tensorpath {
+
+/// One kernel's time within one site.
+struct Use {
+  const Kernel* kernel = nullptr;
+  std::int64_t launches = 0;
+  double time_us = 0;
+  std::array<std::int64_t, 3> grid{};
+  std::uint32_t process = 0;
+};
+
+using KernelFilter = std::function<bool(const Kernel&)>;
+
+inline bool any_kernel(const Kernel& /*kernel*/) { return true; }
+inline KernelFilter with_role(Role role) {
+  return [role](const Kernel& kernel) { return kernel.role == role; };
+}
+/// Leaves out what the framework runs inside a library's op, such as a bias gradient or a copy.
+bool is_library_work(const Kernel& kernel);
+
+/// What the rules reason about: an op with its kernels or, where the op is unknown or tells
+/// nothing, one kernel alone.
+struct Site {
+  const Op* op = nullptr;
+  OpKind kind = OpKind::other;
+  DataType type = DataType::unknown;  ///< `tf32` if fp32 data ran on Tensor Cores.
+  std::int64_t calls = 0;
+  double time_us = 0;
+  std::vector<Use> uses;
+
+  [[nodiscard]] double time_in(const KernelFilter& filter) const;
+  [[nodiscard]] bool has(Role role) const;
+  [[nodiscard]] bool on_tensor_cores() const;
+  /// Whether its matrix work is known to have run on ordinary cores alone.
+  [[nodiscard]] bool on_plain_cores() const;
+  [[nodiscard]] bool multiplies() const { return kind == OpKind::matmul || kind == OpKind::convolution; }
+  [[nodiscard]] bool depthwise() const;
+  [[nodiscard]] bool bypasses_library() const;
+
+  /// Each is null where the profile does not hold it.
+  [[nodiscard]] const Matmul* matmul() const;
+  [[nodiscard]] const Convolution* convolution() const;
+  [[nodiscard]] const Tensor* largest_input() const;
+
+  [[nodiscard]] Layout layout() const;
+  [[nodiscard]] Form form() const { return {type, layout()}; }
+  [[nodiscard]] Pass pass() const { return op != nullptr && op->backward ? Pass::backward : Pass::forward; }
+};
+
+/// The sites of the given GPUs, either of the steady work or of autotuners' trials.
+std::vector<Site> find_sites(const Profile& profile, const std::vector<bool>& gpus, bool trials);
+
+}  // namespace tensorpath

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+
+#include "rules/draft.hpp"
+
+namespace tensorpath {
+
+/// Blames the convolution kernels of an algorithm that has no Tensor Core form, and says how to
+/// steer cuDNN away from it. Nothing if that would not pay.
+std::optional<Draft> blame_algorithm(const Context& context, Role role);
+
+/// Whether the data type alone kept those convolutions off the Tensor Cores.
+bool ran_in_plain_fp32(const Context& context, const Draft& draft);
+
+}  // namespace tensorpath
