@@ -85,3 +85,8 @@ if(TENSORPATH_BENCH)
   target_include_directories(peer PRIVATE src)
   target_link_libraries(peer PRIVATE tensorpath simdjson::simdjson)
 endif()
+
+if(TENSORPATH_TESTS OR TENSORPATH_FUZZ)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

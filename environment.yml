@@ -10,6 +10,7 @@ dependencies:
   - simdjson
   - cli11
   - fmt
+  - zlib
   - zlib-ng
   - zstd
   - pcre2

@@ -27,7 +27,9 @@ def main() -> None:
         counts: Counter[tuple[str, str]] = Counter()
         for name, unit in units_by_name(list(truth)).items():
             said = "plain" if unit == "communication" else unit
-            outcome = "right" if said == truth[name] else "unknown" if said == "unknown" else "wrong"
+            outcome = (
+                "right" if said == truth[name] else "unknown" if said == "unknown" else "wrong"
+            )
             counts[truth[name], outcome] += 1
             if arguments.list and outcome != "right":
                 print(outcome, truth[name], name, sep="\t")

@@ -66,7 +66,11 @@ def compare(trace: Path, peer_mode: str, repeats: int) -> tuple[Run, Run]:
         for _ in range(repeats)
     ]
     ours, peer = (
-        Run(statistics.median(r.seconds for r in rs), max(r.peak_megabytes for r in rs), rs[0].output)
+        Run(
+            statistics.median(r.seconds for r in rs),
+            max(r.peak_megabytes for r in rs),
+            rs[0].output,
+        )
         for rs in zip(*pairs, strict=True)
     )
     return ours, peer
@@ -77,7 +81,10 @@ def report(trace: Path, packed: Path, repeats: int) -> None:
     ours, peer = compare(trace, "sum", repeats)
     totals = json.loads(ours.output)["totals"]
     launches, kernel_us = peer.output.split()
-    if totals["launches"] != int(launches) or abs(totals["kernel_us"] / float(kernel_us) - 1) > 1e-6:
+    if (
+        totals["launches"] != int(launches)
+        or abs(totals["kernel_us"] / float(kernel_us) - 1) > 1e-6
+    ):
         raise SystemExit(f"the totals differ: {totals} against {peer.output}")
     print(f"{megabytes:.0f} MB, {launches} launches, median of {repeats} runs")
     print(f"  simdjson      {peer.seconds:6.2f} s  {peer.peak_megabytes:6.0f} MB")

@@ -56,6 +56,6 @@ set_up() {
 build() {
   local folder=$root/build/$1
   shift
-  cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING "${cmake_options[@]}" "$@"
+  cmake -S "$root" -B "$folder" -G Ninja "${cmake_options[@]}" "$@" >/dev/null
   cmake --build "$folder" --parallel "$(nproc)"
 } >&2 </dev/null

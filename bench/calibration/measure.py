@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
-from itertools import islice, product
+from itertools import count, islice, product
 
 import torch
 from torch.nn import functional
@@ -121,11 +121,21 @@ def random_convolution(rng: random.Random, depthwise: bool) -> Row:
             return Row(family, "forward", "fp16", "first", *shape)
 
 
-def convolutions(rng: random.Random, depthwise: bool = False) -> Iterator[Case]:
-    while True:
-        shape = random_convolution(rng, depthwise)
+def thin_convolution(rng: random.Random) -> Row:
+    """Few channels over a large image or volume, where cuDNN's choice of kernel varies most."""
+    rank = rng.choice([2, 3, 3])
+    inputs = rng.choice([1, 2, 4]) if rng.random() < 0.15 else between(rng, 8, 56)
+    outputs = rng.choice([between(rng, 8, 56), max(inputs, 8)])
+    size = between(rng, 256, 1024, 8) if rank == 2 else between(rng, 64, 160, 4)
+    shape = (between(rng, 1, 3), inputs, outputs, size, rank, 3, 1, rng.choice([1, 1, 2, 4]))
+    return Row("convolution", "forward", "fp16", "first", *shape)
+
+
+def convolutions(next_shape: Callable[[], Row]) -> Iterator[Case]:
+    for index in count():
+        shape = next_shape()
         forms = list(product(("tf32", "fp16"), ("first", "last")))
-        if not depthwise and rng.random() < 0.3:  # only ever the state before a fix
+        if shape.groups == 1 and index % 3 == 0:  # only ever the state before a fix
             forms.append(("fp32", "first"))
         for name, layout in forms:
             row = replace(shape, type=name, layout=layout)
@@ -212,18 +222,19 @@ def measure(cases: Iterator[Case]) -> Iterator[tuple[Row, float, float]]:
 def main(target: str) -> None:
     plan = [
         (matmuls(random.Random(1)), 2400),
-        (memory_bound(random.Random(2)), 1440),
+        (memory_bound(random.Random(2)), 4320),
         (attentions(random.Random(3)), 240),
-        (convolutions(random.Random(4), depthwise=True), 720),
-        (convolutions(random.Random(5)), 8400),
+        (convolutions(partial(random_convolution, random.Random(4), True)), 720),
+        (convolutions(partial(random_convolution, random.Random(5), False)), 8400),
+        (convolutions(partial(thin_convolution, random.Random(6))), 1500),
     ]
     with open(target, "w", buffering=1) as out:
         versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
         print(f"# {torch.cuda.get_device_name()}, {versions}", file=out)
         print(*(f.name for f in fields(Row)), "work_us", "transpose_us", sep="\t", file=out)
-        for cases, count in plan:
-            for done in range(0, count, 300):
-                for row, work, transposes in measure(islice(cases, min(300, count - done))):
+        for cases, rows in plan:
+            for done in range(0, rows, 300):
+                for row, work, transposes in measure(islice(cases, min(300, rows - done))):
                     cells = (*asdict(row).values(), f"{work:.1f}", f"{transposes:.1f}")
                     print(*cells, sep="\t", file=out)
 

@@ -15,7 +15,8 @@ namespace {
 using RuleList = std::vector<const Rule*>;
 
 std::array<std::pair<std::string_view, std::string_view>, 4> sections_of(const Rule& rule) {
-  return {{{"Cause", rule.cause}, {"Fires", rule.fires}, {"Saving", rule.saving}, {"Fix", rule.fix}}};
+  return {
+      {{"Cause", rule.cause}, {"Fires", rule.fires}, {"Saving", rule.saving}, {"Fix", rule.fix}}};
 }
 
 std::string rules_as_json(const RuleList& rules) {
@@ -31,7 +32,8 @@ std::string rules_as_markdown(const RuleList& rules) {
   std::string page = "# Rules\n";
   for (const Rule* rule : rules) {
     page += fmt::format("\n## `{}`: {}\n\n", rule->id, rule->summary);
-    for (const auto& [title, text] : sections_of(*rule)) page += fmt::format("- **{}.** {}\n", title, fmt::join(wrap(text, 86), "\n  "));
+    for (const auto& [title, text] : sections_of(*rule))
+      page += fmt::format("- **{}.** {}\n", title, fmt::join(wrap(text, 86), "\n  "));
   }
   return page;
 }
@@ -40,7 +42,8 @@ std::string rules_as_text(const RuleList& rules) {
   std::string page;
   for (const Rule* rule : rules) page += fmt::format("{:22}{}\n", rule->id, rule->summary);
   if (rules.size() > 1) return page + "\n`tensorpath rules ID` explains one.\n";
-  for (const auto& [title, text] : sections_of(*rules.front())) page += fmt::format("\n{:8}{}\n", title, fmt::join(wrap(text, 90), "\n        "));
+  for (const auto& [title, text] : sections_of(*rules.front()))
+    page += fmt::format("\n{:8}{}\n", title, fmt::join(wrap(text, 90), "\n        "));
   return page;
 }
 
@@ -53,7 +56,9 @@ Result<std::string> describe_rules(std::string_view id, Format format) {
     if (id.empty() || rule->id == to_lower(id)) rules.push_back(rule);
     ids.emplace_back(rule->id);
   }
-  if (rules.empty()) return Error{fmt::format("no rule is called \"{}\"; the rules are {}", printable(id), join_list(ids))};
+  if (rules.empty())
+    return Error{
+        fmt::format("no rule is called \"{}\"; the rules are {}", printable(id), join_list(ids))};
   if (format == Format::csv) return Error{"the rules come as text, json or markdown"};
   if (format == Format::json) return rules_as_json(rules);
   return format == Format::markdown ? rules_as_markdown(rules) : rules_as_text(rules);

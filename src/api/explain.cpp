@@ -25,7 +25,9 @@ std::optional<Device> chosen_device(const std::string& query) {
     // Enough is known of an unlisted GTX 16 or its kin.
     Device unlisted = complete_device({.name = query});
     if (unlisted.tensor_cores == false) return unlisted;
-    throw InputError(fmt::format("no device in the catalogue matches \"{}\"; try a model such as T4, A100, H100 or RTX 4090", query));
+    throw InputError(fmt::format(
+        "no device in the catalogue matches \"{}\"; try a model such as T4, A100, H100 or RTX 4090",
+        query));
   }
   std::vector<std::string> names;
   names.reserve(found.size());
@@ -36,7 +38,8 @@ std::optional<Device> chosen_device(const std::string& query) {
 Framework chosen_framework(const std::string& id) {
   if (id.empty()) return Framework::unknown;
   if (const auto framework = enum_named<Framework>(framework_ids, to_lower(id))) return *framework;
-  throw InputError(fmt::format("no framework is called \"{}\"; use {}", id, join_list({framework_ids.begin() + 1, framework_ids.end()}, "or")));
+  throw InputError(fmt::format("no framework is called \"{}\"; use {}", id,
+                               join_list({framework_ids.begin() + 1, framework_ids.end()}, "or")));
 }
 
 void read_all(const std::vector<std::string>& paths, Collector& collector) {
@@ -58,7 +61,9 @@ void read_all(const std::vector<std::string>& paths, Collector& collector) {
   }
   collector.set_warning_prefix("");
   if (collector.profile().work.empty()) {
-    collector.warning("no GPU kernels were recorded; in PyTorch, profile with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]");
+    collector.warning(
+        "no GPU kernels were recorded; in PyTorch, profile with activities=[ProfilerActivity.CPU, "
+        "ProfilerActivity.CUDA]");
   }
 }
 
@@ -73,7 +78,8 @@ Result<Report> explain(const std::vector<std::string>& paths, const ExplainOptio
     Collector collector(chosen_device(options.device));
     read_all(paths, collector);
     return Report(std::make_shared<const Explanation>(
-        Explanation{paths, collector.profile(), collector.timeline(), diagnose(collector.profile(), framework)}));
+        Explanation{paths, collector.profile(), collector.timeline(),
+                    diagnose(collector.profile(), framework)}));
   } catch (const InputError& error) {
     return Error{printable(error.what())};
   } catch (const std::bad_alloc&) {

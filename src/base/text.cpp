@@ -12,7 +12,8 @@ bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 
 char32_t decode(std::string_view character) {
   const auto lead = static_cast<unsigned char>(character[0]);
   char32_t code = character.size() == 1 ? lead : lead & (0xFFU >> (character.size() + 1));
-  for (const char c : character.substr(1)) code = code << 6 | (static_cast<unsigned char>(c) & 0x3F);
+  for (const char c : character.substr(1))
+    code = code << 6 | (static_cast<unsigned char>(c) & 0x3F);
   return code;
 }
 

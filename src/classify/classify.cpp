@@ -30,7 +30,8 @@ std::string_view look_up(std::string_view property, std::string_view name) {
 }
 
 int oldest_architecture(std::string_view name) {
-  static const Pattern numbered(R"(^(?:cutlass\w*::\w+<)?(?:sm|nvjet_sm|cutlass_|cutlass3x_sm)(\d{2,3})_)");
+  static const Pattern numbered(
+      R"(^(?:cutlass\w*::\w+<)?(?:sm|nvjet_sm|cutlass_|cutlass3x_sm)(\d{2,3})_)");
   if (const auto found = numbered.search(name)) return parse_number<int>((*found)[1]).value_or(0);
   constexpr std::array<std::pair<std::string_view, int>, 4> prefixes{
       {{"maxwell_", 50},

@@ -16,9 +16,12 @@ int status_of(const std::optional<Error>& error) {
   return error ? bad_usage_or_input : 0;
 }
 
-void add_output_options(CLI::App& command, Output& output, const std::vector<std::string>& formats) {
-  command.add_option("--format", output.format, "Default: by the extension of -o, else text")->check(CLI::IsMember(formats));
-  command.add_option("-o,--output", output.path, "Write to this file, not to standard output")->type_name("FILE");
+void add_output_options(CLI::App& command, Output& output,
+                        const std::vector<std::string>& formats) {
+  command.add_option("--format", output.format, "Default: by the extension of -o, else text")
+      ->check(CLI::IsMember(formats));
+  command.add_option("-o,--output", output.path, "Write to this file, not to standard output")
+      ->type_name("FILE");
 }
 
 struct ExplainCommand {
@@ -28,10 +31,21 @@ struct ExplainCommand {
   bool all = false;
 
   CLI::App* add_to(CLI::App& app) {
-    CLI::App* command = app.add_subcommand("explain", "Say what missed the matrix units, why, and what each fix is worth");
-    command->add_option("FILE", files, "PyTorch traces or nvprof output of one job; - is standard input")->required()->type_name("");
-    command->add_option("--device", options.device, "The GPU, such as A100, if the profile does not name it")->type_name("NAME");
-    command->add_option("--framework", options.framework, "Give fixes for pytorch, tensorflow, mxnet, onnxruntime or cudnn")->type_name("NAME");
+    CLI::App* command = app.add_subcommand(
+        "explain", "Say what missed the matrix units, why, and what each fix is worth");
+    command
+        ->add_option("FILE", files,
+                     "PyTorch traces or nvprof output of one job; - is standard input")
+        ->required()
+        ->type_name("");
+    command
+        ->add_option("--device", options.device,
+                     "The GPU, such as A100, if the profile does not name it")
+        ->type_name("NAME");
+    command
+        ->add_option("--framework", options.framework,
+                     "Give fixes for pytorch, tensorflow, mxnet, onnxruntime or cudnn")
+        ->type_name("NAME");
     command->add_flag("--all", all, "Show every finding, op and kernel");
     add_output_options(*command, output, {"text", "json", "markdown", "csv"});
     return command;
@@ -42,8 +56,10 @@ struct ExplainCommand {
     const Result<Report> result = explain(files, options);
     if (const auto* error = std::get_if<Error>(&result)) return status_of(*error);
     const auto& report = std::get<Report>(result);
-    for (const std::string& warning : report.warnings()) std::cerr << "warning: " << warning << '\n';
-    return status_of(output.write(report.render({output.chosen_format(), all, output.wants_colour()})));
+    for (const std::string& warning : report.warnings())
+      std::cerr << "warning: " << warning << '\n';
+    return status_of(
+        output.write(report.render({output.chosen_format(), all, output.wants_colour()})));
   }
 };
 
@@ -66,7 +82,9 @@ struct RulesCommand {
 };
 
 int run(int argc, char** argv) {
-  CLI::App app("Finds the GPU work that missed the Tensor Cores, says why, and what each fix is worth.", "tensorpath");
+  CLI::App app(
+      "Finds the GPU work that missed the Tensor Cores, says why, and what each fix is worth.",
+      "tensorpath");
   app.set_version_flag("--version", "tensorpath " + std::string(version()));
   app.require_subcommand(0, 1);
   ExplainCommand explain_command;

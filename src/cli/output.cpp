@@ -18,21 +18,25 @@ namespace fs = std::filesystem;
 bool is_stdout(const std::string& path) { return path.empty() || path == "-"; }
 
 std::error_code write_to(std::FILE* file, std::string_view content) {
-  const bool written = file != nullptr && std::fwrite(content.data(), 1, content.size(), file) == content.size() && std::fflush(file) == 0;
+  const bool written = file != nullptr &&
+                       std::fwrite(content.data(), 1, content.size(), file) == content.size() &&
+                       std::fflush(file) == 0;
   return written ? std::error_code() : std::error_code(errno, std::generic_category());
 }
 
 std::error_code write_file(const fs::path& path, const char* mode, std::string_view content) {
   std::FILE* file = std::fopen(path.c_str(), mode);
   std::error_code error = write_to(file, content);
-  if (file != nullptr && std::fclose(file) != 0 && !error) error.assign(errno, std::generic_category());
+  if (file != nullptr && std::fclose(file) != 0 && !error)
+    error.assign(errno, std::generic_category());
   return error;
 }
 
 std::error_code replace_file(const fs::path& path, std::string_view content) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::exists(status) && !fs::is_regular_file(status)) return write_file(path, "w", content);  // such as a pipe
+  if (fs::exists(status) && !fs::is_regular_file(status))
+    return write_file(path, "w", content);  // such as a pipe
   const fs::path target = fs::weakly_canonical(path, error);
   const fs::path draft = fmt::format("{}.{}.tmp", target.string(), getpid());
   if (!error) error = write_file(draft, "wx", content);
@@ -51,19 +55,22 @@ std::string_view environment(const char* name) {
 }  // namespace
 
 Format Output::chosen_format() const {
-  const std::string name = format.empty() ? to_lower(fs::path(path).extension().string()) : "." + format;
+  const std::string name =
+      format.empty() ? to_lower(fs::path(path).extension().string()) : "." + format;
   if (name == ".json") return Format::json;
   if (name == ".csv") return Format::csv;
   return name == ".md" || name == ".markdown" ? Format::markdown : Format::text;
 }
 
 bool Output::wants_colour() const {
-  return is_stdout(path) && isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  return is_stdout(path) && isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() &&
+         environment("TERM") != "dumb";
 }
 
 std::optional<Error> Output::check(const std::vector<std::string>& inputs) const {
   if (is_stdout(path)) return std::nullopt;
-  if (format.empty() && to_lower(path).ends_with(".html")) return Error{"the formats are text, json, markdown and csv, not html"};
+  if (format.empty() && to_lower(path).ends_with(".html"))
+    return Error{"the formats are text, json, markdown and csv, not html"};
   for (const std::string& input : inputs) {
     std::error_code absent;
     if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path, absent)) {
@@ -74,9 +81,11 @@ std::optional<Error> Output::check(const std::vector<std::string>& inputs) const
 }
 
 std::optional<Error> Output::write(std::string_view content) const {
-  const std::error_code error = is_stdout(path) ? write_to(stdout, content) : replace_file(path, content);
+  const std::error_code error =
+      is_stdout(path) ? write_to(stdout, content) : replace_file(path, content);
   if (!error) return std::nullopt;
-  return Error{fmt::format("cannot write {}: {}", is_stdout(path) ? "the output" : printable(path), error.message())};
+  return Error{fmt::format("cannot write {}: {}", is_stdout(path) ? "the output" : printable(path),
+                           error.message())};
 }
 
 }  // namespace tensorpath::cli

@@ -16,7 +16,8 @@ struct Output {
 
   [[nodiscard]] Format chosen_format() const;
   [[nodiscard]] bool wants_colour() const;
-  /// Refuses a path that is one of the inputs, or whose extension names a format that is not offered.
+  /// Refuses a path that is one of the inputs, or whose extension names a format that is not
+  /// offered.
   [[nodiscard]] std::optional<Error> check(const std::vector<std::string>& inputs) const;
   /// A file is replaced only once all of `content` is written.
   [[nodiscard]] std::optional<Error> write(std::string_view content) const;

@@ -29,7 +29,8 @@ std::uint32_t Collector::gpu_index(int device) {
   if (is_new) {
     Device known = complete_device(reported_[device]);
     if (chosen_ && known.architecture != 0 &&
-        (known.architecture != chosen_->architecture || known.tensor_cores != chosen_->tensor_cores)) {
+        (known.architecture != chosen_->architecture ||
+         known.tensor_cores != chosen_->tensor_cores)) {
       warning(fmt::format("recorded on {}, but judged as {} because of --device",
                           shorten(known.name, 60), chosen_->name));
     }

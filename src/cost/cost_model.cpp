@@ -19,6 +19,7 @@ class LogAverage {
     squares_ += weight * log_value * log_value;
   }
 
+  [[nodiscard]] double weights() const { return weights_; }
   [[nodiscard]] Estimate result() const {
     const double mean = sum_ / weights_;
     return {std::exp(mean), std::sqrt(std::max(0.0, (squares_ / weights_) - (mean * mean)))};
@@ -30,26 +31,67 @@ class LogAverage {
   double squares_ = 0;
 };
 
-Estimate slowdown_near(const Workload& workload) {
+using Points = std::vector<Measurements::Point>;
+
+const Points& points_of(const Workload& workload) {
+  static const Points none;
+  const auto group = measurements().groups.find(workload.group);
+  return group == measurements().groups.end() ? none : group->second;
+}
+
+Estimate slowdown_near(const Workload& workload, const Points& points) {
   constexpr std::size_t neighbours = 8;
   constexpr double least_spread = 0.08;  // neighbours can agree by luck
-  const auto group = measurements().groups.find(workload.group);
-  if (group == measurements().groups.end()) return {2, 0.7};
-  std::vector<std::pair<double, double>> nearest;
-  for (const Measurements::Point& point : group->second) {
+  if (points.empty()) return {2, 0.7};
+  std::vector<std::pair<double, const Measurements::Point*>> nearest;
+  for (const Measurements::Point& point : points) {
     double squares = 0;
     for (std::size_t i = 0; i < point.place.size(); ++i) {
       squares += (point.place[i] - workload.place[i]) * (point.place[i] - workload.place[i]);
     }
-    nearest.emplace_back(squares, point.log_slowdown);
+    nearest.emplace_back(squares, &point);
   }
   const std::size_t kept = std::min(neighbours, nearest.size());
   std::ranges::partial_sort(nearest, nearest.begin() + static_cast<std::ptrdiff_t>(kept));
   nearest.resize(kept);
+  const auto weight = [](double squares) { return std::pow(squares + 0.3, -2); };
   LogAverage average;
-  for (const auto& [squares, log_slowdown] : nearest) average.add(log_slowdown, std::pow(squares + 0.3, -2));
+  for (const auto& [squares, point] : nearest) average.add(point->log_slowdown, weight(squares));
   // Far from every measurement, their agreement says less.
-  return average.result().widened(least_spread).widened(std::min(0.4, 0.05 * std::sqrt(nearest.front().first)));
+  const double remoteness = std::min(0.4, 0.1 * std::sqrt(nearest.front().first));
+  const double spread = std::hypot(average.result().spread(), least_spread, remoteness);
+  Estimate slowdown(average.result().us(), 0);
+  for (const auto& [squares, point] : nearest) {
+    slowdown.add_error(point->shape, spread * std::sqrt(weight(squares) / average.weights()));
+  }
+  return slowdown;
+}
+
+/// For each shape measured in both forms, its slowdown in one over that in the other.
+Points slowdown_ratios(const Points& before, const Points& after) {
+  Points ratios;
+  for (const Measurements::Point& point : after) {
+    const auto twin =
+        std::ranges::lower_bound(before, point.shape, {}, &Measurements::Point::shape);
+    if (twin != before.end() && twin->shape == point.shape)
+      ratios.push_back({point.place, point.shape, point.log_slowdown - twin->log_slowdown});
+  }
+  return ratios;
+}
+
+std::vector<Pass> passes_of(const Convolution& conv) {
+  std::vector<Pass> passes;
+  if (conv.forward) passes.push_back(Pass::forward);
+  if (conv.data_gradient) passes.push_back(Pass::data);
+  if (conv.weight_gradient) passes.push_back(Pass::weight);
+  return passes;
+}
+
+/// Of convolutions with groups, only plain 2D depthwise ones were measured.
+Estimate doubt_if_unmeasured(const Convolution& conv, const Estimate& estimate) {
+  const bool measured =
+      conv.groups == 1 || (conv.depthwise() && conv.kernel.size() == 2 && !conv.dilated());
+  return measured ? estimate : estimate.widened(0.4);
 }
 
 template <typename Problems, typename Ratio>
@@ -71,27 +113,22 @@ std::optional<CostModel> CostModel::for_device(const Device& device) {
 }
 
 Estimate CostModel::predict(const Workload& workload) const {
-  return slowdown_near(workload) * workload.baseline_us(rates_, sms_);
+  return slowdown_near(workload, points_of(workload)) * workload.baseline_us(rates_, sms_);
 }
 
 Estimate CostModel::matmul(const Matmul& matmul, DataType type) const {
   if (type != DataType::int8) return predict(matmul_workload(matmul, type));
   // int8 moves the same bytes as fp8, so it borrows fp8's measured efficiency.
   Workload workload = matmul_workload(matmul, DataType::fp8);
-  const Estimate slowdown = slowdown_near(workload).widened(0.15);
+  const Estimate slowdown = slowdown_near(workload, points_of(workload)).widened(0.15);
   workload.group.form.type = type;
   return slowdown * workload.baseline_us(rates_, sms_);
 }
 
 Estimate CostModel::convolution(const Convolution& conv, Form form) const {
-  if (form.type == DataType::fp32 && !conv.depthwise()) form.layout = Layout::channels_first;
   Estimate total;
-  if (conv.forward) total += predict(convolution_workload(conv, Pass::forward, form));
-  if (conv.data_gradient) total += predict(convolution_workload(conv, Pass::data, form));
-  if (conv.weight_gradient) total += predict(convolution_workload(conv, Pass::weight, form));
-  // Of convolutions with groups, only plain 2D depthwise ones were measured.
-  const bool measured = conv.groups == 1 || (conv.depthwise() && conv.kernel.size() == 2 && !conv.dilated());
-  return measured ? total : total.widened(0.4);
+  for (const Pass pass : passes_of(conv)) total += predict(convolution_workload(conv, pass, form));
+  return doubt_if_unmeasured(conv, total);
 }
 
 Estimate CostModel::attention(const Attention& attention, Pass pass, DataType type) const {
@@ -99,8 +136,30 @@ Estimate CostModel::attention(const Attention& attention, Pass pass, DataType ty
 }
 
 Estimate CostModel::streaming(Family family, const Sizes& dims, Pass pass, Form form) const {
-  if (family != Family::batch_norm && family != Family::pooling) pass = Pass::forward;
   return predict(streaming_workload(family, dims, pass, form));
+}
+
+Estimate CostModel::ratio(const Workload& before, const Workload& after) const {
+  return slowdown_near(after, slowdown_ratios(points_of(before), points_of(after))) *
+         (after.baseline_us(rates_, sms_) / before.baseline_us(rates_, sms_));
+}
+
+Estimate CostModel::streaming_ratio(Family family, const Sizes& dims, Pass pass, Form before,
+                                    Form after) const {
+  return ratio(streaming_workload(family, dims, pass, before),
+               streaming_workload(family, dims, pass, after));
+}
+
+Estimate CostModel::convolution_ratio(const Convolution& conv, Form before, Form after) const {
+  Estimate after_us;
+  double before_us = 0;
+  for (const Pass pass : passes_of(conv)) {
+    const Workload from = convolution_workload(conv, pass, before);
+    const double pass_us = predict(from).us();
+    before_us += pass_us;
+    after_us += ratio(from, convolution_workload(conv, pass, after)) * pass_us;
+  }
+  return doubt_if_unmeasured(conv, after_us * (1 / before_us));
 }
 
 Estimate CostModel::typical_ratio(Family family, Form before, Form after) const {
@@ -115,7 +174,7 @@ Estimate CostModel::typical_ratio(Family family, Form before, Form after) const 
     });
   }
   return ratio_over(measurements().typical_activations, [&](const Sizes& dims) {
-    return streaming(family, dims, Pass::forward, after) / streaming(family, dims, Pass::forward, before);
+    return streaming_ratio(family, dims, Pass::forward, before, after);
   });
 }
 

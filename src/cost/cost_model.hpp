@@ -22,6 +22,10 @@ class CostModel {
   [[nodiscard]] Estimate attention(const Attention& attention, Pass pass, DataType type) const;
   [[nodiscard]] Estimate streaming(Family family, const Sizes& dims, Pass pass, Form form) const;
 
+  /// Time after over time before, from shapes that were measured in both forms.
+  [[nodiscard]] Estimate streaming_ratio(Family family, const Sizes& dims, Pass pass, Form before,
+                                         Form after) const;
+  [[nodiscard]] Estimate convolution_ratio(const Convolution& conv, Form before, Form after) const;
   /// Time after over time before, across typical shapes, for an op whose own shape is unknown.
   [[nodiscard]] Estimate typical_ratio(Family family, Form before, Form after) const;
   /// Likewise for padding a matmul whose loads were `alignment` elements wide.
@@ -41,6 +45,7 @@ class CostModel {
       : rates_(rates), sms_(device.sms), architecture_(device.architecture) {}
 
   [[nodiscard]] Estimate predict(const Workload& workload) const;
+  [[nodiscard]] Estimate ratio(const Workload& before, const Workload& after) const;
 
   Rates rates_;
   int sms_;

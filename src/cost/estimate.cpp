@@ -4,45 +4,45 @@
 #include <cmath>
 
 namespace tensorpath {
-namespace {
-
-// A network's ops share kernels and sizes, so their errors are far from independent.
-constexpr double error_correlation = 0.25;
-// A 90% interval, were the errors normal.
-constexpr double deviations = 1.645;
-// The same step, recorded twice, differs by a few percent.
-constexpr double measurement_noise = 0.03;
-
-}  // namespace
 
 double Estimate::spread() const {
-  if (us_ <= 0) return 0;
-  return std::sqrt(((1 - error_correlation) * error_squares_) +
-                   (error_correlation * error_sum_ * error_sum_)) / us_;
+  double squares = 0;
+  for (const auto& [source, error] : errors_) squares += error * error;
+  return us_ > 0 ? std::sqrt(squares) / us_ : 0;
 }
 
 Estimate& Estimate::operator+=(const Estimate& other) {
   us_ += other.us_;
-  error_sum_ += other.error_sum_;
-  error_squares_ += other.error_squares_;
+  for (const auto& [source, error] : other.errors_) errors_[source] += error;
   return *this;
 }
 
-Estimate operator/(const Estimate& after, const Estimate& before) {
-  return {after.us_ / before.us_, std::max(after.spread(), before.spread())};
+Estimate operator*(Estimate estimate, double factor) {
+  estimate.us_ *= factor;
+  for (auto& [source, error] : estimate.errors_) error *= factor;
+  return estimate;
 }
 
 Estimate Estimate::widened(double extra_spread) const {
-  return {us_, std::hypot(spread(), extra_spread)};
+  Estimate wider = *this;
+  wider.errors_[assumptions] = std::hypot(wider.errors_[assumptions], us_ * extra_spread);
+  return wider;
 }
 
-Saving saving_between(double before_us, const Estimate& after) {
-  const double factor = std::exp(deviations * after.spread());
-  const double noise = measurement_noise * before_us;
-  const auto saved = [&](double after_us) { return std::clamp(before_us - after_us, 0.0, before_us); };
-  return {.low = saved((after.us() * factor) + noise),
+Saving saving_between(double before_us, const Estimate& after, double device_spread) {
+  constexpr double deviations = 1.645;  // a 90% interval, were the errors normal
+  // A fix changes more than the ops that it is aimed at, and two recordings of one step differ.
+  const double side_effects = std::hypot(0.08 * (before_us - after.us()), 0.01 * before_us);
+  const double factor = std::exp(deviations * std::hypot(after.spread(), device_spread));
+  const auto saved = [&](double after_us) {
+    return std::clamp(before_us - after_us, 0.0, before_us);
+  };
+  const auto error = [&](double model_us) {
+    return std::hypot(model_us - after.us(), deviations * side_effects);
+  };
+  return {.low = saved(after.us() + error(after.us() * factor)),
           .likely = saved(after.us()),
-          .high = saved(std::max(after.us() / factor - noise, after.us() / (2 * factor)))};
+          .high = saved(after.us() - error(after.us() / factor))};
 }
 
 }  // namespace tensorpath

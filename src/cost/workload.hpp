@@ -24,11 +24,13 @@ enum class Family : std::uint8_t {
   pooling,
 };
 inline constexpr std::array<std::string_view, 11> family_names{
-    "matmul",    "convolution", "depthwise",  "attention",            "elementwise", "broadcast",
-    "reduction", "cast",        "batch-norm", "batch-norm-inference", "pooling"};
+    "matmul",    "convolution", "depthwise", "attention",  "elementwise",
+    "broadcast", "reduction",   "cast",      "batch-norm", "batch-norm-inference",
+    "pooling"};
 
 enum class Pass : std::uint8_t { forward, backward, data, weight };
-inline constexpr std::array<std::string_view, 4> pass_names{"forward", "backward", "data", "weight"};
+inline constexpr std::array<std::string_view, 4> pass_names{"forward", "backward", "data",
+                                                            "weight"};
 
 /// How an op is run: the things that a fix can change.
 struct Form {

@@ -23,11 +23,12 @@ const std::vector<CatalogueEntry>& catalogue() {
     for (const DataRow& row : data_rows(data::devices)) {
       const auto cell = [&](std::size_t i) { return parse_number<double>(row[i]).value_or(0); };
       CatalogueEntry& entry = parsed.emplace_back();
-      entry.device = {.name = std::string(row[0]),
-                      .architecture = static_cast<int>(std::lround(cell(2) * 10)),
-                      .sms = static_cast<int>(cell(3)),
-                      .tensor_cores = cell(4) > 0,
-                      .rates = Rates{cell(5), cell(6), cell(7), cell(8), cell(9), cell(10), cell(11)}};
+      entry.device = {
+          .name = std::string(row[0]),
+          .architecture = static_cast<int>(std::lround(cell(2) * 10)),
+          .sms = static_cast<int>(cell(3)),
+          .tensor_cores = cell(4) > 0,
+          .rates = Rates{cell(5), cell(6), cell(7), cell(8), cell(9), cell(10), cell(11)}};
       if (!row[1].empty()) entry.names = split(row[1], ';');
       entry.names.push_back(row[0]);
     }
@@ -47,7 +48,8 @@ std::string match_key(std::string_view name, Match match) {
   std::string key = to_lower(name.substr(0, 200));
   const auto erase = [&](const Pattern& pattern) {
     while (const auto found = pattern.search(key)) {
-      key.erase(static_cast<std::size_t>(found->front().data() - key.data()), found->front().size());
+      key.erase(static_cast<std::size_t>(found->front().data() - key.data()),
+                found->front().size());
     }
   };
   std::ranges::replace(key, '_', ' ');
@@ -63,7 +65,9 @@ std::vector<Device> devices_where(std::string_view name, Match match, Agrees agr
   const std::string key = match_key(name, match);
   std::vector<Device> found;
   for (const CatalogueEntry& entry : catalogue()) {
-    const auto fits = [&](std::string_view listed) { return agrees(match_key(listed, match), key); };
+    const auto fits = [&](std::string_view listed) {
+      return agrees(match_key(listed, match), key);
+    };
     if (!key.empty() && std::ranges::any_of(entry.names, fits)) found.push_back(entry.device);
   }
   return found;

@@ -11,8 +11,8 @@ namespace tensorpath {
 /// `cudnn` is a program that calls cuDNN and cuBLAS itself.
 enum class Framework : std::uint8_t { unknown, pytorch, tensorflow, mxnet, onnxruntime, cudnn };
 
-inline constexpr std::array<std::string_view, 6> framework_ids{"unknown", "pytorch",     "tensorflow",
-                                                               "mxnet",   "onnxruntime", "cudnn"};
+inline constexpr std::array<std::string_view, 6> framework_ids{
+    "unknown", "pytorch", "tensorflow", "mxnet", "onnxruntime", "cudnn"};
 
 inline std::string_view title_of(Framework framework) {
   constexpr std::array<std::string_view, 6> titles{"",      "PyTorch",      "TensorFlow",

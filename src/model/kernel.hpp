@@ -39,8 +39,8 @@ enum class Role : std::uint8_t {
   batch_norm,
 };
 inline constexpr std::array<std::string_view, 12> role_names{
-    "other",    "matmul", "matrix-vector", "convolution", "general-convolution", "depthwise", "fft",
-    "winograd", "unfold", "transpose",     "attention",   "batch-norm"};
+    "other", "matmul",   "matrix-vector", "convolution", "general-convolution", "depthwise",
+    "fft",   "winograd", "unfold",        "transpose",   "attention",           "batch-norm"};
 
 struct Kernel {
   std::string name;  ///< As the file spells it.

@@ -71,7 +71,8 @@ bool Convolution::dilated() const {
 
 DataType Op::type() const {
   // Past any bias, which can have another type than the operands.
-  const auto operand = std::ranges::find_if(inputs, [](const Tensor& t) { return t.dims.size() > 1; });
+  const auto operand =
+      std::ranges::find_if(inputs, [](const Tensor& t) { return t.dims.size() > 1; });
   if (operand != inputs.end()) return operand->type;
   return inputs.empty() ? DataType::unknown : inputs.front().type;
 }

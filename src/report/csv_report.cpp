@@ -29,9 +29,12 @@ struct CsvRow {
   std::string fix;
 
   [[nodiscard]] std::string line() const {
-    return fmt::format("{},{},{},{},{},{},{},{},{}\n", kind, text_cell(name), unit, evidence, launches ? std::to_string(*launches) : "",
-                       time_us ? fmt::format("{:.3f}", *time_us) : "",
-                       saving ? fmt::format("{:.3f},{:.3f},{:.3f}", saving->low, saving->likely, saving->high) : ",,", text_cell(why), text_cell(fix));
+    return fmt::format(
+        "{},{},{},{},{},{},{},{},{}\n", kind, text_cell(name), unit, evidence,
+        launches ? std::to_string(*launches) : "", time_us ? fmt::format("{:.3f}", *time_us) : "",
+        saving ? fmt::format("{:.3f},{:.3f},{:.3f}", saving->low, saving->likely, saving->high)
+               : ",,",
+        text_cell(why), text_cell(fix));
   }
 };
 
@@ -40,21 +43,41 @@ struct CsvRow {
 std::string render_csv(const Explanation& explanation) {
   const Profile& profile = explanation.profile;
   const Totals totals = profile.totals();
-  std::string csv = "kind,name,unit,evidence,launches,time_us,saving_low_us,saving_likely_us,saving_high_us,why,fix\n";
+  std::string csv =
+      "kind,name,unit,evidence,launches,time_us,saving_low_us,saving_likely_us,saving_high_us,why,"
+      "fix\n";
   const Device* device = main_device(profile);
-  csv += CsvRow{.kind = "total", .name = device != nullptr ? std::string_view(device->name) : "", .launches = totals.launches, .time_us = totals.kernel_us()}.line();
+  csv += CsvRow{.kind = "total",
+                .name = device != nullptr ? std::string_view(device->name) : "",
+                .launches = totals.launches,
+                .time_us = totals.kernel_us()}
+             .line();
   for (std::size_t unit = 0; unit < unit_names.size(); ++unit) {
-    csv += CsvRow{.kind = "unit", .unit = unit_names[unit], .time_us = to_us(totals.time_ns[unit])}.line();
+    csv += CsvRow{.kind = "unit", .unit = unit_names[unit], .time_us = to_us(totals.time_ns[unit])}
+               .line();
   }
   for (const Finding& finding : explanation.diagnosis.findings) {
-    csv += CsvRow{.kind = "finding", .name = finding.rule, .time_us = finding.time_us, .saving = finding.saving, .why = finding.why,
-                  .fix = fmt::format("{}", fmt::join(finding.fix, " | "))}.line();
+    csv += CsvRow{.kind = "finding",
+                  .name = finding.rule,
+                  .time_us = finding.time_us,
+                  .saving = finding.saving,
+                  .why = finding.why,
+                  .fix = fmt::format("{}", fmt::join(finding.fix, " | "))}
+               .line();
   }
   for (const KernelRow& row : kernel_rows(profile)) {
-    csv += CsvRow{"kernel", row.kernel->name, name_of(row.kernel->unit), name_of(row.kernel->evidence), row.launches, row.time_us}.line();
+    csv += CsvRow{"kernel",
+                  row.kernel->name,
+                  name_of(row.kernel->unit),
+                  name_of(row.kernel->evidence),
+                  row.launches,
+                  row.time_us}
+               .line();
   }
-  for (const std::string& note : explanation.diagnosis.notes) csv += CsvRow{.kind = "note", .why = note}.line();
-  for (const std::string& warning : profile.warnings) csv += CsvRow{.kind = "warning", .why = warning}.line();
+  for (const std::string& note : explanation.diagnosis.notes)
+    csv += CsvRow{.kind = "note", .why = note}.line();
+  for (const std::string& warning : profile.warnings)
+    csv += CsvRow{.kind = "warning", .why = warning}.line();
   return csv;
 }
 

@@ -14,22 +14,27 @@ using Json = nlohmann::ordered_json;
 
 double to_thousandths(double value) { return std::round(value * 1e3) / 1e3; }
 
-Json number_or_null(const std::optional<double>& value) { return value ? Json(to_thousandths(*value)) : Json(); }
+Json number_or_null(const std::optional<double>& value) {
+  return value ? Json(to_thousandths(*value)) : Json();
+}
 
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 Json device_json(const Device* device) {
   if (device == nullptr) return {};
   const int capability = device->architecture;
-  return {{"name", device->name},
-          {"compute_capability", text_or_null(capability > 0 ? fmt::format("{}.{}", capability / 10, capability % 10) : "")},
-          {"has_tensor_cores", device->tensor_cores ? Json(*device->tensor_cores) : Json()}};
+  return {
+      {"name", device->name},
+      {"compute_capability",
+       text_or_null(capability > 0 ? fmt::format("{}.{}", capability / 10, capability % 10) : "")},
+      {"has_tensor_cores", device->tensor_cores ? Json(*device->tensor_cores) : Json()}};
 }
 
 Json totals_json(const Profile& profile) {
   const Totals totals = profile.totals();
   Json json{{"launches", totals.launches}, {"kernel_us", totals.kernel_us()}};
-  for (std::size_t unit = 0; unit < unit_names.size(); ++unit) json[fmt::format("{}_us", unit_names[unit])] = to_us(totals.time_ns[unit]);
+  for (std::size_t unit = 0; unit < unit_names.size(); ++unit)
+    json[fmt::format("{}_us", unit_names[unit])] = to_us(totals.time_ns[unit]);
   json["missing_us"] = to_us(profile.missing_ns);
   return json;
 }
@@ -49,7 +54,9 @@ Json op_json(const FindingOp& op) {
 Json finding_json(const Finding& finding) {
   Json saving;
   if (finding.saving) {
-    saving = {{"low", to_thousandths(finding.saving->low)}, {"likely", to_thousandths(finding.saving->likely)}, {"high", to_thousandths(finding.saving->high)}};
+    saving = {{"low", to_thousandths(finding.saving->low)},
+              {"likely", to_thousandths(finding.saving->likely)},
+              {"high", to_thousandths(finding.saving->high)}};
   }
   Json ops = Json::array();
   for (const FindingOp& op : finding.ops) ops.push_back(op_json(op));
@@ -71,11 +78,15 @@ std::string render_json(const Explanation& explanation) {
   const Profile& profile = explanation.profile;
   Json kernels = Json::array();
   for (const KernelRow& row : kernel_rows(profile)) {
-    kernels.push_back({{"name", row.kernel->name}, {"launches", row.launches}, {"time_us", row.time_us},
-                       {"unit", name_of(row.kernel->unit)}, {"evidence", name_of(row.kernel->evidence)}});
+    kernels.push_back({{"name", row.kernel->name},
+                       {"launches", row.launches},
+                       {"time_us", row.time_us},
+                       {"unit", name_of(row.kernel->unit)},
+                       {"evidence", name_of(row.kernel->evidence)}});
   }
   Json findings = Json::array();
-  for (const Finding& finding : explanation.diagnosis.findings) findings.push_back(finding_json(finding));
+  for (const Finding& finding : explanation.diagnosis.findings)
+    findings.push_back(finding_json(finding));
   const Json json{{"schema", 1},
                   {"device", device_json(main_device(profile))},
                   {"totals", totals_json(profile)},

@@ -20,7 +20,10 @@ constexpr std::size_t screen_lines = 40;
 class TextReport {
  public:
   TextReport(const Explanation& explanation, bool all, bool colour)
-      : explanation_(explanation), findings_(explanation.diagnosis.findings), all_(all), colour_(colour) {}
+      : explanation_(explanation),
+        findings_(explanation.diagnosis.findings),
+        all_(all),
+        colour_(colour) {}
 
   [[nodiscard]] std::string render() const {
     Lines lines;
@@ -42,27 +45,35 @@ class TextReport {
   static void add_wrapped(Lines& lines, std::string_view label, std::string_view text) {
     bool first = true;
     for (const std::string& line : wrap(printable(text), screen_columns - label.size())) {
-      lines.push_back(fmt::format("{:{}}{}", std::exchange(first, false) ? label : "", label.size(), line));
+      lines.push_back(
+          fmt::format("{:{}}{}", std::exchange(first, false) ? label : "", label.size(), line));
     }
   }
 
   [[nodiscard]] std::string title(std::size_t index) const {
     const Finding& finding = findings_[index];
-    const std::string words = fmt::format("{}. {}", index + 1, headline(finding, explanation_.profile));
-    return styled(fmt::format("{:{}}", words, screen_columns - finding.rule.size()), "1") + styled(std::string(finding.rule), "36");
+    const std::string words =
+        fmt::format("{}. {}", index + 1, headline(finding, explanation_.profile));
+    return styled(fmt::format("{:{}}", words, screen_columns - finding.rule.size()), "1") +
+           styled(std::string(finding.rule), "36");
   }
 
   void add_where(Lines& lines, const Finding& finding) const {
     if (finding.ops.empty()) return;
     if (!all_) {
       const std::size_t others = finding.ops.size() - 1;
-      add_wrapped(lines, "   Where  ", describe_op(finding.ops.front(), 70) + (others > 0 ? fmt::format(", and {} more", others) : ""));
+      add_wrapped(lines, "   Where  ",
+                  describe_op(finding.ops.front(), 70) +
+                      (others > 0 ? fmt::format(", and {} more", others) : ""));
       return;
     }
     for (const FindingOp& op : finding.ops) {
-      add_wrapped(lines, &op == &finding.ops.front() ? "   Where  " : "          ",
-                  fmt::format("{}: {}, {}{}", describe_op(op, 70), count_of(op.calls, "call"), format_time(op.time_us),
-                              op.peak_share ? fmt::format(", {} of peak", format_share(*op.peak_share)) : ""));
+      add_wrapped(
+          lines, &op == &finding.ops.front() ? "   Where  " : "          ",
+          fmt::format(
+              "{}: {}, {}{}", describe_op(op, 70), count_of(op.calls, "call"),
+              format_time(op.time_us),
+              op.peak_share ? fmt::format(", {} of peak", format_share(*op.peak_share)) : ""));
     }
   }
 
@@ -71,25 +82,33 @@ class TextReport {
     lines.insert(lines.end(), {"", title(index)});
     add_wrapped(lines, "   ", finding.why + qualifiers(finding, explanation_.profile));
     add_where(lines, finding);
-    const auto same = static_cast<std::size_t>(std::ranges::find(findings_, finding.fix, &Finding::fix) - findings_.begin());
+    const auto same = static_cast<std::size_t>(
+        std::ranges::find(findings_, finding.fix, &Finding::fix) - findings_.begin());
     if (same < index && finding.fix.size() > 1) {
       add_wrapped(lines, "   Fix    ", fmt::format("As for {}.", same + 1));
     } else {
-      for (const std::string& line : finding.fix) add_wrapped(lines, &line == &finding.fix.front() ? "   Fix    " : "          ", line);
+      for (const std::string& line : finding.fix)
+        add_wrapped(lines, &line == &finding.fix.front() ? "   Fix    " : "          ", line);
     }
     if (!finding.check.empty()) add_wrapped(lines, "   Check  ", finding.check);
   }
 
   [[nodiscard]] Lines layout(std::size_t in_full) const {
     constexpr std::size_t most_titles = 8;
-    Lines lines{styled(printable(fmt::format("{}", fmt::join(heading_parts(explanation_), "   "))), "1")};
+    Lines lines{
+        styled(printable(fmt::format("{}", fmt::join(heading_parts(explanation_), "   "))), "1")};
     const Lines shares = share_parts(explanation_.profile);
     if (!shares.empty()) lines.push_back(fmt::format("{}", fmt::join(shares, "   ")));
     // It saves no kernel time and so comes late, yet it decides whether the others matter.
     const auto idle = std::ranges::find(findings_, "gpu-idle", &Finding::rule);
     const auto idle_index = static_cast<std::size_t>(idle - findings_.begin());
-    if (idle != findings_.end() && idle_index > 0) lines.push_back(fmt::format("The GPU is mostly idle: start with finding {}.", idle_index + 1));
-    if (findings_.empty()) lines.insert(lines.end(), {"", std::string(verdict_without_findings(explanation_.profile))});
+    if (idle != findings_.end() && idle_index > 0)
+      lines.push_back(
+          fmt::format("The GPU is mostly idle: start with finding {}.", idle_index + 1));
+    if (findings_.empty()) {
+      lines.insert(lines.end(), {"", std::string(verdict_without_findings(explanation_.profile))});
+      if (!all_) add_kernels(lines, 5, 56);
+    }
     bool follows_full = true;
     for (std::size_t i = 0; i < findings_.size(); ++i) {
       if (i < in_full || i == idle_index) {
@@ -102,20 +121,32 @@ class TextReport {
     }
     if (!explanation_.diagnosis.notes.empty() || in_full < findings_.size()) lines.emplace_back();
     for (const std::string& note : explanation_.diagnosis.notes) add_wrapped(lines, "Note  ", note);
-    if (in_full < findings_.size()) lines.push_back(fmt::format("--all shows all {} findings in full, and every kernel.", findings_.size()));
+    if (in_full < findings_.size())
+      lines.push_back(
+          fmt::format("--all shows all {} findings in full, and every kernel.", findings_.size()));
     return lines;
   }
 
   void add_details(Lines& lines) const {
-    const Lines strip = timeline_strips(explanation_.profile, explanation_.timeline, screen_columns);
+    const Lines strip =
+        timeline_strips(explanation_.profile, explanation_.timeline, screen_columns);
     if (!strip.empty()) lines.emplace_back();
     lines.insert(lines.end(), strip.begin(), strip.end());
-    if (explanation_.profile.kernels.empty()) return;
-    constexpr std::string_view row = "{:>9} {:>9}  {:13} {:9} {}";
-    lines.insert(lines.end(), {"", styled(fmt::format(row, "Time", "Launches", "Unit", "Evidence", "Kernel"), "1")});
-    for (const KernelRow& kernel : kernel_rows(explanation_.profile)) {
-      lines.push_back(fmt::format(row, format_time(kernel.time_us), kernel.launches, name_of(kernel.kernel->unit),
-                                  name_of(kernel.kernel->evidence), printable(shorten(kernel.kernel->name, 200))));
+    add_kernels(lines, SIZE_MAX, 200);
+  }
+
+  void add_kernels(Lines& lines, std::size_t most, std::size_t longest_name) const {
+    std::vector<KernelRow> kernels = kernel_rows(explanation_.profile);
+    if (kernels.empty()) return;
+    kernels.resize(std::min(kernels.size(), most));
+    constexpr std::string_view row = "{:>8} {:>9}  {:13} {:9} {}";
+    lines.insert(
+        lines.end(),
+        {"", styled(fmt::format(row, "Time", "Launches", "Unit", "Evidence", "Kernel"), "1")});
+    for (const KernelRow& kernel : kernels) {
+      lines.push_back(fmt::format(row, format_time(kernel.time_us), kernel.launches,
+                                  name_of(kernel.kernel->unit), name_of(kernel.kernel->evidence),
+                                  shorten(printable(kernel.kernel->name), longest_name)));
     }
   }
 

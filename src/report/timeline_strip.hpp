@@ -11,6 +11,7 @@ namespace tensorpath {
 
 /// A legend, and a line per GPU that shows which unit had most of each slice of its time. Nothing
 /// for a profile without timestamps.
-std::vector<std::string> timeline_strips(const Profile& profile, const Timeline& timeline, std::size_t width);
+std::vector<std::string> timeline_strips(const Profile& profile, const Timeline& timeline,
+                                         std::size_t width);
 
 }  // namespace tensorpath

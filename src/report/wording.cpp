@@ -13,15 +13,21 @@ namespace tensorpath {
 std::vector<std::string> heading_parts(const Explanation& explanation) {
   const Profile& profile = explanation.profile;
   const std::string& first = explanation.inputs.front();
-  std::string input = first == "-" ? "standard input" : shorten(first.substr(first.rfind('/') + 1), 48);
+  std::string input =
+      first == "-" ? "standard input" : shorten(first.substr(first.rfind('/') + 1), 48);
   if (explanation.inputs.size() > 1) input = count_of(std::ssize(explanation.inputs), "file");
   std::set<std::string_view> models;
   for (const Gpu& gpu : profile.gpus) models.insert(gpu.device.name);
   const Device* device = main_device(profile);
   const Totals totals = profile.totals();
-  std::string work = fmt::format("{}, {}", count_of(totals.launches, "launch"), format_time(totals.kernel_us()));
-  if (profile.processes.size() == 1 && profile.processes.front().steps > 1) work += " in " + count_of(profile.processes.front().steps, "step");
-  return {input, device == nullptr ? "unknown GPU" : shorten(device->name, 48) + (models.size() > 1 ? " and others" : ""), work};
+  std::string work =
+      fmt::format("{}, {}", count_of(totals.launches, "launch"), format_time(totals.kernel_us()));
+  if (profile.processes.size() == 1 && profile.processes.front().steps > 1)
+    work += " in " + count_of(profile.processes.front().steps, "step");
+  return {input,
+          device == nullptr ? "unknown GPU"
+                            : shorten(device->name, 48) + (models.size() > 1 ? " and others" : ""),
+          work};
 }
 
 std::vector<std::string> share_parts(const Profile& profile) {
@@ -29,10 +35,12 @@ std::vector<std::string> share_parts(const Profile& profile) {
   const double base = profile.share_base_us();
   std::vector<std::string> parts;
   const auto add = [&](std::string_view label, double us, bool always) {
-    if (base > 0 && (always || us > 0)) parts.push_back(fmt::format("{} {}", label, format_share(us / base)));
+    if (base > 0 && (always || us > 0))
+      parts.push_back(fmt::format("{} {}", label, format_share(us / base)));
   };
   const Device* device = main_device(profile);
-  add(device == nullptr || device->nvidia ? "Tensor Cores" : "matrix units", totals.us(Unit::matrix), true);
+  add(device == nullptr || device->nvidia ? "Tensor Cores" : "matrix units",
+      totals.us(Unit::matrix), true);
   add("other cores", totals.us(Unit::plain), true);
   add("DLA", totals.us(Unit::dla), false);
   add("unknown", totals.us(Unit::unknown), true);
@@ -41,32 +49,38 @@ std::vector<std::string> share_parts(const Profile& profile) {
     add("communication", totals.us(Unit::communication), false);
     add("not in the table", to_us(profile.missing_ns), false);
   } else if (totals.us(Unit::communication) > 0) {
-    parts.push_back(fmt::format("(besides {} of communication)", format_time(totals.us(Unit::communication))));
+    parts.push_back(
+        fmt::format("(besides {} of communication)", format_time(totals.us(Unit::communication))));
   }
   return parts;
 }
 
 std::string headline(const Finding& finding, const Profile& profile) {
-  if (finding.rule == "gpu-idle") return fmt::format("The GPU waits for {}", format_time(finding.time_us));
+  if (finding.rule == "gpu-idle")
+    return fmt::format("The GPU waits for {}", format_time(finding.time_us));
   if (finding.rule == "no-matrix-units") return "This GPU has no Tensor Cores";
   if (!finding.saving) {
-    return fmt::format("Takes {}{}", format_time(finding.time_us), finding.rule == "autotuning" ? "" : "; the saving is unknown");
+    return fmt::format("Takes {}{}", format_time(finding.time_us),
+                       finding.rule == "autotuning" ? "" : "; the saving is unknown");
   }
-  return fmt::format("Saves about {} of {} ({} to {})", format_time(finding.saving->likely), format_time(profile.totals().kernel_us()),
-                     format_time(finding.saving->low), format_time(finding.saving->high));
+  return fmt::format("Saves about {} of {} ({} to {})", format_time(finding.saving->likely),
+                     format_time(profile.totals().kernel_us()), format_time(finding.saving->low),
+                     format_time(finding.saving->high));
 }
 
 std::string qualifiers(const Finding& finding, const Profile& profile) {
   std::string text;
   const bool ranks = profile.processes.size() > 1;
   if (finding.saving_per_step_us && (ranks || profile.processes.front().steps > 1)) {
-    text = fmt::format(" That saves {} per step{}.", format_time(*finding.saving_per_step_us), ranks ? " on the slowest rank" : "");
+    text = fmt::format(" That saves {} per step{}.", format_time(*finding.saving_per_step_us),
+                       ranks ? " on the slowest rank" : "");
   }
   if (!finding.overlaps.empty()) {
     std::vector<std::string> numbers;
     numbers.reserve(finding.overlaps.size());
     for (const int number : finding.overlaps) numbers.push_back(std::to_string(number));
-    text += fmt::format(" Overlaps {}{}.", join_list(numbers), finding.saving ? ": the savings do not add up" : "");
+    text += fmt::format(" Overlaps {}{}.", join_list(numbers),
+                        finding.saving ? ": the savings do not add up" : "");
   }
   return text;
 }
@@ -74,19 +88,24 @@ std::string qualifiers(const Finding& finding, const Profile& profile) {
 std::string describe_op(const FindingOp& op, std::size_t longest_name) {
   std::string text = shorten(op.name, longest_name);
   if (!op.shape.empty()) text += " " + op.shape;
-  if (op.name != op.kernel && op.type != DataType::unknown) text.append(" ").append(name_of(op.type));
+  if (op.name != op.kernel && op.type != DataType::unknown)
+    text.append(" ").append(name_of(op.type));
   if (!op.source.empty()) text += " at " + shorten(op.source, 80);
   return text;
 }
 
 std::string_view verdict_without_findings(const Profile& profile) {
-  return profile.work.empty() ? "The profile holds no GPU kernels." : "No finding: no rule sees a fix that would save 2% of the kernel time.";
+  return profile.work.empty()
+             ? "The profile holds no GPU kernels."
+             : "No finding: no rule sees a fix that would save 2% of the kernel time.";
 }
 
 std::vector<std::string> wrap(std::string_view text, std::size_t width) {
   std::vector<std::string> lines{""};
   for (const std::string_view word : split_words(text)) {
-    if (!lines.back().empty() && count_characters(lines.back()) + 1 + count_characters(word) > width) lines.emplace_back();
+    if (!lines.back().empty() &&
+        count_characters(lines.back()) + 1 + count_characters(word) > width)
+      lines.emplace_back();
     lines.back().append(lines.back().empty() ? "" : " ").append(word);
   }
   return lines;

@@ -25,7 +25,8 @@ Framework framework_of(const Profile& profile) {
 Context::Context(const Profile& whole, std::vector<bool> selected, Framework chosen)
     : profile(whole),
       gpus(std::move(selected)),
-      device(whole.gpus[static_cast<std::size_t>(std::ranges::find(gpus, true) - gpus.begin())].device),
+      device(whole.gpus[static_cast<std::size_t>(std::ranges::find(gpus, true) - gpus.begin())]
+                 .device),
       cost(CostModel::for_device(device)),
       framework(chosen == Framework::unknown ? framework_of(whole) : chosen),
       sites(find_sites(whole, gpus, false)),
@@ -44,7 +45,9 @@ bool Context::has_tensor_cores() const {
   return device.nvidia && device.tensor_cores.value_or(least_architecture >= architecture::volta);
 }
 
-bool Context::has_tf32() const { return has_tensor_cores() && least_architecture >= architecture::ampere; }
+bool Context::has_tf32() const {
+  return has_tensor_cores() && least_architecture >= architecture::ampere;
+}
 
 bool Context::tf32_is_on(OpKind kind) const {
   // With TF32 on, the libraries still keep some ops on ordinary cores.
@@ -53,7 +56,9 @@ bool Context::tf32_is_on(OpKind kind) const {
     return site.kind == kind && is_32_bit(site.type) &&
            (site.type == DataType::tf32 || (site.op != nullptr && site.op->tf32_allowed == true));
   });
-  return allowed > telling_share * time_where([&](const Site& site) { return site.kind == kind && is_32_bit(site.type); });
+  return allowed > telling_share * time_where([&](const Site& site) {
+                     return site.kind == kind && is_32_bit(site.type);
+                   });
 }
 
 bool Context::is_training() const {
@@ -61,7 +66,8 @@ bool Context::is_training() const {
 }
 
 std::string Context::describe_share(double us) const {
-  return fmt::format("{} of {} time", format_share(share(us)), profile.missing_ns > 0 ? "GPU" : "kernel");
+  return fmt::format("{} of {} time", format_share(share(us)),
+                     profile.missing_ns > 0 ? "GPU" : "kernel");
 }
 
 double Context::time_where(const std::function<bool(const Site&)>& filter) const {

@@ -28,7 +28,8 @@ struct Ranked {
 
   [[nodiscard]] auto rank() const {
     // A suspicion of trials qualifies the other findings, so it follows them.
-    return std::tuple(finding.saving ? finding.saving->likely : -1, finding.rule != rules::autotuning.id, finding.time_us);
+    return std::tuple(finding.saving ? finding.saving->likely : -1,
+                      finding.rule != rules::autotuning.id, finding.time_us);
   }
 };
 
@@ -42,7 +43,10 @@ Diagnosis diagnose(const Profile& profile, Framework framework) {
   for (const auto& [model, gpus] : models) {
     const Context& context = contexts.emplace_back(profile, gpus, framework);
     if (context.sites.empty() && context.trials.empty()) continue;
-    const std::string prefix = models.size() > 1 ? fmt::format("On {}: ", model.empty() ? "the unnamed GPU" : shorten(model, 60)) : "";
+    const std::string prefix =
+        models.size() > 1
+            ? fmt::format("On {}: ", model.empty() ? "the unnamed GPU" : shorten(model, 60))
+            : "";
     std::vector<std::string> notes;
     bool has_estimates = false;
     for (const Rule* rule : all_rules()) {
@@ -60,7 +64,8 @@ Diagnosis diagnose(const Profile& profile, Framework framework) {
   std::ranges::stable_sort(ranked, std::greater{}, &Ranked::rank);
   for (Ranked& entry : ranked) {
     for (std::size_t i = 0; i < ranked.size(); ++i) {
-      if (&ranked[i] != &entry && entry.draft.overlaps(ranked[i].draft)) entry.finding.overlaps.push_back(static_cast<int>(i) + 1);
+      if (&ranked[i] != &entry && entry.draft.overlaps(ranked[i].draft))
+        entry.finding.overlaps.push_back(static_cast<int>(i) + 1);
     }
     diagnosis.findings.push_back(std::move(entry.finding));
   }

@@ -17,8 +17,10 @@ constexpr double least_time_at_fault = 0.05;
 
 }  // namespace
 
-void Draft::blame(const Site& site, const std::optional<Estimate>& after, const KernelFilter& filter) {
-  const auto longest = std::ranges::find_if(site.uses, [&](const Use& use) { return filter(*use.kernel); });
+void Draft::blame(const Site& site, const std::optional<Estimate>& after,
+                  const KernelFilter& filter) {
+  const auto longest =
+      std::ranges::find_if(site.uses, [&](const Use& use) { return filter(*use.kernel); });
   if (longest == site.uses.end()) return;
   const double time = site.time_in(filter);
   blamed_.push_back({&site, longest->kernel, time});
@@ -32,6 +34,7 @@ void Draft::also_change(const Site& site, const Estimate& after, const KernelFil
     if (filter(*use.kernel)) touched_.insert(&use);
   }
   before_us_ += site.time_in(filter);
+  saved_by_process_[site.uses.front().process] += site.time_in(filter) - after.us();
   after_ += after;
 }
 
@@ -41,16 +44,20 @@ std::int64_t Draft::calls() const {
   return total;
 }
 
-const Site& Draft::worst() const { return *std::ranges::max_element(blamed_, {}, &Blamed::time_us)->site; }
+const Site& Draft::worst() const {
+  return *std::ranges::max_element(blamed_, {}, &Blamed::time_us)->site;
+}
 
 std::optional<Saving> Draft::saving() const {
   constexpr double most_unestimated = 0.2;
-  if (empty() || unestimated_us_ > most_unestimated * time_us_ || time_us_ <= 0) return std::nullopt;
-  return saving_between(before_us_, after_.widened(context_->cost ? context_->cost->transfer_spread() : 0));
+  if (empty() || unestimated_us_ > most_unestimated * time_us_ || time_us_ <= 0)
+    return std::nullopt;
+  return saving_between(before_us_, after_, context_->cost ? context_->cost->transfer_spread() : 0);
 }
 
 bool Draft::pays() const {
-  if (const std::optional<Saving> saved = saving()) return context_->share(saved->likely) >= least_saving;
+  if (const std::optional<Saving> saved = saving())
+    return context_->share(saved->likely) >= least_saving;
   return context_->share(time_us_) >= least_time_at_fault;
 }
 
@@ -77,7 +84,8 @@ std::optional<Draft::Rate> Draft::rate_of(const std::vector<Blamed>& blamed) con
     flops += done;
     time_us += site.time_in(is_library_work);
     // fp32 is set against the TF32 peak, which is what the GPU can do with that data.
-    if (rates) at_peak_us += done / (1e6 * rates->tflops(is_32_bit(site.type) ? DataType::tf32 : site.type));
+    if (rates)
+      at_peak_us += done / (1e6 * rates->tflops(is_32_bit(site.type) ? DataType::tf32 : site.type));
   }
   if (time_us <= unshaped_us) return std::nullopt;
   Rate rate{flops / time_us / 1e6};
@@ -89,7 +97,8 @@ std::optional<Draft::Rate> Draft::rate_of(const std::vector<Blamed>& blamed) con
 std::string Draft::describe_rate() const {
   const std::optional<Rate> rate = rate_of(blamed_);
   if (!rate) return {};
-  const std::string reached = fmt::format(" They reach {:.{}f} TFLOP/s", rate->tflops, int{rate->tflops < 10} + int{rate->tflops < 1});
+  const std::string reached = fmt::format(" They reach {:.{}f} TFLOP/s", rate->tflops,
+                                          int{rate->tflops < 10} + int{rate->tflops < 1});
   if (!rate->peak_share) return reached + ".";
   const DataType type = worst().type;
   const bool tf32_peak = is_32_bit(type) && context_->has_tf32();
@@ -104,7 +113,9 @@ std::vector<FindingOp> Draft::list_ops() const {
   for (const Blamed& entry : blamed_) {
     const Op* op = entry.site->op;
     const bool named = op != nullptr && op->kind != OpKind::other;
-    alike[{named ? op->name : entry.kernel->name, named ? op->describe_shape() : "", entry.site->type}].push_back(entry);
+    alike[{named ? op->name : entry.kernel->name, named ? op->describe_shape() : "",
+           entry.site->type}]
+        .push_back(entry);
   }
   std::vector<FindingOp> ops;
   for (const auto& [key, entries] : alike) {
@@ -132,15 +143,26 @@ std::optional<double> Draft::per_step(double saving_us) const {
     const std::uint32_t process = site.uses.front().process;
     step_us[process] += site.time_us / std::max(processes[process].steps, 1);
   }
-  const auto slowest = static_cast<std::size_t>(std::ranges::max_element(step_us) - step_us.begin());
-  if (processes[slowest].steps == 0 || before_us_ <= 0) return std::nullopt;
+  const auto slowest =
+      static_cast<std::size_t>(std::ranges::max_element(step_us) - step_us.begin());
+  double everywhere_us = 0;
   double on_slowest_us = 0;
-  for (const Use* use : touched_) on_slowest_us += use->process == slowest ? use->time_us : 0;
-  return saving_us * on_slowest_us / before_us_ / processes[slowest].steps;
+  for (const auto& [process, us] : saved_by_process_) {
+    everywhere_us += us;
+    on_slowest_us += process == slowest ? std::max(us, 0.0) : 0;
+  }
+  if (processes[slowest].steps == 0 || everywhere_us <= 0) return std::nullopt;
+  return saving_us * on_slowest_us / everywhere_us / processes[slowest].steps;
 }
 
 Finding Draft::finish(std::string_view rule) const {
-  Finding finding{.rule = rule, .time_us = time_us_, .saving = saving(), .why = why, .fix = fix, .check = check, .ops = list_ops()};
+  Finding finding{.rule = rule,
+                  .time_us = time_us_,
+                  .saving = saving(),
+                  .why = why,
+                  .fix = fix,
+                  .check = check,
+                  .ops = list_ops()};
   if (finding.saving) finding.saving_per_step_us = per_step(finding.saving->likely);
   if (const std::optional<Rate> rate = rate_of(blamed_)) finding.peak_share = rate->peak_share;
   return finding;

@@ -23,9 +23,11 @@ class Draft {
 
   /// Counts the site's kernels that pass `filter` as at fault. After the fix they should take
   /// `after`; nothing means that this cannot be told.
-  void blame(const Site& site, const std::optional<Estimate>& after, const KernelFilter& filter = any_kernel);
+  void blame(const Site& site, const std::optional<Estimate>& after,
+             const KernelFilter& filter = any_kernel);
   /// A neighbour that the same fix changes. It counts towards the saving, but is not at fault.
-  void also_change(const Site& site, const Estimate& after, const KernelFilter& filter = any_kernel);
+  void also_change(const Site& site, const Estimate& after,
+                   const KernelFilter& filter = any_kernel);
   /// Work that the fix adds.
   void add_cost(const Estimate& extra) { after_ += extra; }
   /// For time that is no kernel's.
@@ -63,6 +65,7 @@ class Draft {
   const Context* context_;
   std::vector<Blamed> blamed_;
   std::set<const Use*> touched_;
+  std::map<std::uint32_t, double> saved_by_process_;
   double time_us_ = 0;
   double before_us_ = 0;
   double unestimated_us_ = 0;

@@ -22,9 +22,14 @@ std::string_view architecture_name(int capability) {
 std::string older_prefix_note(const Context& context) {
   for (const std::string_view prefix : {"volta_", "turing_", "ampere_", "maxwell_"}) {
     for (const Kernel& kernel : context.profile.kernels) {
-      if (kernel.name.starts_with(prefix) && architecture_name(kernel.oldest_architecture) != architecture_name(context.least_architecture) &&
+      if (kernel.name.starts_with(prefix) &&
+          architecture_name(kernel.oldest_architecture) !=
+              architecture_name(context.least_architecture) &&
           kernel.oldest_architecture < context.least_architecture) {
-        return fmt::format("`{}` names the oldest architecture that a kernel runs on, not your GPU, so it is normal on {}.", prefix, architecture_name(context.least_architecture));
+        return fmt::format(
+            "`{}` names the oldest architecture that a kernel runs on, not your GPU, so it is "
+            "normal on {}.",
+            prefix, architecture_name(context.least_architecture));
       }
     }
   }
@@ -37,48 +42,66 @@ bool comes_from(const Context& context, SourceFormat format) {
 
 std::string more_detail_note(const Context& context) {
   if (comes_from(context, SourceFormat::nvprof_summary)) {
-    return "For more, `nvprof --print-gpu-trace --csv --log-file trace.csv COMMAND` lists every launch and the GPU; "
+    return "For more, `nvprof --print-gpu-trace --csv --log-file trace.csv COMMAND` lists every "
+           "launch and the GPU; "
            "torch.profiler with record_shapes=True adds layers and shapes.";
   }
-  const auto shapeless = [](const Site& site) { return site.multiplies() && site.matmul() == nullptr && site.convolution() == nullptr; };
+  const auto shapeless = [](const Site& site) {
+    return site.multiplies() && site.matmul() == nullptr && site.convolution() == nullptr;
+  };
   if (context.share(context.time_where(shapeless)) < 0.05) return {};
   if (!comes_from(context, SourceFormat::pytorch_trace)) {
     return "nvprof records no shapes. In PyTorch, torch.profiler.profile(record_shapes=True) does.";
   }
   if (std::ranges::all_of(context.profile.ops, [](const Op& op) { return op.inputs.empty(); })) {
-    return "This trace has no shapes, so findings are fewer and their ranges wider. Record with torch.profiler.profile(record_shapes=True).";
+    return "This trace has no shapes, so findings are fewer and their ranges wider. Record with "
+           "torch.profiler.profile(record_shapes=True).";
   }
-  const double unjoined_us = context.time_where([&](const Site& site) { return shapeless(site) && site.largest_input() == nullptr; });
+  const double unjoined_us = context.time_where(
+      [&](const Site& site) { return shapeless(site) && site.largest_input() == nullptr; });
   return 2 * unjoined_us > context.time_where(shapeless)
-             ? "Some matrix work has no shapes, as inside CUDA graphs and RNNs. To get them for graphs, record a step without graphs."
-             : "This PyTorch version did not record convolution strides, so estimates use typical shapes. PyTorch 2.1 and later record them.";
+             ? "Some matrix work has no shapes, as inside CUDA graphs and RNNs. To get them for "
+               "graphs, record a step without graphs."
+             : "This PyTorch version did not record convolution strides, so estimates use typical "
+               "shapes. PyTorch 2.1 and later record them.";
 }
 
 std::string device_note(const Context& context, bool has_estimates) {
-  if (!context.device.nvidia) return "This is not an NVIDIA GPU, so only the rules about idle time and warm-up apply.";
+  if (!context.device.nvidia)
+    return "This is not an NVIDIA GPU, so only the rules about idle time and warm-up apply.";
   if (!context.cost) {
-    return context.device.name.empty() ? "The profile does not name its GPU; --device NAME gives savings and the share of peak."
-                                       : "This GPU is not in the catalogue; --device NAME with a similar one gives savings.";
+    return context.device.name.empty() ? "The profile does not name its GPU; --device NAME gives "
+                                         "savings and the share of peak."
+                                       : "This GPU is not in the catalogue; --device NAME with a "
+                                         "similar one gives savings.";
   }
   if (!has_estimates) return {};
   if (!context.cost->stand_in().empty()) {
-    return fmt::format("This GPU is not in the catalogue, so savings use the rates of a {}, scaled by SMs.", context.cost->stand_in());
+    return fmt::format(
+        "This GPU is not in the catalogue, so savings use the rates of a {}, scaled by SMs.",
+        context.cost->stand_in());
   }
-  return context.cost->measured_on_this_architecture() ? "" : "Savings are scaled from measurements on Hopper, so their ranges are wider here.";
+  return context.cost->measured_on_this_architecture()
+             ? ""
+             : "Savings are scaled from measurements on Hopper, so their ranges are wider here.";
 }
 
 std::string unknown_time_note(const Context& context) {
   double unknown_us = 0;
-  for (const Site& site : context.sites) unknown_us += site.time_in([](const Kernel& kernel) { return kernel.unit == Unit::unknown; });
+  for (const Site& site : context.sites)
+    unknown_us += site.time_in([](const Kernel& kernel) { return kernel.unit == Unit::unknown; });
   if (context.share(unknown_us) < 0.05) return {};
-  return fmt::format("For {}, nothing in the profile tells the unit. `ncu --metrics regex:sm__ops_path_tensor_src.*sum COMMAND` counts each kernel's Tensor Core work.",
-                     context.describe_share(unknown_us));
+  return fmt::format(
+      "For {}, nothing in the profile tells the unit. `ncu --metrics "
+      "regex:sm__ops_path_tensor_src.*sum COMMAND` counts each kernel's Tensor Core work.",
+      context.describe_share(unknown_us));
 }
 
 }  // namespace
 
 std::vector<std::string> general_notes(const Context& context, bool has_estimates) {
-  std::vector<std::string> notes{older_prefix_note(context), more_detail_note(context), unknown_time_note(context), device_note(context, has_estimates)};
+  std::vector<std::string> notes{older_prefix_note(context), more_detail_note(context),
+                                 unknown_time_note(context), device_note(context, has_estimates)};
   std::erase(notes, "");
   return notes;
 }

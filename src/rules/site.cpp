@@ -27,11 +27,13 @@ OpKind kind_of_role(Role role) {
 
 /// Without types in the profile, the longest-running kernel whose name has one tells.
 DataType type_of(const Site& site) {
-  DataType type = site.op != nullptr && site.op->kind != OpKind::other ? site.op->type() : DataType::unknown;
+  DataType type =
+      site.op != nullptr && site.op->kind != OpKind::other ? site.op->type() : DataType::unknown;
   for (const Use& use : site.uses) {
     if (type == DataType::unknown) type = use.kernel->type;
   }
-  return type == DataType::fp32 && site.multiplies() && site.on_tensor_cores() ? DataType::tf32 : type;
+  return type == DataType::fp32 && site.multiplies() && site.on_tensor_cores() ? DataType::tf32
+                                                                               : type;
 }
 
 }  // namespace
@@ -63,7 +65,8 @@ bool Site::depthwise() const {
 }
 
 bool Site::bypasses_library() const {
-  return kind == OpKind::convolution && (has(Role::unfold) || (op != nullptr && op->bypasses_library));
+  return kind == OpKind::convolution &&
+         (has(Role::unfold) || (op != nullptr && op->bypasses_library));
 }
 
 const Matmul* Site::matmul() const { return op != nullptr && op->matmul ? &*op->matmul : nullptr; }
@@ -81,18 +84,23 @@ Layout Site::layout() const {
   if (convolution() != nullptr) return convolution()->layout;
   const Tensor* input = largest_input();
   if (input != nullptr && input->layout() != Layout::unknown) return input->layout();
-  const bool named_last = kind != OpKind::convolution && contains(to_lower(uses.front().kernel->name), "nhwc");
+  const bool named_last =
+      kind != OpKind::convolution && contains(to_lower(uses.front().kernel->name), "nhwc");
   return named_last ? Layout::channels_last : Layout::unknown;
 }
 
 std::vector<Site> find_sites(const Profile& profile, const std::vector<bool>& gpus, bool trials) {
   // An op, and the kernel that stands alone if that op tells nothing.
-  using SiteKey = std::tuple<std::uint32_t, std::optional<std::uint32_t>, std::optional<std::uint32_t>>;
+  using SiteKey =
+      std::tuple<std::uint32_t, std::optional<std::uint32_t>, std::optional<std::uint32_t>>;
   std::map<SiteKey, std::map<std::uint32_t, Work>> grouped;
   for (const auto& [key, work] : profile.work) {
-    if (!gpus[key.gpu] || key.trial != trials || profile.kernels[key.kernel].unit == Unit::communication) continue;
+    if (!gpus[key.gpu] || key.trial != trials ||
+        profile.kernels[key.kernel].unit == Unit::communication)
+      continue;
     const bool alone = !key.op || profile.ops[*key.op].kind == OpKind::other;
-    const SiteKey site{profile.gpus[key.gpu].process, key.op, alone ? std::optional(key.kernel) : std::nullopt};
+    const SiteKey site{profile.gpus[key.gpu].process, key.op,
+                       alone ? std::optional(key.kernel) : std::nullopt};
     grouped[site][key.kernel].add(work);
   }
   std::vector<Site> sites;
@@ -101,7 +109,8 @@ std::vector<Site> find_sites(const Profile& profile, const std::vector<bool>& gp
     Site& site = sites.emplace_back();
     site.op = op ? &profile.ops[*op] : nullptr;
     for (const auto& [kernel, work] : kernels) {
-      site.uses.push_back({&profile.kernels[kernel], work.launches, to_us(work.time_ns), work.grid, process});
+      site.uses.push_back(
+          {&profile.kernels[kernel], work.launches, to_us(work.time_ns), work.grid, process});
       site.time_us += to_us(work.time_ns);
       add_saturating(site.calls, lone_kernel ? work.launches : work.calls);
     }
@@ -109,7 +118,8 @@ std::vector<Site> find_sites(const Profile& profile, const std::vector<bool>& gp
     site.calls = std::max<std::int64_t>(site.calls, 1);
     const Role role = site.uses.front().kernel->role;
     // torch.nn.Unfold runs the same kernels as a convolution that has left cuDNN.
-    const bool unfolds_on_purpose = role == Role::unfold && site.op != nullptr && 
+    const bool unfolds_on_purpose =
+        role == Role::unfold && site.op != nullptr &&
         (contains(site.op->name, "im2col") || contains(site.op->name, "col2im"));
     if (!lone_kernel && site.op != nullptr) {
       site.kind = site.op->kind;

@@ -44,7 +44,9 @@ struct Site {
   [[nodiscard]] bool on_tensor_cores() const;
   /// Whether its matrix work is known to have run on ordinary cores alone.
   [[nodiscard]] bool on_plain_cores() const;
-  [[nodiscard]] bool multiplies() const { return kind == OpKind::matmul || kind == OpKind::convolution; }
+  [[nodiscard]] bool multiplies() const {
+    return kind == OpKind::matmul || kind == OpKind::convolution;
+  }
   [[nodiscard]] bool depthwise() const;
   [[nodiscard]] bool bypasses_library() const;
 
@@ -55,7 +57,9 @@ struct Site {
 
   [[nodiscard]] Layout layout() const;
   [[nodiscard]] Form form() const { return {type, layout()}; }
-  [[nodiscard]] Pass pass() const { return op != nullptr && op->backward ? Pass::backward : Pass::forward; }
+  [[nodiscard]] Pass pass() const {
+    return op != nullptr && op->backward ? Pass::backward : Pass::forward;
+  }
 };
 
 /// The sites of the given GPUs, either of the steady work or of autotuners' trials.

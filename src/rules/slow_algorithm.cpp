@@ -12,19 +12,25 @@ namespace {
 /// A complex matmul is part of a convolution only where cuDNN runs, and not in a physics code.
 bool runs_cudnn(const Context& context) {
   return std::ranges::any_of(context.profile.kernels, [](const Kernel& kernel) {
-    return contains(kernel.name, "cudnn") || contains(kernel.name, "gcgemm") || contains(kernel.name, "fft2d_") || contains(kernel.name, "fft1d_");
+    return contains(kernel.name, "cudnn") || contains(kernel.name, "gcgemm") ||
+           contains(kernel.name, "fft2d_") || contains(kernel.name, "fft1d_");
   });
 }
 
 bool is_plain_fp32(const Context& context, const Site& site) {
-  if (site.type != DataType::unknown) return site.type == DataType::fp32 && !context.tf32_is_on(OpKind::convolution);
+  if (site.type != DataType::unknown)
+    return site.type == DataType::fp32 && !context.tf32_is_on(OpKind::convolution);
   const auto time_in_type = [&](auto is_type) {
-    return context.time_where([&](const Site& other) { return other.kind == OpKind::convolution && is_type(other.type); });
+    return context.time_where([&](const Site& other) {
+      return other.kind == OpKind::convolution && is_type(other.type);
+    });
   };
-  return time_in_type([](DataType type) { return type == DataType::fp32; }) > time_in_type([](DataType type) { return is_16_bit(type) || type == DataType::tf32; });
+  return time_in_type([](DataType type) { return type == DataType::fp32; }) >
+         time_in_type([](DataType type) { return is_16_bit(type) || type == DataType::tf32; });
 }
 
-std::optional<Estimate> time_on_tensor_cores(const Context& context, const Site& site, double part_us) {
+std::optional<Estimate> time_on_tensor_cores(const Context& context, const Site& site,
+                                             double part_us) {
   if (site.convolution() == nullptr) return std::nullopt;
   Form form{site.type, Layout::channels_last};
   if (is_32_bit(site.type)) form.type = context.has_tf32() ? DataType::tf32 : DataType::fp16;
@@ -37,31 +43,51 @@ std::optional<Estimate> time_on_tensor_cores(const Context& context, const Site&
 
 }  // namespace
 
-bool ran_in_plain_fp32(const Context& context, const Draft& draft) { return is_plain_fp32(context, draft.worst()); }
+bool ran_in_plain_fp32(const Context& context, const Draft& draft) {
+  return is_plain_fp32(context, draft.worst());
+}
 
 std::optional<Draft> blame_algorithm(const Context& context, Role role) {
-  // With no device named, a GPU with Tensor Cores is likelier than not, unless Maxwell's kernels ran.
+  // With no device named, a GPU with Tensor Cores is likelier than not, unless Maxwell's kernels
+  // ran.
   const bool undecided = context.device.nvidia && context.least_architecture == 0;
-  if (!(context.has_tensor_cores() || undecided) || (role == Role::fft && !runs_cudnn(context))) return std::nullopt;
+  if (!(context.has_tensor_cores() || undecided) || (role == Role::fft && !runs_cudnn(context)))
+    return std::nullopt;
   Draft draft(context);
   for (const Site& site : context.sites) {
     if (site.kind != OpKind::convolution || !site.has(role) || site.depthwise()) continue;
-    if (site.type == DataType::fp64 || (site.type == DataType::bf16 && !context.has_tf32())) continue;
-    draft.blame(site, time_on_tensor_cores(context, site, site.time_in(with_role(role))), with_role(role));
+    if (site.type == DataType::fp64 || (site.type == DataType::bf16 && !context.has_tf32()))
+      continue;
+    draft.blame(site, time_on_tensor_cores(context, site, site.time_in(with_role(role))),
+                with_role(role));
   }
   if (draft.empty() || !draft.pays()) return std::nullopt;
-  if (ran_in_plain_fp32(context, draft)) {
-    draft.fix = context.has_tf32() ? allow_tf32(context, false, true)
-                                   : std::vector<std::string>{"Run them in fp16; see `tensorpath rules full-precision`."};
+  // ONNX Runtime's fallback mode picks these kernels in any type, so its option always comes first.
+  if (ran_in_plain_fp32(context, draft) && context.framework != Framework::onnxruntime) {
+    draft.fix =
+        context.has_tf32()
+            ? allow_tf32(context, false, true)
+            : std::vector<std::string>{"Run them in fp16; see `tensorpath rules full-precision`."};
     return draft;
   }
   draft.fix = context.advise({
-      {Framework::pytorch, "torch.backends.cudnn.benchmark = True, with channels_last and channels in 8s"},
-      {Framework::tensorflow, "TF_CUDNN_USE_AUTOTUNE=1 TF_CUDNN_WORKSPACE_LIMIT_IN_MB=8192, channels in 8s"},
-      {Framework::mxnet, "MXNET_CUDNN_AUTOTUNE_DEFAULT=2, with layout=\"NHWC\" and channels in 8s"},
-      {Framework::onnxruntime, "the CUDA provider's option cudnn_conv_algo_search=HEURISTIC or EXHAUSTIVE, not DEFAULT"},
+      {Framework::pytorch,
+       "torch.backends.cudnn.benchmark = True; model.to(memory_format=torch.channels_last)"},
+      {Framework::tensorflow, "TF_CUDNN_USE_AUTOTUNE=1 TF_CUDNN_WORKSPACE_LIMIT_IN_MB=8192"},
+      {Framework::mxnet, "MXNET_CUDNN_AUTOTUNE_DEFAULT=2, with layout=\"NHWC\" "},
+      {Framework::onnxruntime,
+       "the CUDA provider's option cudnn_conv_algo_search=HEURISTIC or EXHAUSTIVE, not DEFAULT"},
       {Framework::cudnn, "CUDNN_TENSOR_OP_MATH, CUDNN_TENSOR_NHWC and ALGO_IMPLICIT_PRECOMP_GEMM"},
   });
+  const Convolution* conv = draft.worst().convolution();
+  if (conv != nullptr && conv->kernel.size() == 3) {
+    for (std::string& line : draft.fix)
+      replace_all(line, "torch.channels_last", "torch.channels_last_3d");
+  }
+  if (conv == nullptr && context.framework != Framework::onnxruntime)
+    draft.fix.insert(
+        draft.fix.begin(),
+        "Make channel counts multiples of 8, keep channels last, and let cuDNN time its choices:");
   return draft;
 }
 

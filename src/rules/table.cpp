@@ -6,7 +6,21 @@ namespace tensorpath {
 
 std::span<const Rule* const> all_rules() {
   using namespace rules;
-  static constexpr std::array table{&tf32_off, &full_precision, &fft_convolution, &generic_convolution, &misaligned_dimension, &channels_first, &library_bypassed, &slow_convolution, &lower_precision, &unfused_attention, &tile_quantization, &unsupported_type, &no_matrix_units, &autotuning, &gpu_idle};
+  static constexpr std::array table{&tf32_off,
+                                    &full_precision,
+                                    &fft_convolution,
+                                    &generic_convolution,
+                                    &misaligned_dimension,
+                                    &channels_first,
+                                    &library_bypassed,
+                                    &slow_convolution,
+                                    &lower_precision,
+                                    &unfused_attention,
+                                    &tile_quantization,
+                                    &unsupported_type,
+                                    &no_matrix_units,
+                                    &autotuning,
+                                    &gpu_idle};
   return table;
 }
 

@@ -11,7 +11,8 @@ std::optional<Family> streaming_family(const Site& site) {
   switch (site.kind) {
     case OpKind::batch_norm:
     case OpKind::instance_norm:
-      return contains(site.uses.front().kernel->name, "_inf_") ? Family::batch_norm_inference : Family::batch_norm;
+      return contains(site.uses.front().kernel->name, "_inf_") ? Family::batch_norm_inference
+                                                               : Family::batch_norm;
     case OpKind::pooling:
       return Family::pooling;
     case OpKind::reduction:
@@ -42,8 +43,12 @@ std::optional<Estimate> time_in_form(const Context& context, const Site& site, F
   }
   if (const Matmul* matmul = site.matmul()) return cost.matmul(*matmul, form.type) * calls;
   if (const Convolution* conv = site.convolution()) {
-    if (conv->groups == 1 || site.bypasses_library()) return cost.convolution(*conv, form) * calls;
-    return cost.convolution(*conv, form) / cost.convolution(*conv, site.form()) * measured_us;
+    // Where the same family of kernels runs before and after, the measured time says much.
+    const bool tuned =
+        site.on_tensor_cores() && !site.has(Role::general_convolution) && !site.has(Role::fft);
+    if (site.bypasses_library() || !(tuned || conv->depthwise()))
+      return cost.convolution(*conv, form) * calls;
+    return cost.convolution_ratio(*conv, site.form(), form) * measured_us;
   }
   if (!site.multiplies() || site.bypasses_library()) return std::nullopt;
   if (site.depthwise() || site.has(Role::matrix_vector)) return Estimate(measured_us * 0.8, 0.25);
@@ -53,14 +58,14 @@ std::optional<Estimate> time_in_form(const Context& context, const Site& site, F
   return cost.typical_ratio(family, before, form) * measured_us;
 }
 
-std::optional<Estimate> streaming_time_in_form(const Context& context, const Site& site, Form form) {
+std::optional<Estimate> streaming_time_in_form(const Context& context, const Site& site,
+                                               Form form) {
   const std::optional<Family> family = streaming_family(site);
   if (!context.cost || !family) return std::nullopt;
   const CostModel& cost = *context.cost;
   const Tensor* input = site.largest_input();
   if (input == nullptr) return cost.typical_ratio(*family, site.form(), form) * site.time_us;
-  return cost.streaming(*family, input->dims, site.pass(), form) /
-         cost.streaming(*family, input->dims, site.pass(), site.form()) * site.time_us;
+  return cost.streaming_ratio(*family, input->dims, site.pass(), site.form(), form) * site.time_us;
 }
 
 }  // namespace tensorpath

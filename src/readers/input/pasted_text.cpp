@@ -12,7 +12,8 @@ std::string without_colour_codes(std::string_view line) {
   std::string plain;
   for (std::size_t at = 0; (at = line.find("\x1b[")) != std::string_view::npos;) {
     plain += line.substr(0, at);
-    line.remove_prefix(std::min(line.find_first_not_of("0123456789;", at + 2), line.size() - 1) + 1);
+    line.remove_prefix(std::min(line.find_first_not_of("0123456789;", at + 2), line.size() - 1) +
+                       1);
   }
   return plain.append(line);
 }
@@ -21,10 +22,23 @@ std::string without_colour_codes(std::string_view line) {
 
 std::string restore_pasted_line(std::string_view line) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 17> changes{{
-      {"\u201C", "\""}, {"\u201D", "\""}, {"\u201E", "\""}, {"\x93", "\""},  {"\x94", "\""},
-      {"\u00A0", " "},  {"\u202F", " "},  {"\u200B", ""},   {"\uFEFF", ""},  {"\u00B5s", "us"},
-      {"\u03BCs", "us"}, {"\u2013", "-"}, {"&quot;", "\""}, {"&lt;", "<"},   {"&gt;", ">"},
-      {"&nbsp;", " "},  {"&amp;", "&"},
+      {"\u201C", "\""},
+      {"\u201D", "\""},
+      {"\u201E", "\""},
+      {"\x93", "\""},
+      {"\x94", "\""},
+      {"\u00A0", " "},
+      {"\u202F", " "},
+      {"\u200B", ""},
+      {"\uFEFF", ""},
+      {"\u00B5s", "us"},
+      {"\u03BCs", "us"},
+      {"\u2013", "-"},
+      {"&quot;", "\""},
+      {"&lt;", "<"},
+      {"&gt;", ">"},
+      {"&nbsp;", " "},
+      {"&amp;", "&"},
   }};
   std::string text = without_colour_codes(line);
   if (std::ranges::any_of(text, [](char c) { return c == '&' || (c & 0x80) != 0; })) {

@@ -86,7 +86,8 @@ bool CsvTable::read_units(const Cells& cells) {
     const std::vector<std::string_view> words = split_words(text);
     if (words.empty()) continue;
     const std::string_view word = words.back();
-    if (const auto unit = unit_in_ns(word.substr(word.find_last_of(":>]") + 1))) units.push_back(*unit);
+    if (const auto unit = unit_in_ns(word.substr(word.find_last_of(":>]") + 1)))
+      units.push_back(*unit);
   }
   if (units.size() < 2) return false;
   start_unit_ns_ = units[0];

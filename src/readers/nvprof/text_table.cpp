@@ -17,7 +17,8 @@ std::optional<std::int64_t> time_with_unit(std::string_view cell) {
 }
 
 std::string group_before(std::string_view label) {
-  for (const std::string_view group : {"GPU activities", "API calls", "Range", "OpenACC", "OpenMP"}) {
+  for (const std::string_view group :
+       {"GPU activities", "API calls", "Range", "OpenACC", "OpenMP"}) {
     if (contains(label, group)) return std::string(group);
   }
   return {};
@@ -40,7 +41,7 @@ ParsedLine summary_row(std::string_view line, const std::vector<std::string_view
 ParsedLine trace_row(std::string_view start, std::string_view duration, std::string_view rest) {
   static const Pattern kernel(
       R"(^\((\d+) +(\d+) +(\d+)\)\s+\([\d ]+\)\s+\d+\s+\S+\s+\S+\s+(?:-\s+)*+(\S.{0,60}?)\s+\d+\s+(\d+)\s+)"
-      R"((?:-\s+)*+(\D.*?)(?: \[\d+\])?$)");
+      R"((?:-\s+)*+([^\d\s].*?)(?: \[\d+\])?$)");
   static const Pattern copy(
       R"(^(?:-\s+)*+(?:\S*B\s+\S+/s\s+)?(?:(?:Device|Pageable|Pinned|Managed|Array|Static|-)\s+)*+)"
       R"((\S.{0,60}?)\s+(?:\d+|-)\s+(\d+|-)\s.*?(\[(?:CUDA|Unified).*\])$)");
@@ -64,14 +65,15 @@ ParsedLine trace_row(std::string_view start, std::string_view duration, std::str
 }  // namespace
 
 ParsedLine parse_text_line(std::string_view line) {
-  static const Pattern summary(R"((?<![\d.,])(\d[\d.,]*+)%\s+()" TENSORPATH_TIME R"()\s+(\d+)(?:\s+)"
-                               TENSORPATH_TIME R"(){3}\s+(\S.*))");
+  static const Pattern summary(R"((?<![\d.,])(\d[\d.,]*+)%\s+()" TENSORPATH_TIME
+                               R"()\s+(\d+)(?:\s+)" TENSORPATH_TIME R"(){3}\s+(\S.*))");
   static const Pattern trace(R"((?<![\d.,])()" TENSORPATH_TIME R"()\s+()" TENSORPATH_TIME
                              R"()\s+([(-].*))");
   static const Pattern cut_summary(R"((?<![\d.,])\d++[.,]\d\d%\s+)" TENSORPATH_TIME R"((\s+\d|$))");
   static const Pattern header(R"(Time\(%\)\s+Time\s+Calls\s|Start\s+Duration\s+Grid Size)");
   if (const auto cells = summary.search(line)) return summary_row(line, *cells);
-  if (const auto cells = trace.search(line)) return trace_row((*cells)[1], (*cells)[2], (*cells)[3]);
+  if (const auto cells = trace.search(line))
+    return trace_row((*cells)[1], (*cells)[2], (*cells)[3]);
   if (cut_summary.found_in(line)) return {ParsedLine::Kind::damaged};
   return {header.found_in(line) ? ParsedLine::Kind::header : ParsedLine::Kind::other};
 }

@@ -23,15 +23,30 @@ struct ConvolutionSchema {
 
 constexpr std::array<ConvolutionSchema, 12> forward_schemas{{
     {.name = "cudnn_convolution", .stride = 3, .padding = 2, .dilation = 4, .benchmark = 6},
-    {.name = "cudnn_convolution_transpose", .stride = 4, .padding = 2, .dilation = 5, .output_padding = 3, .benchmark = 7},
+    {.name = "cudnn_convolution_transpose",
+     .stride = 4,
+     .padding = 2,
+     .dilation = 5,
+     .output_padding = 3,
+     .benchmark = 7},
     {.name = "cudnn_convolution_relu", .stride = 3, .padding = 4, .dilation = 5, .bias = 2},
     {.name = "cudnn_convolution_add_relu", .stride = 5, .padding = 6, .dilation = 7, .bias = 4},
     {.name = "_conv_depthwise2d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
     {.name = "conv_depthwise3d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
     {.name = "slow_conv_dilated2d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
     {.name = "slow_conv_dilated3d", .stride = 4, .padding = 5, .dilation = 6, .bias = 3},
-    {.name = "slow_conv_transpose2d", .stride = 4, .padding = 5, .dilation = 7, .bias = 3, .output_padding = 6},
-    {.name = "slow_conv_transpose3d", .stride = 4, .padding = 5, .dilation = 7, .bias = 3, .output_padding = 6},
+    {.name = "slow_conv_transpose2d",
+     .stride = 4,
+     .padding = 5,
+     .dilation = 7,
+     .bias = 3,
+     .output_padding = 6},
+    {.name = "slow_conv_transpose3d",
+     .stride = 4,
+     .padding = 5,
+     .dilation = 7,
+     .bias = 3,
+     .output_padding = 6},
     {.name = "_slow_conv2d_forward", .stride = 4, .padding = 5, .bias = 3},
     {.name = "slow_conv3d_forward", .stride = 4, .padding = 5, .bias = 3},
 }};
@@ -65,7 +80,8 @@ Layout layout_of(const Tensor& input, const Tensor& weight) {
   return std::max({input.layout(), weight.layout(), Layout::channels_first});
 }
 
-std::optional<Convolution> forward_problem(const ConvolutionSchema& schema, const OpArguments& arguments) {
+std::optional<Convolution> forward_problem(const ConvolutionSchema& schema,
+                                           const OpArguments& arguments) {
   const Tensor* input = arguments.tensor(0);
   const Tensor* weight = arguments.tensor(1);
   if (input == nullptr || weight == nullptr || weight->dims.size() < 3 ||
@@ -88,7 +104,8 @@ std::optional<Convolution> forward_problem(const ConvolutionSchema& schema, cons
     const std::int64_t reach = (dilation[i] * (weight->dims[i + 2] - 1)) + 1 - (2 * padding[i]);
     const std::int64_t size = input->dims[i + 2];
     if (stride[i] < 1 || (!transposed && size < reach)) return std::nullopt;
-    result.dims.push_back(transposed ? ((size - 1) * stride[i]) + reach + extra[i] : ((size - reach) / stride[i]) + 1);
+    result.dims.push_back(transposed ? ((size - 1) * stride[i]) + reach + extra[i]
+                                     : ((size - reach) / stride[i]) + 1);
     if (result.dims.back() < 1) return std::nullopt;
   }
   auto conv = transposed ? convolution_between(result, *weight, input->dims, dilation)
@@ -137,7 +154,8 @@ bool is_convolution(std::string_view name) {
   return find_schema(name) != nullptr || name == "convolution_backward" ||
          name == "cudnn_convolution_backward" || name == "cudnn_convolution_transpose_backward" ||
          name.starts_with("miopen_convolution") ||
-         ((name.starts_with("thnn_conv") || name.starts_with("slow_conv")) && name.ends_with("ward"));
+         ((name.starts_with("thnn_conv") || name.starts_with("slow_conv")) &&
+          name.ends_with("ward"));
 }
 
 void describe_convolution(std::string_view name, const OpArguments& arguments, Op& op) {

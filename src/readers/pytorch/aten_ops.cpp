@@ -51,8 +51,11 @@ std::optional<Attention> attention_of(std::string_view name, const OpArguments& 
   }
   // cuDNN's op takes [batch, heads, length, width], and the others [batch, length, heads, width].
   const std::size_t length = contains(name, "cudnn") ? 2 : 1;
-  const auto size = [](const Tensor* tensor, std::size_t axis) { return static_cast<double>(tensor->dims[axis]); };
-  return Attention{size(query, 0) * size(query, 3 - length), size(query, length), size(key, length), size(query, 3)};
+  const auto size = [](const Tensor* tensor, std::size_t axis) {
+    return static_cast<double>(tensor->dims[axis]);
+  };
+  return Attention{size(query, 0) * size(query, 3 - length), size(query, length), size(key, length),
+                   size(query, 3)};
 }
 
 }  // namespace
@@ -70,9 +73,10 @@ OpKind kind_of_op(std::string_view name) {
       {Pattern("max_pool"), pooling},
       {Pattern("^(sum|mean)$"), reduction},
       {Pattern("^(copy_|cat)$"), copy},
-      {Pattern("^(add|sub|mul|div|neg|where|masked_fill|clamp(_min)?|relu|threshold|leaky_relu|gelu|"
-               "silu|mish|elu|sigmoid|tanh|hardtanh|hardswish|hardsigmoid|native_dropout|"
-               "_masked_scale|fill)(_|_backward)?$"),
+      {Pattern(
+           "^(add|sub|mul|div|neg|where|masked_fill|clamp(_min)?|relu|threshold|leaky_relu|gelu|"
+           "silu|mish|elu|sigmoid|tanh|hardtanh|hardswish|hardsigmoid|native_dropout|"
+           "_masked_scale|fill)(_|_backward)?$"),
        elementwise},
   }};
   if (!name.starts_with(aten)) return other;

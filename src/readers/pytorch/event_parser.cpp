@@ -26,10 +26,12 @@ bool take_text(ondemand::value& value, std::string_view& text) {
   text = value.raw_json_token();
   if (text.front() == '[') {
     ondemand::array array;
-    if (value.get(array) != simdjson::SUCCESS || array.raw_json().get(text) != simdjson::SUCCESS) return false;
+    if (value.get(array) != simdjson::SUCCESS || array.raw_json().get(text) != simdjson::SUCCESS)
+      return false;
   } else if (text.front() == '{') {
     ondemand::object object;
-    if (value.get(object) != simdjson::SUCCESS || object.raw_json().get(text) != simdjson::SUCCESS) return false;
+    if (value.get(object) != simdjson::SUCCESS || object.raw_json().get(text) != simdjson::SUCCESS)
+      return false;
   }
   while (text.size() > 1 && is_space(text.back())) text.remove_suffix(1);
   if (text.front() == '"') {
@@ -112,7 +114,8 @@ bool EventParser::parse(std::string_view array, std::vector<RawEvent>& events) {
   events.clear();
   ondemand::document document;
   ondemand::array elements;
-  if (state_->parser.iterate(array, array.size() + simdjson::SIMDJSON_PADDING).get(document) != simdjson::SUCCESS ||
+  if (state_->parser.iterate(array, array.size() + simdjson::SIMDJSON_PADDING).get(document) !=
+          simdjson::SUCCESS ||
       document.get_array().get(elements) != simdjson::SUCCESS) {
     return false;
   }

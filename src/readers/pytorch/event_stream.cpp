@@ -93,7 +93,7 @@ class EventStream {
         in_list_ = false;
         remainder_.cut_off |= text.empty();
         used = text.empty() ? 0 : 1;
-      } else if (text.front() == '{') {
+      } else if (text.front() == '{' || text.front() == '[') {
         used = repair_event();
       } else if (!is_space(text.front()) && text.front() != ',') {
         used = skip_damage();
@@ -126,7 +126,8 @@ class EventStream {
 
   /// Returns the distance to the next thing that starts like an event, or that ends the list.
   std::size_t skip_damage() {
-    static const Pattern resumption(R"re(\{\s*"(?:ph|cat)"|\},\s*\K\{\s*"(?:name|args)"|\}\s*\K\])re");
+    static const Pattern resumption(
+        R"re(\{\s*"(?:ph|cat)"|\},\s*\K\{\s*"(?:name|args)"|\}\s*\K\])re");
     ++remainder_.damaged_events;
     window_.consume(1);
     for (;;) {

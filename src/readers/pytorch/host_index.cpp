@@ -27,7 +27,8 @@ HostIndex::HostIndex(Trace& trace) : trace_(trace) {
   std::uint32_t index = 0;
   for (Span& span : trace.spans) {
     const auto has_closed = [&](const Span& outer) {
-      return outer.thread != span.thread || (outer.end_ns <= span.start_ns && outer.end_ns < span.end_ns);
+      return outer.thread != span.thread ||
+             (outer.end_ns <= span.start_ns && outer.end_ns < span.end_ns);
     };
     while (!open.empty() && has_closed(trace.spans[open.back()])) open.pop_back();
     if (!open.empty()) span.parent = open.back();
@@ -39,7 +40,8 @@ HostIndex::HostIndex(Trace& trace) : trace_(trace) {
 }
 
 const Call* HostIndex::call_of(const Activity& activity) const {
-  const auto found = std::ranges::lower_bound(trace_.calls, activity.correlation, {}, &Call::correlation);
+  const auto found =
+      std::ranges::lower_bound(trace_.calls, activity.correlation, {}, &Call::correlation);
   const bool matches = found != trace_.calls.end() && found->correlation == activity.correlation;
   return matches && activity.correlation != 0 ? &*found : nullptr;
 }
@@ -50,15 +52,18 @@ std::uint32_t HostIndex::span_at(std::uint32_t thread, std::int64_t time_ns) con
       [](const Span& span) { return std::pair(span.thread, span.start_ns); });
   if (after == trace_.spans.begin() || std::prev(after)->thread != thread) return no_index;
   auto index = static_cast<std::uint32_t>(after - trace_.spans.begin() - 1);
-  while (index != no_index && trace_.spans[index].end_ns <= time_ns) index = trace_.spans[index].parent;
+  while (index != no_index && trace_.spans[index].end_ns <= time_ns)
+    index = trace_.spans[index].parent;
   return index;
 }
 
 std::uint32_t HostIndex::span_of(const Activity& activity, const Call* call) const {
   // Traces from 2023 repeat the correlation here, where it matches no op or the wrong one.
   if (activity.external_id != activity.correlation) {
-    const auto found = std::ranges::lower_bound(by_external_id_, std::pair(activity.external_id, 0U));
-    if (found != by_external_id_.end() && found->first == activity.external_id) return found->second;
+    const auto found =
+        std::ranges::lower_bound(by_external_id_, std::pair(activity.external_id, 0U));
+    if (found != by_external_id_.end() && found->first == activity.external_id)
+      return found->second;
   }
   return call == nullptr ? no_index : span_at(call->thread, call->start_ns);
 }

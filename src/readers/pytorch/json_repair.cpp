@@ -89,11 +89,17 @@ class Repairer {
     const char c = at(mark);
     if (c != ',' && c != (in_object ? '}' : ']')) return false;
     const std::size_t after = skip_space(text_, mark + 1);
+    if (c == '}' && at(after) == ',') {
+      const std::size_t next_event = skip_space(text_, after + 1);
+      if (at(next_event) != '{') return true;
+      const std::size_t key = skip_space(text_, next_event + 1);
+      return at(key) == '}' || key_at(key).second != 0 || ran_out_;
+    }
     if (c != ',') return after == text_.size() || contains(",]}{", text_.substr(after, 1));
     if (!in_object) return is_word(at(after)) || contains("\"[]{-", std::string(1, at(after)));
     if (at(after) == '}') return true;
-    constexpr std::array<std::string_view, 11> event_keys{"ph", "cat", "name", "pid", "tid", "ts",
-                                                          "dur", "args", "id", "s", "bp"};
+    constexpr std::array<std::string_view, 11> event_keys{"ph",  "cat",  "name", "pid", "tid", "ts",
+                                                          "dur", "args", "id",   "s",   "bp"};
     const auto [key, value] = key_at(after);
     return value != 0 && (!demands_event_key || std::ranges::count(event_keys, key) > 0);
   }
@@ -148,7 +154,9 @@ class Repairer {
       json_ += fmt::format("\\u{:04x}", static_cast<int>(c));
       return 1;
     }
-    const std::size_t length = utf8_length(text_.substr(at_));
+    std::size_t length = 0;
+    while (at_ + length < text_.size() && is_word(text_[at_ + length])) ++length;
+    if (length == 0) length = utf8_length(text_.substr(at_));
     json_ += length > 0 ? text_.substr(at_, length) : "\uFFFD";
     return std::max<std::size_t>(length, 1);
   }

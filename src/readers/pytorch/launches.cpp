@@ -38,7 +38,8 @@ struct Meaning {
 Meaning meaning_of(std::string_view name) {
   const OpKind kind = kind_of_op(name);
   return {kind,
-          {.backward = name.starts_with("autograd::engine") || name.ends_with("Backward") || name.ends_with("Backward0"),
+          {.backward = name.starts_with("autograd::engine") || name.ends_with("Backward") ||
+                       name.ends_with("Backward0"),
            .optimizer = name.starts_with("Optimizer.") || name.ends_with("AccumulateGrad"),
            .math_attention = name.ends_with("_scaled_dot_product_attention_math"),
            .autotuner = contains(name, "benchmark_all_configs") || contains(name, "Benchmarker."),
@@ -56,8 +57,12 @@ struct Surroundings {
 class LaunchEmitter {
  public:
   LaunchEmitter(const Trace& trace, const HostIndex& host, EventSink& sink)
-      : trace_(trace), host_(host), sink_(sink), meanings_(trace.signatures.size()),
-        opened_(trace.spans.size()), timed_(trace.spans.size()) {}
+      : trace_(trace),
+        host_(host),
+        sink_(sink),
+        meanings_(trace.signatures.size()),
+        opened_(trace.spans.size()),
+        timed_(trace.spans.size()) {}
 
   void run() {
     for (const Call& wait : trace_.event_waits) {
@@ -90,15 +95,18 @@ class LaunchEmitter {
       const Signature& signature = trace_.signatures[trace_.spans[index].signature];
       const auto [kind, scope] = meaning(trace_.spans[index].signature);
       around.scope.add(scope);
-      const bool multiplies = kind == OpKind::matmul || kind == OpKind::convolution || kind == OpKind::attention;
+      const bool multiplies =
+          kind == OpKind::matmul || kind == OpKind::convolution || kind == OpKind::attention;
       const bool is_op = signature.role == SpanRole::op || signature.name.starts_with("triton_");
       const bool takes_over = multiplies && (!owner_multiplies || kind == OpKind::convolution);
       if (is_op && (around.owner == no_index || takes_over)) {
         around.owner = index;
         owner_multiplies = multiplies;
       }
-      if (signature.role == SpanRole::source_line && around.line == nullptr) around.line = &signature;
-      if (signature.role == SpanRole::module && around.module == nullptr) around.module = &signature;
+      if (signature.role == SpanRole::source_line && around.line == nullptr)
+        around.line = &signature;
+      if (signature.role == SpanRole::module && around.module == nullptr)
+        around.module = &signature;
     }
     return around;
   }
@@ -113,10 +121,12 @@ class LaunchEmitter {
     op.in_optimizer = around.scope.optimizer;
     op.in_math_attention = around.scope.math_attention;
     // InstanceNorm runs as a batch norm over a reshaped input.
-    if (around.scope.instance_norm && op.kind == OpKind::batch_norm) op.kind = OpKind::instance_norm;
+    if (around.scope.instance_norm && op.kind == OpKind::batch_norm)
+      op.kind = OpKind::instance_norm;
     op.source = around.line != nullptr ? around.line->name : signature.source;
     if (around.module != nullptr) {
-      op.source.append(op.source.empty() ? "" : ", ").append(around.module->name, module_prefix.size());
+      op.source.append(op.source.empty() ? "" : ", ")
+          .append(around.module->name, module_prefix.size());
     }
     return entry->second = sink_.op(std::move(op));
   }

@@ -55,14 +55,16 @@ DataType type_named(std::string_view name) {
 
 OpArguments::OpArguments(const RawEvent& event) {
   using Element = simdjson::dom::element;
-  each_element(event.dims, [&](std::size_t, Element dims) { tensors_.push_back({sizes_in(dims)}); });
+  each_element(event.dims,
+               [&](std::size_t, Element dims) { tensors_.push_back({sizes_in(dims)}); });
   each_element(event.strides, [&](std::size_t i, Element strides) {
     if (i < tensors_.size()) tensors_[i].strides = sizes_in(strides);
   });
   each_element(event.types, [&](std::size_t i, Element type) {
     if (i < tensors_.size()) tensors_[i].type = type_named(text_in(type));
   });
-  each_element(event.values, [&](std::size_t, Element value) { values_.emplace_back(text_in(value)); });
+  each_element(event.values,
+               [&](std::size_t, Element value) { values_.emplace_back(text_in(value)); });
 }
 
 const Tensor* OpArguments::tensor(std::size_t position) const {

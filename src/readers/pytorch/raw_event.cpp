@@ -28,7 +28,8 @@ bool has_unescaped_path(std::string_view text) {
     if (escape_letters.find(next) == std::string_view::npos && !code_unit(text.substr(at))) {
       return true;
     }
-    if (at == 2 && text[1] == ':' && next != '\\' && next != '"') return true;  // C:\new\test.py
+    const bool after_drive = at == 2 && text[0] >= 'A' && text[0] <= 'Z' && text[1] == ':';
+    if (after_drive && next != '\\' && next != '"') return true;  // C:\new\test.py
   }
   return false;
 }
@@ -53,7 +54,8 @@ std::optional<std::int64_t> parse_microseconds(std::string_view number) {
     if (value > limits::timestamp_ns) return std::nullopt;
     return static_cast<std::int64_t>(value);
   }
-  const std::optional<double> us = parse_number<double>(number);  // a sign, an exponent, more digits
+  const std::optional<double> us =
+      parse_number<double>(number);  // a sign, an exponent, more digits
   if (!us || std::abs(*us * 1e3) > static_cast<double>(limits::timestamp_ns)) return std::nullopt;
   return std::llround(*us * 1e3);
 }
@@ -65,7 +67,8 @@ std::string unescape(std::string_view escaped) {
   for (std::size_t at = 0; (at = escaped.find('\\')) != std::string_view::npos;) {
     text += escaped.substr(0, at);
     escaped.remove_prefix(at);
-    const std::size_t letter = escaped.size() < 2 ? std::string_view::npos : escape_letters.find(escaped[1]);
+    const std::size_t letter =
+        escaped.size() < 2 ? std::string_view::npos : escape_letters.find(escaped[1]);
     if (const std::optional<char32_t> first = code_unit(escaped)) {
       const char32_t second = code_unit(escaped.substr(6)).value_or(0);
       const bool pair = is_surrogate_pair(*first, second);

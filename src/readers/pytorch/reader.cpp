@@ -27,23 +27,28 @@ simdjson::simdjson_result<simdjson::dom::element> metadata_value(simdjson::dom::
 
 std::optional<int> small_integer(simdjson::simdjson_result<simdjson::dom::element> value) {
   std::int64_t number = 0;
-  if (value.get(number) != simdjson::SUCCESS || number < 0 || number > 10'000'000) return std::nullopt;
+  if (value.get(number) != simdjson::SUCCESS || number < 0 || number > 10'000'000)
+    return std::nullopt;
   return static_cast<int>(number);
 }
 
 void emit_devices(std::string_view metadata, EventSink& sink) {
   simdjson::dom::parser parser;
   simdjson::dom::array devices;
-  if (metadata_value(parser, metadata, "deviceProperties").get(devices) != simdjson::SUCCESS) return;
+  if (metadata_value(parser, metadata, "deviceProperties").get(devices) != simdjson::SUCCESS)
+    return;
   for (const simdjson::dom::element properties : devices) {
-    const auto number = [&](std::string_view key) { return small_integer(properties[key]).value_or(0); };
+    const auto number = [&](std::string_view key) {
+      return small_integer(properties[key]).value_or(0);
+    };
     std::string_view name;
     if (properties["name"].get(name) != simdjson::SUCCESS) name = "unnamed GPU";
     constexpr int amd_warp_size = 64;
-    sink.device(number("id"), {.name = std::string(name),
-                               .nvidia = number("warpSize") != amd_warp_size,
-                               .architecture = (10 * number("computeMajor")) + number("computeMinor"),
-                               .sms = number("numSms")});
+    sink.device(number("id"),
+                {.name = std::string(name),
+                 .nvidia = number("warpSize") != amd_warp_size,
+                 .architecture = (10 * number("computeMajor")) + number("computeMinor"),
+                 .sms = number("numSms")});
   }
 }
 
@@ -68,8 +73,10 @@ bool looks_like_json_trace(std::string_view start) {
 bool read_pytorch_trace(Window& window, EventSink& sink) {
   using namespace pytorch;
   Trace trace;
-  const TraceRemainder remainder = stream_events(window, [&](const RawEvent& event) { trace.add(event); });
-  if (trace.from_onnx_runtime) throw InputError("this is an ONNX Runtime profile, not a PyTorch trace");
+  const TraceRemainder remainder =
+      stream_events(window, [&](const RawEvent& event) { trace.add(event); });
+  if (trace.from_onnx_runtime)
+    throw InputError("this is an ONNX Runtime profile, not a PyTorch trace");
   if (!trace.from_pytorch) {
     if (remainder.cut_off) throw InputError("the trace is cut off before its first op or kernel");
     if (remainder.metadata.empty()) return false;
@@ -80,10 +87,11 @@ bool read_pytorch_trace(Window& window, EventSink& sink) {
     return std::pair(activity.start_ns, activity.correlation);
   });
   simdjson::dom::parser parser;
-  sink.process({.format = SourceFormat::pytorch_trace,
-                .rank = small_integer(metadata_value(parser, remainder.metadata, "distributedInfo")["rank"]),
-                .steps = static_cast<int>(trace.steps.size()),
-                .host_events = trace.host_events});
+  sink.process(
+      {.format = SourceFormat::pytorch_trace,
+       .rank = small_integer(metadata_value(parser, remainder.metadata, "distributedInfo")["rank"]),
+       .steps = static_cast<int>(trace.steps.size()),
+       .host_events = trace.host_events});
   emit_devices(remainder.metadata, sink);
   warn_of_losses(trace, remainder, sink);
   const HostIndex host(trace);

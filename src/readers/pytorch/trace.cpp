@@ -20,7 +20,8 @@ Category category_of(const RawEvent& event) {
   if (name == "kernel" || name == "Kernel") return kernel;
   if (name == "python_function") return frame;
   if (name == "user_annotation") return annotation;
-  if (name == "gpu_memcpy" || name == "gpu_memset" || name == "Memcpy" || name == "Memset") return copy;
+  if (name == "gpu_memcpy" || name == "gpu_memset" || name == "Memcpy" || name == "Memset")
+    return copy;
   if (name == "overhead") return overhead;
   return event.pid == "CPU functions" ? op : other;  // the autograd profiler wrote no category
 }
@@ -32,12 +33,14 @@ std::uint32_t id_from(std::string_view number) {
 
 std::optional<WaitCause> wait_cause_of(std::string_view name) {
   if (contains(name, "DataLoader")) return WaitCause::data_loader;
-  if (contains(name, "(dynamo_timed)") || name.starts_with("_compile")) return WaitCause::compilation;
+  if (contains(name, "(dynamo_timed)") || name.starts_with("_compile"))
+    return WaitCause::compilation;
   if (name.starts_with("gloo:") || name.starts_with("mpi:")) return WaitCause::host_collective;
   return std::nullopt;
 }
 
-/// Only these ops' scalar arguments matter. Others' can differ in every call, as a learning rate does.
+/// Only these ops' scalar arguments matter. Others' can differ in every call, as a learning rate
+/// does.
 bool needs_values(std::string_view name) { return contains(name, "conv"); }
 
 constexpr char key_separator = '\x1f';  // JSON text holds no raw control character like this one
@@ -52,7 +55,8 @@ void Trace::add(const RawEvent& event) {
   const std::optional<std::int64_t> start = parse_microseconds(event.start);
   const std::optional<std::int64_t> duration = parse_microseconds(event.duration);
   const bool on_gpu = category == Category::kernel || category == Category::copy;
-  if (!start || !duration || *duration < 0 || *duration > limits::duration_ns || event.name.empty()) {
+  if (!start || !duration || *duration < 0 || *duration > limits::duration_ns ||
+      event.name.empty()) {
     // Frames and ops that were still open when the profiler stopped have no sound duration.
     damaged_events += on_gpu ? 1 : 0;
     return;
@@ -85,13 +89,17 @@ std::uint32_t Trace::thread_of(const RawEvent& event) {
 std::uint32_t Trace::variant_of(const RawEvent& event) {
   const auto [name, is_new_name] = kernel_keys_.add(event.name);
   if (is_new_name) kernel_names.push_back(unescape(event.name));
-  key_.assign(std::to_string(name)).append(1, key_separator).append(event.shared_memory).append(event.grid);
+  key_.assign(std::to_string(name))
+      .append(1, key_separator)
+      .append(event.shared_memory)
+      .append(event.grid);
   const auto [variant, is_new] = variant_keys_.add(key_);
   if (is_new) {
     KernelVariant& added = variants.emplace_back();
     added.name = name;
     added.shared_bytes = parse_number<std::int64_t>(event.shared_memory);
-    const auto axes = split(event.grid.size() > 2 ? event.grid.substr(1, event.grid.size() - 2) : "", ',');
+    const auto axes =
+        split(event.grid.size() > 2 ? event.grid.substr(1, event.grid.size() - 2) : "", ',');
     for (std::size_t i = 0; i < std::min(axes.size(), added.grid.size()); ++i) {
       added.grid[i] = parse_number<std::uint32_t>(trim(axes[i])).value_or(0);
     }
@@ -112,7 +120,9 @@ void Trace::add_activity(const RawEvent& event, Interval time, bool is_kernel) {
 
 void Trace::add_call(const RawEvent& event, Interval time) {
   const std::string_view name = event.name;
-  const auto as_call = [&] { return Call{time.start_ns, id_from(event.correlation), thread_of(event)}; };
+  const auto as_call = [&] {
+    return Call{time.start_ns, id_from(event.correlation), thread_of(event)};
+  };
   if (contains(name, "Launch") || contains(name, "Memcpy") || contains(name, "Memset")) {
     calls.push_back(as_call());
   } else if (name.ends_with("Synchronize")) {
@@ -125,16 +135,20 @@ void Trace::add_call(const RawEvent& event, Interval time) {
 
 void Trace::add_span(const RawEvent& event, Interval time, SpanRole role) {
   key_.assign(1, static_cast<char>(role)).append(event.name);
-  for (const std::string_view part : {event.dims, event.types, event.strides,
-                                      needs_values(event.name) ? event.values : "", event.launch_settings}) {
+  for (const std::string_view part :
+       {event.dims, event.types, event.strides, needs_values(event.name) ? event.values : "",
+        event.launch_settings}) {
     key_.append(1, key_separator).append(part);
   }
   const auto [signature, is_new] = signature_keys_.add(key_);
-  if (is_new) signatures.push_back({unescape(event.name), role, wait_cause_of(event.name), user_frame(unescape(event.call_stack))});
+  if (is_new)
+    signatures.push_back({unescape(event.name), role, wait_cause_of(event.name),
+                          user_frame(unescape(event.call_stack))});
   if (const std::optional<WaitCause> cause = signatures[signature].wait_cause) {
     stalls[index_of(*cause)].push_back(time);
   }
-  spans.push_back({time.start_ns, time.end_ns, signature, thread_of(event), id_from(event.external_id)});
+  spans.push_back(
+      {time.start_ns, time.end_ns, signature, thread_of(event), id_from(event.external_id)});
 }
 
 void Trace::add_python_frame(const RawEvent& event, Interval time) {
@@ -148,7 +162,10 @@ void Trace::add_python_frame(const RawEvent& event, Interval time) {
 RawEvent Trace::inputs_of(std::uint32_t signature) const {
   const std::vector<std::string_view> parts = split(signature_keys_[signature], key_separator);
   const auto from_end = [&](std::size_t i) { return parts[parts.size() - i]; };
-  return {.dims = from_end(5), .types = from_end(4), .strides = from_end(3), .values = from_end(2),
+  return {.dims = from_end(5),
+          .types = from_end(4),
+          .strides = from_end(3),
+          .values = from_end(2),
           .launch_settings = from_end(1)};
 }
 

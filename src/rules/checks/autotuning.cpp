@@ -12,18 +12,28 @@ namespace tensorpath::rules {
 namespace {
 
 std::vector<std::string> profile_after_warm_up(const Context& context) {
-  const bool nvprof = std::ranges::none_of(context.profile.processes, [](const Process& process) { return process.format == SourceFormat::pytorch_trace; });
-  if (nvprof) return {"Warm up, then call cudaProfilerStart(), under nvprof --profile-from-start off. Each new input size is tuned again."};
-  return {"Run a few steps first, as with schedule=torch.profiler.schedule(wait=1, warmup=3, active=3).",
-          "If input sizes keep changing, each is tuned again: pad them, or set torch.backends.cudnn.benchmark = False."};
+  const bool nvprof = std::ranges::none_of(context.profile.processes, [](const Process& process) {
+    return process.format == SourceFormat::pytorch_trace;
+  });
+  if (nvprof)
+    return {
+        "Warm up, then call cudaProfilerStart(), under nvprof --profile-from-start off. Each new "
+        "input size is tuned again."};
+  return {
+      "Run a few steps first, as with schedule=torch.profiler.schedule(wait=1, warmup=3, "
+      "active=3).",
+      "If input sizes keep changing, each is tuned again: pad them, or set "
+      "torch.backends.cudnn.benchmark = False."};
 }
 
 std::optional<Draft> recorded_trials(const Context& context) {
   Draft draft(context);
   for (const Site& site : context.trials) draft.blame(site, std::nullopt);
   if (context.share(draft.time_us()) < 0.01) return std::nullopt;
-  draft.why = fmt::format("{} is in calls where an autotuner timed one algorithm after another. That is not steady work, so the other findings leave it out.",
-                          context.describe_share(draft.time_us()));
+  draft.why = fmt::format(
+      "{} is in calls where an autotuner timed one algorithm after another. That is not steady "
+      "work, so the other findings leave it out.",
+      context.describe_share(draft.time_us()));
   return draft;
 }
 
@@ -31,22 +41,29 @@ std::optional<Draft> recorded_trials(const Context& context) {
 std::optional<Draft> suspected_trials(const Context& context) {
   constexpr double rare = 0.05;
   const auto is_algorithm = [](const Site& site) {
-    return site.op == nullptr && site.kind == OpKind::convolution && !site.has(Role::transpose) && !site.bypasses_library();
+    return site.op == nullptr && site.kind == OpKind::convolution && !site.has(Role::transpose) &&
+           !site.bypasses_library();
   };
   std::int64_t most_calls = 0;
-  for (const Site& site : context.sites) most_calls = std::max(most_calls, is_algorithm(site) ? site.calls : 0);
+  for (const Site& site : context.sites)
+    most_calls =
+        std::max(most_calls, is_algorithm(site) && site.has(Role::convolution) ? site.calls : 0);
   Draft draft(context);
   std::set<Role> algorithms;
   std::int64_t most_rare_calls = 0;
   for (const Site& site : context.sites) {
-    if (!is_algorithm(site) || site.has(Role::convolution) || static_cast<double>(site.calls) > rare * static_cast<double>(most_calls)) continue;
+    if (!is_algorithm(site) || site.has(Role::convolution) ||
+        static_cast<double>(site.calls) > rare * static_cast<double>(most_calls))
+      continue;
     draft.blame(site, std::nullopt);
     algorithms.insert(site.uses.front().kernel->role);
     most_rare_calls = std::max(most_rare_calls, site.calls);
   }
   if (!algorithms.contains(Role::fft) && algorithms.size() < 2) return std::nullopt;
-  draft.why = fmt::format("Autotuning trials may be among these kernels ({}): each ran at most {} times, against {} for the commonest convolution kernel. A summary cannot tell trials from steady work.",
-                          context.describe_share(draft.time_us()), most_rare_calls, most_calls);
+  draft.why = fmt::format(
+      "Autotuning trials may be among these kernels ({}): each ran at most {} times, against {} "
+      "for the commonest convolution kernel. A summary cannot tell trials from steady work.",
+      context.describe_share(draft.time_us()), most_rare_calls, most_calls);
   return draft;
 }
 
@@ -54,16 +71,20 @@ std::optional<Draft> slow_first_step(const Context& context) {
   std::map<int, double> step_us;
   for (const auto& [key, work] : context.profile.work) {
     const bool computes = context.profile.kernels[key.kernel].unit != Unit::communication;
-    if (context.gpus[key.gpu] && key.step >= 0 && computes) step_us[key.step] += to_us(work.time_ns);
+    if (context.gpus[key.gpu] && key.step >= 0 && computes)
+      step_us[key.step] += to_us(work.time_ns);
   }
   if (step_us.size() < 3) return std::nullopt;
   const double first = step_us.extract(step_us.begin()).mapped();
-  const double slowest_other = std::ranges::max_element(step_us, {}, &decltype(step_us)::value_type::second)->second;
+  const double slowest_other =
+      std::ranges::max_element(step_us, {}, &decltype(step_us)::value_type::second)->second;
   if (first < 1.5 * slowest_other) return std::nullopt;
   Draft draft(context);
   draft.set_time(first - slowest_other);
-  draft.why = fmt::format("The first step's kernels take {}, and no later step's more than {}: warm-up is inside the profile, and it skews the other figures.",
-                          format_time(first), format_time(slowest_other));
+  draft.why = fmt::format(
+      "The first step's kernels take {}, and no later step's more than {}: warm-up is inside the "
+      "profile, and it skews the other figures.",
+      format_time(first), format_time(slowest_other));
   return draft;
 }
 
@@ -80,13 +101,18 @@ Outcome check_autotuning(const Context& context) {
 }  // namespace
 
 const Rule autotuning{
-.id = "autotuning",
-.summary = "algorithm trials or warm-up inside the profile",
-.cause = "On meeting a new shape, cuDNN's and TorchInductor's autotuners run every candidate, slow ones included. A profile that covers this shows kernels that the model never uses again.",
-.fires = "For ops in which a trace shows the timing of trials; for a first step 1.5 times as long as any other; and, as a suspicion, for FFT or several other algorithms with under 5% of the launches of the commonest convolution kernel.",
-.saving = "None: trials are a cost of starting, unless input sizes keep changing.",
-.fix = "Start the profiler after a few steps.",
-.check = check_autotuning,
+    .id = "autotuning",
+    .summary = "algorithm trials or warm-up inside the profile",
+    .cause =
+        "On meeting a new shape, cuDNN's and TorchInductor's autotuners run every candidate, slow "
+        "ones included. A profile that covers this shows kernels that the model never uses again.",
+    .fires =
+        "For ops in which a trace shows the timing of trials; for a first step 1.5 times as long "
+        "as any other; and, as a suspicion, for FFT or several other algorithms with under 5% of "
+        "the launches of the commonest convolution kernel.",
+    .saving = "None: trials are a cost of starting, unless input sizes keep changing.",
+    .fix = "Start the profiler after a few steps.",
+    .check = check_autotuning,
 };
 
 }  // namespace tensorpath::rules

@@ -11,7 +11,8 @@ namespace {
 
 bool is_one_dimensional(const Site& site) {
   const Convolution* conv = site.convolution();  // PyTorch runs Conv1d as 2D with a height of 1
-  return conv != nullptr && (conv->kernel.size() == 1 || (conv->input[0] == 1 && conv->kernel[0] == 1));
+  return conv != nullptr &&
+         (conv->kernel.size() == 1 || (conv->input[0] == 1 && conv->kernel[0] == 1));
 }
 
 bool could_be_channels_last(const Site& site) {
@@ -22,12 +23,15 @@ bool could_be_channels_last(const Site& site) {
 
 /// What would lose more with channels last than the convolutions gain; empty if nothing would.
 std::string obstacle_to_channels_last(const Context& context, double transposes_us) {
-  const auto outweighs = [&](const auto& filter) { return context.time_where(filter) > 0.1 * transposes_us; };
+  const auto outweighs = [&](const auto& filter) {
+    return context.time_where(filter) > 0.1 * transposes_us;
+  };
   if (outweighs([](const Site& site) { return site.kind == OpKind::instance_norm; })) {
     return "InstanceNorm would copy each of its inputs back";
   }
   if (outweighs([](const Site& site) {
-        return site.kind == OpKind::group_norm || contains(site.uses.front().kernel->name, "RowwiseMoments");
+        return site.kind == OpKind::group_norm ||
+               contains(site.uses.front().kernel->name, "RowwiseMoments");
       })) {
     return "GroupNorm would copy each of its inputs back";
   }
@@ -43,70 +47,116 @@ std::string obstacle_to_channels_last(const Context& context, double transposes_
 
 void change_convolution(const Context& context, const Site& site, Draft& draft) {
   const Convolution* conv = site.convolution();
-  const bool needs_padding = conv != nullptr && (conv->in_channels % 8 != 0 || conv->out_channels % 8 != 0);
+  const bool needs_padding =
+      conv != nullptr && (conv->in_channels % 8 != 0 || conv->out_channels % 8 != 0);
   const KernelFilter transposes = with_role(Role::transpose);
   if (site.has(Role::transpose)) {
     // The transposes also pad odd channel counts, and that part of their work remains.
-    draft.blame(site, Estimate(needs_padding ? 0.3 * site.time_in(transposes) : 0, 0.7), transposes);
+    draft.blame(site, Estimate(needs_padding ? 0.3 * site.time_in(transposes) : 0, 0.7),
+                transposes);
   } else if (conv != nullptr && context.cost) {
     const Form last{site.type, Layout::channels_last};
-    const Estimate ratio = context.cost->convolution(*conv, last) / context.cost->convolution(*conv, site.form());
-    if (site.depthwise() || site.on_tensor_cores()) draft.also_change(site, ratio * site.time_in(is_library_work), is_library_work);
+    const Estimate ratio = context.cost->convolution_ratio(*conv, site.form(), last);
+    if (site.depthwise() || site.on_tensor_cores())
+      draft.also_change(site, ratio * site.time_in(is_library_work), is_library_work);
   }
 }
 
+/// The opposite mistake: a model that is channels-last around layers that cannot be.
+std::vector<std::string> forced_copy_notes(const Context& context) {
+  const double copies_us = context.time_where([](const Site& site) {
+    if (site.kind != OpKind::copy || site.op->inputs.size() != 2) return false;
+    const auto [first, last] =
+        std::minmax({site.op->inputs[0].layout(), site.op->inputs[1].layout()});
+    return first == Layout::channels_first && last == Layout::channels_last;
+  });
+  const bool forced = std::ranges::any_of(context.sites, [](const Site& site) {
+    return site.kind == OpKind::instance_norm || site.kind == OpKind::group_norm;
+  });
+  if (!forced || context.share(copies_us) < 0.1) return {};
+  return {
+      fmt::format("Copies between layouts take {}, because InstanceNorm and GroupNorm want "
+                  "channels first. Time the model without memory_format.",
+                  context.describe_share(copies_us))};
+}
+
 Outcome check_channels_first(const Context& context) {
-  const auto on_tensor_cores = [](const Site& site) { return site.kind == OpKind::convolution && site.on_tensor_cores(); };
-  if (!context.has_tensor_cores() || std::ranges::none_of(context.sites, on_tensor_cores)) return {};
+  const auto on_tensor_cores = [](const Site& site) {
+    return site.kind == OpKind::convolution && site.on_tensor_cores();
+  };
+  if (!context.has_tensor_cores() || std::ranges::none_of(context.sites, on_tensor_cores))
+    return {};
   Draft draft(context);
   double neighbours_us = 0;
   for (const Site& site : context.sites) {
     if (!could_be_channels_last(site) || site.bypasses_library()) continue;
     if (site.kind == OpKind::convolution) {
       // Around kernels on ordinary cores, the transposes go the other way.
-      if (site.op == nullptr || site.op->kind == OpKind::other || !site.has(Role::transpose) || site.on_tensor_cores()) {
+      if (site.op == nullptr || site.op->kind == OpKind::other || !site.has(Role::transpose) ||
+          site.on_tensor_cores()) {
         change_convolution(context, site, draft);
       }
-    } else if (site.kind == OpKind::batch_norm || site.kind == OpKind::pooling) {
-      if (const auto after = streaming_time_in_form(context, site, {site.type, Layout::channels_last})) {
+    } else if (site.kind == OpKind::batch_norm || site.kind == OpKind::pooling ||
+               (site.kind == OpKind::elementwise && site.layout() == Layout::channels_first)) {
+      if (const auto after =
+              streaming_time_in_form(context, site, {site.type, Layout::channels_last})) {
         draft.also_change(site, *after);
         neighbours_us += site.time_us - after->us();
       }
     }
   }
-  if (draft.empty() || !draft.pays()) return {};
-  if (const std::string obstacle = obstacle_to_channels_last(context, draft.time_us()); !obstacle.empty()) {
-    return {.notes = {fmt::format("Layout transposes take {}, but keep the present layout: with channels last, {}.",
-                                  context.describe_share(draft.time_us()), obstacle)}};
+  if (draft.empty() || !draft.pays()) return {.notes = forced_copy_notes(context)};
+  if (const std::string obstacle = obstacle_to_channels_last(context, draft.time_us());
+      !obstacle.empty()) {
+    return {.notes = {fmt::format(
+                "Layout transposes take {}, but keep the present layout: with channels last, {}.",
+                context.describe_share(draft.time_us()), obstacle)}};
   }
-  draft.why = fmt::format("The tensors are channels-first and the Tensor Core kernels are not, so cuDNN transposes around each convolution: {}.",
-                          context.describe_share(draft.time_us()));
+  draft.why = fmt::format(
+      "The tensors are channels-first and the Tensor Core kernels are not, so cuDNN transposes "
+      "around each convolution: {}.",
+      context.describe_share(draft.time_us()));
   if (context.share(neighbours_us) > 0.01) {
-    draft.why += fmt::format(" Batch norm and pooling also lose about {} to their channels-first kernels.", format_time(neighbours_us));
+    draft.why +=
+        fmt::format(" The layers between them also lose about {} to their channels-first kernels.",
+                    format_time(neighbours_us));
   }
   const Tensor* input = draft.worst().largest_input();
-  const std::string_view format = input != nullptr && input->dims.size() == 5 ? "channels_last_3d" : "channels_last";
+  const std::string_view format =
+      input != nullptr && input->dims.size() == 5 ? "channels_last_3d" : "channels_last";
   draft.fix = context.advise({
-      {Framework::pytorch, fmt::format("model.to(memory_format=torch.{0}), and x = x.contiguous(memory_format=torch.{0})", format)},
+      {Framework::pytorch,
+       fmt::format(
+           "model.to(memory_format=torch.{0}), and x = x.contiguous(memory_format=torch.{0})",
+           format)},
       {Framework::tensorflow, "data_format=\"channels_last\" in every layer"},
       {Framework::mxnet, "layout=\"NHWC\" in convolutions and pooling, and axis=3 in BatchNorm"},
       {Framework::onnxruntime, "the CUDA provider's option prefer_nhwc=1"},
       {Framework::cudnn, "CUDNN_TENSOR_NHWC in the tensor and filter descriptors"},
   });
-  draft.check = "Profile again: nchwToNhwcKernel should be gone, and no new aten::copy_ should appear.";
+  draft.check =
+      "Profile again: nchwToNhwcKernel should be gone, and no new aten::copy_ should appear.";
   return {{draft}};
 }
 
 }  // namespace
 
 const Rule channels_first{
-.id = "channels-first",
-.summary = "transposes and slower neighbours caused by NCHW or NCDHW",
-.cause = "cuDNN's Tensor Core kernels read channels last. Given channels first, it transposes every input and output. Its channels-first batch norm is slower too, above all with few channels.",
-.fires = "For transposes around convolutions that run on Tensor Cores. Not for Conv1d, and not where InstanceNorm, GroupNorm, or 3D or dilated depthwise convolutions would lose more than that: there a note says so.",
-.saving = "The measured transposes, and the model's change to batch norm, pooling, and the convolutions that ran without transposes.",
-.fix = "Keep the weights and the input channels-last. It does not help fp32 on ordinary cores.",
-.check = check_channels_first,
+    .id = "channels-first",
+    .summary = "transposes and slower neighbours caused by NCHW or NCDHW",
+    .cause =
+        "cuDNN's Tensor Core kernels read channels last. Given channels first, it transposes every "
+        "input and output. Its channels-first batch norm is slower too, above all with few "
+        "channels.",
+    .fires =
+        "For transposes around convolutions that run on Tensor Cores. Not for Conv1d, and not "
+        "where InstanceNorm, GroupNorm, or 3D or dilated depthwise convolutions would lose more "
+        "than that: there a note says so.",
+    .saving =
+        "The measured transposes, and the model's change to batch norm, pooling, and the "
+        "convolutions that ran without transposes.",
+    .fix = "Keep the weights and the input channels-last. It does not help fp32 on ordinary cores.",
+    .check = check_channels_first,
 };
 
 }  // namespace tensorpath::rules

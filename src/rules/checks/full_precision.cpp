@@ -24,7 +24,8 @@ struct TensorSizes {
   void add_results_of(const Site& site) {
     if (const Matmul* matmul = site.matmul()) {
       const auto rows = static_cast<double>(matmul->batch) * static_cast<double>(matmul->m);
-      narrowed.insert({rows * static_cast<double>(matmul->n), rows * static_cast<double>(matmul->k)});
+      narrowed.insert(
+          {rows * static_cast<double>(matmul->n), rows * static_cast<double>(matmul->k)});
     } else if (const Convolution* conv = site.convolution()) {
       narrowed.insert({conv->input_elements(), conv->output_elements()});
     }
@@ -40,23 +41,29 @@ Estimate weight_casts(const Context& context, const Site& site) {
   if (site.convolution() != nullptr) weight = site.op->inputs[1].dims;
   if (weight.empty()) return {};
   Estimate casts = context.cost->streaming(Family::cast, weight, Pass::forward, {DataType::fp32});
-  if (context.is_training()) casts += context.cost->streaming(Family::cast, weight, Pass::forward, {DataType::fp16});
+  if (context.is_training())
+    casts += context.cost->streaming(Family::cast, weight, Pass::forward, {DataType::fp16});
   return casts * static_cast<double>(site.calls);
 }
 
 Estimate activation_casts(const CostModel& cost, const Site& site, const Tensor& tensor) {
-  const auto cast_from = [&](DataType type) { return cost.streaming(Family::cast, tensor.dims, Pass::forward, {type}); };
+  const auto cast_from = [&](DataType type) {
+    return cost.streaming(Family::cast, tensor.dims, Pass::forward, {type});
+  };
   // A layer norm's input is usually the residual stream, which is fp32 already.
-  const Estimate casts = site.kind == OpKind::layer_norm
-                             ? cast_from(site.pass() == Pass::forward ? DataType::fp32 : DataType::fp16)
-                             : cast_from(DataType::fp32) + cast_from(DataType::fp16);
+  const Estimate casts =
+      site.kind == OpKind::layer_norm
+          ? cast_from(site.pass() == Pass::forward ? DataType::fp32 : DataType::fp16)
+          : cast_from(DataType::fp32) + cast_from(DataType::fp16);
   return (casts * static_cast<double>(site.calls)).widened(0.5);
 }
 
-void add_neighbours(const Context& context, const CostModel& cost, TensorSizes sizes, Draft& draft) {
+void add_neighbours(const Context& context, const CostModel& cost, TensorSizes sizes,
+                    Draft& draft) {
   for (const Site& site : context.sites) {
     const Tensor* input = site.largest_input();
-    if (stays_in_fp32(site.kind) && input != nullptr && sizes.narrowed.contains(input->elements())) {
+    if (stays_in_fp32(site.kind) && input != nullptr &&
+        sizes.narrowed.contains(input->elements())) {
       sizes.kept.insert(input->elements());
       draft.add_cost(activation_casts(cost, site, *input));
     }
@@ -69,8 +76,10 @@ void add_neighbours(const Context& context, const CostModel& cost, TensorSizes s
     if (shaped && !sizes.narrowed.contains(input->elements())) continue;
     const std::optional<Estimate> after = streaming_time_in_form(context, site, as_16_bit(site));
     if (!after) continue;
-    const bool certain = shaped ? !sizes.kept.contains(input->elements()) : site.kind == OpKind::batch_norm;
-    draft.also_change(site, certain ? *after : (*after + Estimate(site.time_us, 0)).widened(0.2) * 0.5);
+    const bool certain =
+        shaped ? !sizes.kept.contains(input->elements()) : site.kind == OpKind::batch_norm;
+    draft.also_change(site,
+                      certain ? *after : (*after + Estimate(site.time_us, 0)).widened(0.2) * 0.5);
   }
 }
 
@@ -87,9 +96,11 @@ Outcome check_full_precision(const Context& context) {
     draft.add_cost(weight_casts(context, site));
     sizes.add_results_of(site);
   }
-  const double narrow_us = context.time_where([](const Site& site) { return site.multiplies() && is_16_bit(site.type); });
+  const double narrow_us = context.time_where(
+      [](const Site& site) { return site.multiplies() && is_16_bit(site.type); });
   const bool mixed_already = narrow_us > 0.1 * draft.time_us();
-  if (context.cost && !mixed_already) add_neighbours(context, *context.cost, std::move(sizes), draft);
+  if (context.cost && !mixed_already)
+    add_neighbours(context, *context.cost, std::move(sizes), draft);
   if (draft.empty() || !draft.pays()) return {};
 
   const bool bf16 = context.has_tf32();
@@ -98,29 +109,44 @@ Outcome check_full_precision(const Context& context) {
       mixed_already ? ", though the rest runs in 16 bits" : "", draft.describe_rate(),
       bf16 ? "In 16 bits the Tensor Cores are twice as fast as in TF32, and half the bytes move."
            : "Tensor Cores before Ampere take fp16, but not fp32.");
-  const std::string autocast = fmt::format("with torch.autocast(\"cuda\", torch.{}): ...", bf16 ? "bfloat16" : "float16");
+  const std::string autocast =
+      fmt::format("with torch.autocast(\"cuda\", torch.{}): ...", bf16 ? "bfloat16" : "float16");
   draft.fix = context.advise({
-      {Framework::pytorch, autocast + (mixed_already ? " around these ops too, if they can spare the precision" : " around the forward pass") +
-                               (bf16 ? "" : "; to train, scale the loss with torch.amp.GradScaler")},
-      {Framework::tensorflow, fmt::format("keras.mixed_precision.set_global_policy(\"mixed_{}\")", bf16 ? "bfloat16" : "float16")},
+      {Framework::pytorch,
+       autocast +
+           (mixed_already ? " around these ops too, if they can spare the precision"
+                          : " around the forward pass") +
+           (bf16 ? "" : "; to train, scale the loss with torch.amp.GradScaler")},
+      {Framework::tensorflow, fmt::format("keras.mixed_precision.set_global_policy(\"mixed_{}\")",
+                                          bf16 ? "bfloat16" : "float16")},
       {Framework::mxnet, "amp.init() before the network is built, and amp.init_trainer(trainer)"},
       {Framework::onnxruntime, "onnxconverter_common.float16.convert_float_to_float16(model)"},
-      {Framework::cudnn, "CUDNN_DATA_HALF tensors with CUDNN_TENSOR_OP_MATH; cublasGemmEx on CUDA_R_16F"},
+      {Framework::cudnn,
+       "CUDNN_DATA_HALF tensors with CUDNN_TENSOR_OP_MATH; cublasGemmEx on CUDA_R_16F"},
   });
-  draft.check = "Compare the outputs or the loss curve: 16 bits keep two to three significant digits.";
+  draft.check =
+      "Compare the outputs or the loss curve: 16 bits keep two to three significant digits.";
   return {{draft}};
 }
 
 }  // namespace
 
 const Rule full_precision{
-.id = "full-precision",
-.summary = "fp32 or TF32 where 16-bit would be faster",
-.cause = "Tensor Cores are fastest on 16-bit inputs, and before Ampere they take no fp32 at all. The layers between the matmuls also move half the bytes.",
-.fires = "For matmuls, convolutions and attention on 32-bit data, on a GPU with Tensor Cores. Ops inside an optimizer are left alone.",
-.saving = "The model's time for those ops in 16 bits, the change to the elementwise, pooling and batch-norm ops on their results, and the casts that mixed precision adds.",
-.fix = "Turn on mixed precision: bf16 from Ampere on, else fp16 with loss scaling. It includes the gain of tf32-off.",
-.check = check_full_precision,
+    .id = "full-precision",
+    .summary = "fp32 or TF32 where 16-bit would be faster",
+    .cause =
+        "Tensor Cores are fastest on 16-bit inputs, and before Ampere they take no fp32 at all. "
+        "The layers between the matmuls also move half the bytes.",
+    .fires =
+        "For matmuls, convolutions and attention on 32-bit data, on a GPU with Tensor Cores. Ops "
+        "inside an optimizer are left alone.",
+    .saving =
+        "The model's time for those ops in 16 bits, the change to the elementwise, pooling and "
+        "batch-norm ops on their results, and the casts that mixed precision adds.",
+    .fix =
+        "Turn on mixed precision: bf16 from Ampere on, else fp16 with loss scaling. It includes "
+        "the gain of tf32-off.",
+    .check = check_full_precision,
 };
 
 }  // namespace tensorpath::rules

@@ -19,28 +19,38 @@ struct Remedy {
 };
 
 Remedy remedy_for(WaitCause cause) {
-  constexpr std::string_view fewer_launches = "Use a larger batch, or torch.compile(model, mode=\"reduce-overhead\") for CUDA graphs.";
+  constexpr std::string_view fewer_launches =
+      "Use a larger batch, or torch.compile(model, mode=\"reduce-overhead\") for CUDA graphs.";
   switch (cause) {
     case WaitCause::data_loader:
-      return {"the DataLoader", "DataLoader(..., num_workers=8, pin_memory=True, persistent_workers=True), or cheaper preprocessing"};
+      return {"the DataLoader",
+              "DataLoader(..., num_workers=8, pin_memory=True, persistent_workers=True), or "
+              "cheaper preprocessing"};
     case WaitCause::compilation:
-      return {"torch.compile to compile", "Profile after warm-up. If it keeps compiling, TORCH_LOGS=recompiles says why."};
+      return {"torch.compile to compile",
+              "Profile after warm-up. If it keeps compiling, TORCH_LOGS=recompiles says why."};
     case WaitCause::host_collective:
-      return {"a collective on the CPU (gloo or MPI)", "init_process_group(\"nccl\"); if the wait stays, another rank is slower, so profile that one."};
+      return {"a collective on the CPU (gloo or MPI)",
+              "init_process_group(\"nccl\"); if the wait stays, another rank is slower, so profile "
+              "that one."};
     case WaitCause::allocation:
-      return {"cudaMalloc and cudaFree", "Profile after warm-up, and drop any torch.cuda.empty_cache() from the loop."};
+      return {"cudaMalloc and cudaFree",
+              "Profile after warm-up, and drop any torch.cuda.empty_cache() from the loop."};
     case WaitCause::synchronization:
-      return {"the CPU to go on after synchronizing", "Take .item(), .cpu() and printing of tensors out of the inner loop."};
+      return {"the CPU to go on after synchronizing",
+              "Take .item(), .cpu() and printing of tensors out of the inner loop."};
     case WaitCause::launching:
       return {"the CPU to launch its next small kernel", fewer_launches};
     case WaitCause::host_op:
       return {"the CPU in", "Move that work to the GPU, or off the critical path."};
     case WaitCause::host_code:
-      return {"Python code outside PyTorch's ops", "Profile with with_stack=True to see which lines."};
+      return {"Python code outside PyTorch's ops",
+              "Profile with with_stack=True to see which lines."};
     case WaitCause::queued:
       return {"another stream or GPU, or between tiny kernels already queued", fewer_launches};
     default:
-      return {"the host, whose work this profile does not record", "Use larger batches or CUDA graphs, and profile the CPU side too."};
+      return {"the host, whose work this profile does not record",
+              "Use larger batches or CUDA graphs, and profile the CPU side too."};
   }
 }
 
@@ -53,9 +63,11 @@ Outcome check_gpu_idle(const Context& context) {
     const Gpu& gpu = context.profile.gpus[i];
     busy_us += to_us(gpu.busy_ns);
     // The profiler's cost falls between ops, so it comes out of the waits that lie there.
-    double allowance = profiler_us_per_event * static_cast<double>(context.profile.processes[gpu.process].host_events);
+    double allowance = profiler_us_per_event *
+                       static_cast<double>(context.profile.processes[gpu.process].host_events);
     for (const auto& [key, ns] : gpu.wait_ns) {
-      const double excused = key.first >= WaitCause::synchronization ? std::min(allowance, to_us(ns)) : 0;
+      const double excused =
+          key.first >= WaitCause::synchronization ? std::min(allowance, to_us(ns)) : 0;
       allowance -= excused;
       if (key.first != WaitCause::profiler) waits[key] += to_us(ns) - excused;
     }
@@ -63,13 +75,18 @@ Outcome check_gpu_idle(const Context& context) {
   double idle_us = 0;
   for (const auto& [key, us] : waits) idle_us += us;
   if (idle_us <= busy_us || idle_us < least_idle_us) return {};
-  const auto& [key, longest_us] = *std::ranges::max_element(waits, {}, &decltype(waits)::value_type::second);
+  const auto& [key, longest_us] =
+      *std::ranges::max_element(waits, {}, &decltype(waits)::value_type::second);
   const Remedy remedy = remedy_for(key.first);
   Draft draft(context);
   draft.set_time(idle_us);
-  draft.why = fmt::format("The GPU is idle {} of the time{}, so faster kernels would gain little. For {} of the {} it waits for {}{}.",
-                          format_share(idle_us / (idle_us + busy_us)), key.first == WaitCause::unrecorded ? "" : ", after allowing for the profiler",
-                          format_time(longest_us), format_time(idle_us), remedy.waits_for, key.second.empty() ? "" : " " + shorten(key.second, 60));
+  draft.why = fmt::format(
+      "The GPU is idle {} of the time{}, so faster kernels would gain little. For {} of the {} it "
+      "waits for {}{}.",
+      format_share(idle_us / (idle_us + busy_us)),
+      key.first == WaitCause::unrecorded ? "" : ", after allowing for the profiler",
+      format_time(longest_us), format_time(idle_us), remedy.waits_for,
+      key.second.empty() ? "" : " " + shorten(key.second, 60));
   draft.fix = {std::string(remedy.fix)};
   return {{draft}};
 }
@@ -77,13 +94,20 @@ Outcome check_gpu_idle(const Context& context) {
 }  // namespace
 
 const Rule gpu_idle{
-.id = "gpu-idle",
-.summary = "the GPU mostly waits, so faster kernels would not help",
-.cause = "When the host cannot keep the GPU fed, the step takes as long as the host does, however fast the kernels are.",
-.fires = "When the GPU is idle for longer than it is busy, after taking off the profiler's own stalls and 3 us for each op and CUDA call that it recorded. In an nvprof trace, pauses over 100 ms count as start-up. A summary has no gaps to judge.",
-.saving = "None in kernel time. The finding's time is the idle time.",
-.fix = "It depends on what the GPU waited for, which the finding names: the DataLoader, launches, synchronization, allocation, compilation, a collective on the CPU, or other host code.",
-.check = check_gpu_idle,
+    .id = "gpu-idle",
+    .summary = "the GPU mostly waits, so faster kernels would not help",
+    .cause =
+        "When the host cannot keep the GPU fed, the step takes as long as the host does, however "
+        "fast the kernels are.",
+    .fires =
+        "When the GPU is idle for longer than it is busy, after taking off the profiler's own "
+        "stalls and 3 us for each op and CUDA call that it recorded. In an nvprof trace, pauses "
+        "over 100 ms count as start-up. A summary has no gaps to judge.",
+    .saving = "None in kernel time. The finding's time is the idle time.",
+    .fix =
+        "It depends on what the GPU waited for, which the finding names: the DataLoader, launches, "
+        "synchronization, allocation, compilation, a collective on the CPU, or other host code.",
+    .check = check_gpu_idle,
 };
 
 }  // namespace tensorpath::rules

@@ -17,7 +17,8 @@ std::optional<Estimate> time_in_cudnn(const Context& context, const Site& site) 
   std::optional<Estimate> after = time_in_form(context, site, form);
   if (after && conv->bias) {  // with cuDNN, PyTorch adds the bias in a pass of its own
     const Sizes result{static_cast<std::int64_t>(std::min(conv->output_elements(), 1e18))};
-    *after += context.cost->streaming(Family::broadcast, result, Pass::forward, form) * static_cast<double>(site.calls);
+    *after += context.cost->streaming(Family::broadcast, result, Pass::forward, form) *
+              static_cast<double>(site.calls);
   }
   return after;
 }
@@ -34,17 +35,23 @@ Outcome check_library_bypassed(const Context& context) {
   const bool is_3d = std::ranges::any_of(worst.uses, [](const Use& use) {
     return use.kernel->role == Role::unfold && contains(use.kernel->name, "vol");
   });
-  draft.why = fmt::format("PyTorch ran convolutions without cuDNN, for {}: it copies every patch into a matrix ({}) and multiplies that, one sample at a time.{}",
-                          context.describe_share(draft.time_us()), is_3d ? "vol2col" : "im2col", draft.describe_rate());
+  draft.why = fmt::format(
+      "PyTorch ran convolutions without cuDNN, for {}: it copies every patch into a matrix ({}) "
+      "and multiplies that, one sample at a time.{}",
+      context.describe_share(draft.time_us()), is_3d ? "vol2col" : "im2col", draft.describe_rate());
   draft.fix = {"torch.backends.cudnn.enabled = True"};
   if (is_3d && is_16_bit(worst.type)) {
-    draft.fix.emplace_back("PyTorch 2.9 skips cuDNN for 16-bit Conv3d: use 2.10, or 2.9.1 with cuDNN 9.15 or later.");
+    draft.fix.emplace_back(
+        "PyTorch 2.9 skips cuDNN for 16-bit Conv3d: use 2.10, or 2.9.1 with cuDNN 9.15 or later.");
   }
   if (conv == nullptr || conv->dilated()) {
-    draft.fix.emplace_back("torch.backends.cudnn.deterministic = False: older versions skip cuDNN for dilation when it is on.");
+    draft.fix.emplace_back(
+        "torch.backends.cudnn.deterministic = False: older versions skip cuDNN for dilation when "
+        "it is on.");
   }
   if (conv != nullptr && std::max(conv->input_elements(), conv->output_elements()) >= 0x1p31) {
-    draft.fix.emplace_back("Split the input: PyTorch can leave cuDNN for tensors of 2^31 elements or more.");
+    draft.fix.emplace_back(
+        "Split the input: PyTorch can leave cuDNN for tensors of 2^31 elements or more.");
   }
   draft.check = "Profile again: the op should be aten::cudnn_convolution.";
   return {{draft}};
@@ -53,13 +60,20 @@ Outcome check_library_bypassed(const Context& context) {
 }  // namespace
 
 const Rule library_bypassed{
-.id = "library-bypassed",
-.summary = "the framework skipped cuDNN",
-.cause = "PyTorch has its own convolutions, aten::slow_conv_*, which unfold the input with im2col or vol2col and call cuBLAS. It takes them when cuDNN is disabled or rules itself out. The name slow_conv_dilated3d does not imply dilation.",
-.fires = "For those ops and their unfolding kernels. torch.nn.Unfold does not count.",
-.saving = "The model's time for the same convolutions in cuDNN, with the bias added separately.",
-.fix = "Enable cuDNN. PyTorch 2.9.0 avoids it for 16-bit 3D convolution, and 2.9.1 does unless cuDNN is 9.15 or later. Older versions also avoid it for dilation under cudnn.deterministic.",
-.check = check_library_bypassed,
+    .id = "library-bypassed",
+    .summary = "the framework skipped cuDNN",
+    .cause =
+        "PyTorch has its own convolutions, aten::slow_conv_*, which unfold the input with im2col "
+        "or vol2col and call cuBLAS. It takes them when cuDNN is disabled or rules itself out. The "
+        "name slow_conv_dilated3d does not imply dilation.",
+    .fires = "For those ops and their unfolding kernels. torch.nn.Unfold does not count.",
+    .saving =
+        "The model's time for the same convolutions in cuDNN, with the bias added separately.",
+    .fix =
+        "Enable cuDNN. PyTorch 2.9.0 avoids it for 16-bit 3D convolution, and 2.9.1 does unless "
+        "cuDNN is 9.15 or later. Older versions also avoid it for dilation under "
+        "cudnn.deterministic.",
+    .check = check_library_bypassed,
 };
 
 }  // namespace tensorpath::rules

@@ -17,18 +17,27 @@ Outcome check_no_matrix_units(const Context& context) {
     emulated_us += site.time_in([](const Kernel& kernel) { return kernel.named_for_matrix_units; });
   }
   const bool turing = context.device.architecture == architecture::turing;
-  draft.why = fmt::format("The {} has no Tensor Cores{}, so nothing here missed them. The usual advice would not help, and can hurt.",
-                          shorten(context.device.name, 60), turing ? ", though it shares compute capability 7.5 with GPUs that do" : "");
+  draft.why = fmt::format(
+      "The {} has no Tensor Cores{}, so nothing here missed them. The usual advice would not help, "
+      "and can hurt.",
+      shorten(context.device.name, 60),
+      turing ? ", though it shares compute capability 7.5 with GPUs that do" : "");
   if (turing && emulated_us > 0) {
-    draft.why += fmt::format(" Kernels written for Tensor Cores take {}; this GPU runs them several times slower than its ordinary ones.", context.describe_share(emulated_us));
+    draft.why += fmt::format(
+        " Kernels written for Tensor Cores take {}; this GPU runs them several times slower than "
+        "its ordinary ones.",
+        context.describe_share(emulated_us));
     draft.fix = context.advise({
-        {Framework::pytorch, "Keep the model channels-first, and time it in fp32 and with torch.backends.cudnn.benchmark = True"},
+        {Framework::pytorch,
+         "Keep the model channels-first, and time it in fp32 and with "
+         "torch.backends.cudnn.benchmark = True"},
         {Framework::tensorflow, "keras.mixed_precision.set_global_policy(\"float32\")"},
         {Framework::mxnet, "MXNET_CUDA_ALLOW_TENSOR_CORE=0, with layout=\"NCHW\""},
         {Framework::cudnn, "CUDNN_TENSOR_NCHW with CUDNN_DEFAULT_MATH, not CUDNN_TENSOR_OP_MATH"},
     });
   } else {
-    draft.fix = {"Nothing to change on this GPU. Tensor Cores start with Volta and the RTX 20 series."};
+    draft.fix = {
+        "Nothing to change on this GPU. Tensor Cores start with Volta and the RTX 20 series."};
   }
   return {{draft}};
 }
@@ -36,13 +45,20 @@ Outcome check_no_matrix_units(const Context& context) {
 }  // namespace
 
 const Rule no_matrix_units{
-.id = "no-matrix-units",
-.summary = "the device has none, so the usual advice would hurt",
-.cause = "Pascal and older GPUs have no Tensor Cores. Nor do the GTX 16 series and the other TU116 and TU117 chips, though they report the same compute capability as a T4 and accept the same kernels.",
-.fires = "On such a device. The rules that advise mixed precision, padding or channels-last then stay silent.",
-.saving = "Not estimated.",
-.fix = "Leave tensor math off and keep channels first. On one GTX 1650, fp16 with channels last ran 10 times slower than fp32 (LeelaChessZero/lc0, pull request 849).",
-.check = check_no_matrix_units,
+    .id = "no-matrix-units",
+    .summary = "the device has none, so the usual advice would hurt",
+    .cause =
+        "Pascal and older GPUs have no Tensor Cores. Nor do the GTX 16 series and the other TU116 "
+        "and TU117 chips, though they report the same compute capability as a T4 and accept the "
+        "same kernels.",
+    .fires =
+        "On such a device. The rules that advise mixed precision, padding or channels-last then "
+        "stay silent.",
+    .saving = "Not estimated.",
+    .fix =
+        "Leave tensor math off and keep channels first. On one GTX 1650, fp16 with channels last "
+        "ran 10 times slower than fp32 (LeelaChessZero/lc0, pull request 849).",
+    .check = check_no_matrix_units,
 };
 
 }  // namespace tensorpath::rules

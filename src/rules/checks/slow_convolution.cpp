@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-
 #include "rules/table.hpp"
 
 namespace tensorpath::rules {
@@ -11,22 +10,28 @@ namespace {
 
 /// What about its shape keeps a convolution from the limit; empty if nothing known does.
 std::string handicap_of(const Convolution& conv) {
-  if (conv.depthwise()) return "depthwise convolutions have no sum over channels for the Tensor Cores to do";
+  if (conv.depthwise())
+    return "depthwise convolutions have no sum over channels for the Tensor Cores to do";
   const std::int64_t fewest = std::min(conv.in_channels, conv.out_channels) / conv.groups;
-  if (fewest < 32) return fmt::format("{}{} most of each Tensor Core tile empty", count_of(fewest, "channel"), fewest == 1 ? " leaves" : " leave");
+  if (fewest < 32)
+    return fmt::format("{}{} most of each Tensor Core tile empty", count_of(fewest, "channel"),
+                       fewest == 1 ? " leaves" : " leave");
   return conv.dilated() ? "dilation spreads the taps, so each input is fetched many times" : "";
 }
 
 Outcome check_slow_convolution(const Context& context) {
   constexpr double far_from_limit = 4;
-  constexpr double least_share = 0.1;
+  constexpr double least_share = 0.15;
   if (!context.has_tensor_cores() || !context.cost || !context.device.rates) return {};
-  const KernelFilter arithmetic = [](const Kernel& kernel) { return is_library_work(kernel) && kernel.role != Role::transpose; };
+  const KernelFilter arithmetic = [](const Kernel& kernel) {
+    return is_library_work(kernel) && kernel.role != Role::transpose;
+  };
   Draft draft(context);
   double limit_us = 0;
   for (const Site& site : context.sites) {
     const Convolution* conv = site.convolution();
-    if (conv == nullptr || site.bypasses_library() || !(site.on_tensor_cores() || site.depthwise())) continue;
+    if (conv == nullptr || site.bypasses_library() || !(site.on_tensor_cores() || site.depthwise()))
+      continue;
     const double limit = context.cost->limit_us(*conv, site.type) * static_cast<double>(site.calls);
     if (handicap_of(*conv).empty() || site.time_in(arithmetic) < far_from_limit * limit) continue;
     draft.blame(site, std::nullopt, arithmetic);
@@ -34,28 +39,48 @@ Outcome check_slow_convolution(const Context& context) {
   }
   if (draft.empty() || context.share(draft.time_us()) < least_share) return {};
   const Convolution& worst = *draft.worst().convolution();
-  draft.why = fmt::format("Convolutions on the library's fast path take {}, {:.0f} times the hardware's limit of {}: {}.{} No setting closes that gap.",
-                          context.describe_share(draft.time_us()), draft.time_us() / limit_us, format_time(limit_us), handicap_of(worst), draft.describe_rate());
-  if (worst.depthwise() && worst.layout == Layout::channels_last && (worst.kernel.size() > 2 || worst.dilated())) {
-    draft.fix.emplace_back("Run these layers channels-first: cuDNN's channels-last kernels for them can be many times slower.");
+  draft.why = fmt::format(
+      "Convolutions on the library's fast path take {}, {:.0f} times the hardware's limit of {}: "
+      "{}.{} No setting closes that gap.",
+      context.describe_share(draft.time_us()), draft.time_us() / limit_us, format_time(limit_us),
+      handicap_of(worst), draft.describe_rate());
+  if (worst.depthwise() && worst.layout == Layout::channels_last &&
+      (worst.kernel.size() > 2 || worst.dilated())) {
+    draft.fix.emplace_back(
+        "Run these layers channels-first: cuDNN's channels-last kernels for them can be many times "
+        "slower.");
   }
-  const bool tuned = std::ranges::any_of(context.sites, [](const Site& site) { return site.op != nullptr && site.op->autotuned == true; });
-  if (!tuned) draft.fix.emplace_back("torch.backends.cudnn.benchmark = True may find a better kernel.");
-  draft.fix.emplace_back(worst.depthwise() ? "If the network can change: smaller depthwise kernels, or dense ones where channels are few."
-                                           : "If the network can change: channels in multiples of 32 fill the tiles that are paid for anyway.");
+  const bool tuned = std::ranges::any_of(context.sites, [](const Site& site) {
+    return site.op != nullptr && site.op->autotuned == true;
+  });
+  if (!tuned)
+    draft.fix.emplace_back("torch.backends.cudnn.benchmark = True may find a better kernel.");
+  const bool can_widen = std::min(worst.in_channels, worst.out_channels) > 4 &&
+                         !worst.depthwise() &&
+                         (worst.in_channels % 32 != 0 || worst.out_channels % 32 != 0);
+  draft.fix.emplace_back(can_widen ? "If the network can change: channels in multiples of 32 fill "
+                                     "the tiles that are paid for anyway."
+                                   : "Beyond that, only a smaller kernel or input, or a kernel "
+                                     "written for this shape, helps.");
   return {{draft}};
 }
 
 }  // namespace
 
 const Rule slow_convolution{
-.id = "slow-convolution",
-.summary = "on the fast path, yet far from the limit",
-.cause = "cuDNN's kernels are built for dense convolutions with 64 channels or more. With few channels, dilation or one channel per group, they run many times slower than the hardware allows.",
-.fires = "When such convolutions each take at least 4 times their roofline limit, and together at least 10% of kernel time. It needs shapes and a catalogued GPU.",
-.saving = "Not estimated, because no setting reliably closes the gap. The finding gives the limit.",
-.fix = "Let cuDNN time its algorithms, or change the layer.",
-.check = check_slow_convolution,
+    .id = "slow-convolution",
+    .summary = "on the fast path, yet far from the limit",
+    .cause =
+        "cuDNN's kernels are built for dense convolutions with 64 channels or more. With few "
+        "channels, dilation or one channel per group, they run many times slower than the hardware "
+        "allows.",
+    .fires =
+        "When such convolutions each take at least 4 times their roofline limit, and together at "
+        "least 15% of kernel time. It needs shapes and a catalogued GPU.",
+    .saving =
+        "Not estimated, because no setting reliably closes the gap. The finding gives the limit.",
+    .fix = "Let cuDNN time its algorithms, or change the layer.",
+    .check = check_slow_convolution,
 };
 
 }  // namespace tensorpath::rules

@@ -1,0 +1,79 @@
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+
+#include "support.hpp"
+
+namespace tensorpath::test {
+namespace {
+
+constexpr const char* example =
+    TENSORPATH_SOURCE_DIR "/examples/gpt_bf16_vocab50257.pt.trace.json.gz";
+
+struct Ran {
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+Ran run_cli(const std::string& arguments) {
+  const Scratch scratch;
+  const std::string command = fmt::format("'{}' >'{}' 2>'{}' {}", TENSORPATH_CLI,
+                                          scratch.path("out"), scratch.path("err"), arguments);
+  const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
+  return {WEXITSTATUS(status), read_file(scratch.path("out")), read_file(scratch.path("err"))};
+}
+
+TEST(Cli, TheReadmeShowsWhatTheExamplePrints) {
+  const Ran ran = run_cli(fmt::format("explain '{}'", example));
+  EXPECT_EQ(ran.status, 0);
+  EXPECT_THAT(ran.out, HasSubstr("nn.Linear(768, 50304)"));
+  EXPECT_THAT(read_file(TENSORPATH_SOURCE_DIR "/README.md"), HasSubstr(ran.out));
+  EXPECT_EQ(ran.err, "");
+}
+
+TEST(Cli, ReadsStandardInputAndWarnsOnStandardError) {
+  const Scratch scratch;
+  const std::string cut = scratch.write("cut", read_file(example).substr(0, 40000));
+  const Ran ran = run_cli(fmt::format("explain --format json - <'{}'", cut));
+  EXPECT_EQ(ran.status, 0);
+  EXPECT_GT(Json::parse(ran.out)["totals"]["launches"], 0);
+  EXPECT_THAT(ran.err, HasSubstr("warning: the trace is cut off"));
+}
+
+TEST(Cli, BadUsageOrInputExitsWith2AndTheCause) {
+  for (const auto& [arguments, cause] : {std::pair{"", "explain"},
+                                         {"explain", "FILE is required"},
+                                         {"explain /no/such/file", "No such file"},
+                                         {"explain /", "folder"},
+                                         {"explain - </dev/null", "empty"},
+                                         {"explain --format pdf x", "pdf"},
+                                         {"explain --framework caffe x", "pytorch"},
+                                         {"rules nonsense", "tf32-off"},
+                                         {"frobnicate", "frobnicate"},
+                                         {"rules >/dev/full", "No space"}}) {
+    const Ran ran = run_cli(arguments);
+    EXPECT_EQ(ran.status, 2) << arguments;
+    EXPECT_THAT(ran.err, HasSubstr(cause));
+    EXPECT_EQ(ran.out, "");
+  }
+}
+
+TEST(Cli, WritesAFileByItsExtensionButNeverOverTheInput) {
+  const Scratch scratch;
+  const std::string summary = nvprof_summary({{"k"}});
+  const std::string input = scratch.write("in.txt", summary);
+  EXPECT_EQ(run_cli(fmt::format("explain '{}' -o '{}'", input, scratch.path("out.json"))).status,
+            0);
+  EXPECT_EQ(run_cli(fmt::format("explain /no/such/file -o '{}'", scratch.path("out.json"))).status,
+            2);
+  EXPECT_EQ(Json::parse(read_file(scratch.path("out.json")))["schema"], 1);
+  EXPECT_EQ(run_cli(fmt::format("explain '{}' -o '{}'", input, scratch.path("./in.txt"))).status,
+            2);
+  EXPECT_EQ(run_cli(fmt::format("explain - -o '{0}' <'{0}'", input)).status, 2);
+  EXPECT_EQ(read_file(input), summary);
+}
+
+}  // namespace
+}  // namespace tensorpath::test

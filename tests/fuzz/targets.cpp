@@ -1,0 +1,59 @@
+#include "targets.hpp"
+
+#include <cstdlib>
+
+#include "base/input_error.hpp"
+#include "base/text.hpp"
+#include "collect/collector.hpp"
+#include "readers/nvprof/reader.hpp"
+#include "readers/pytorch/reader.hpp"
+#include "readers/read.hpp"
+#include "report/explanation.hpp"
+#include "rules/diagnose.hpp"
+
+namespace tensorpath::fuzz {
+namespace {
+
+void require(bool condition) {
+  if (!condition) std::abort();
+}
+
+template <typename Read>
+bool exercise(Read read) {
+  Collector collector;
+  try {
+    if (!read(collector)) return false;
+  } catch (const InputError&) {
+    return false;
+  }
+  const Explanation explanation{
+      {"-"}, collector.profile(), collector.timeline(), diagnose(collector.profile())};
+  for (const Finding& finding : explanation.diagnosis.findings) {
+    const Saving saving = finding.saving.value_or(Saving{});
+    require(0 <= saving.low && saving.low <= saving.likely && saving.likely <= saving.high);
+  }
+  for (const std::string& report : {render_text(explanation, true, false), render_json(explanation),
+                                    render_markdown(explanation, true), render_csv(explanation)}) {
+    require(valid_utf8(report) == report && !contains(report, "\x1b"));
+  }
+  return true;
+}
+
+bool through(bool (*reader)(Window&, EventSink&), std::string_view bytes) {
+  Window window(open_memory(bytes));
+  return exercise([&](EventSink& sink) { return reader(window, sink); });
+}
+
+}  // namespace
+
+bool any_input(std::string_view bytes) {
+  return exercise([&](EventSink& sink) {
+    read_profile(open_memory(bytes), sink);
+    return true;
+  });
+}
+
+bool pytorch_trace(std::string_view bytes) { return through(read_pytorch_trace, bytes); }
+bool nvprof(std::string_view bytes) { return through(read_nvprof, bytes); }
+
+}  // namespace tensorpath::fuzz

@@ -1,0 +1,114 @@
+// Real profiles, which are too many or not ours to keep in the repository. TENSORPATH_SHARED names
+// the folder that holds them.
+
+#include <cstdlib>
+#include <map>
+
+#include "base/text.hpp"
+#include "support.hpp"
+
+namespace tensorpath::test {
+namespace {
+
+class Recordings : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* folder = std::getenv("TENSORPATH_SHARED");  // NOLINT(concurrency-mt-unsafe)
+    if (folder == nullptr || !std::filesystem::exists(std::string(folder) + "/profiles"))
+      GTEST_SKIP() << "TENSORPATH_SHARED does not name a folder of recordings";
+    profiles_ = std::string(folder) + "/profiles/";
+  }
+
+  [[nodiscard]] std::string path(const std::string& name) const { return profiles_ + name; }
+  [[nodiscard]] Json on_h200(const std::string& name) const {
+    return explain_files({path("h200/" + name + ".pt.trace.json.gz")});
+  }
+
+  [[nodiscard]] std::vector<std::vector<std::string>> table(const std::string& name) const {
+    const std::string text = read_file(path(name));
+    std::vector<std::vector<std::string>> rows;
+    for (const std::string_view line : split(text, '\n')) {
+      const std::vector<std::string_view> cells = split(line, '\t');
+      if (!line.empty()) rows.emplace_back(cells.begin(), cells.end());
+    }
+    EXPECT_GT(rows.size(), 1);
+    return {rows.begin() + 1, rows.end()};
+  }
+
+ private:
+  std::string profiles_;
+};
+
+TEST_F(Recordings, TheForumPasteGetsItsThreeAnswers) {
+  const std::string text =
+      render(read_file(path("public/nvprof-csv/turing-amp-forum-paste.txt")), {});
+  for (const char* answer :
+       {"46.6% of GPU time is FFT", "12.0% of GPU time is cuDNN's general", "Tensor Cores 7.2%",
+        "not in the table 31.0%", "Autotuning trials may be",
+        "`volta_` names the oldest architecture", "nvprof --print-gpu-trace"}) {
+    EXPECT_THAT(text, HasSubstr(answer));
+  }
+  for (const char* needless : {"autocast", "full-precision", "--all"})
+    EXPECT_THAT(text, Not(HasSubstr(needless)));
+}
+
+TEST_F(Recordings, NoUnitContradictsTheHardware) {
+  std::map<std::string, std::string> truth;
+  for (const auto& row : table("h200/kernel_truth.tsv")) truth[row[2]] = row[0];
+  for (const auto& row : table("h200/totals.tsv")) {
+    const Json report = explain_files({path("h200/" + row[0])});
+    EXPECT_EQ(report["totals"]["launches"], std::stoi(row[1]));
+    EXPECT_NEAR(report["totals"]["kernel_us"], std::stod(row[2]), 0.01);
+    EXPECT_TRUE(row[0].starts_with("triton_custom") ||
+                report["totals"]["unknown_us"] < 0.01 * std::stod(row[2]))
+        << row[0];
+    for (const Json& kernel : report["kernels"]) {
+      EXPECT_TRUE(kernel["unit"] == "unknown" || kernel["unit"] == truth.at(kernel["name"]))
+          << kernel["name"];
+    }
+  }
+}
+
+TEST_F(Recordings, EachFixIsAskedForAndWorthWhatWasSaid) {
+  for (const auto& row : table("h200/pairs.tsv")) {
+    SCOPED_TRACE(row[0]);
+    const Json before = on_h200(row[0]);
+    const Json after = on_h200(row[1]);
+    EXPECT_TRUE(finding(after, row[2]).is_null());
+    const Json saving = finding(before, row[2])["saving_us"];
+    ASSERT_FALSE(saving.is_null());
+    const double measured =
+        before["totals"]["kernel_us"].get<double>() - after["totals"]["kernel_us"].get<double>();
+    EXPECT_LE(saving["low"], measured);
+    EXPECT_GE(saving["high"], measured);
+    EXPECT_LE(saving["high"], 2 * saving["low"].get<double>());
+    EXPECT_NEAR(saving["likely"], measured, 0.3 * measured);
+  }
+}
+
+TEST_F(Recordings, AdviceThatBackfiresIsNotGiven) {
+  const Json unet = on_h200("unet3d_amp");
+  EXPECT_THAT(words_of(unet["findings"]), Not(HasSubstr("channels_last")));
+  EXPECT_THAT(words_of(unet["notes"]), HasSubstr("InstanceNorm"));
+  EXPECT_THAT(words_of(on_h200("unet3d_amp_ndhwc")["notes"]), HasSubstr("without memory_format"));
+  EXPECT_TRUE(finding(on_h200("gpt_bf16_vocab50304"), "gpu-idle").is_null());
+  EXPECT_THAT(words_of(finding(on_h200("two_ranks.rank0"), "gpu-idle")), HasSubstr("gloo"));
+}
+
+TEST_F(Recordings, PublicFilesGiveTheirKnownTotals) {
+  int checked = 0;
+  for (const auto& row : table("public/expected.tsv")) {
+    const bool readable = row[0].starts_with("kineto/") || row[0].starts_with("nvprof-csv/") ||
+                          row[0].starts_with("nvprof-text/");
+    if (!readable || contains(row[0], "/metrics-")) continue;
+    const Json report = explain_files({path("public/" + row[0])});
+    EXPECT_EQ(report["totals"]["launches"], std::stoi(row[1])) << row[0];
+    EXPECT_NEAR(report["totals"]["kernel_us"], std::stod(row[2]), 0.01) << row[0];
+    EXPECT_THAT(words_of(report["kernels"][0]["name"]), testing::StartsWith(row[3])) << row[0];
+    ++checked;
+  }
+  EXPECT_GE(checked, 13);
+}
+
+}  // namespace
+}  // namespace tensorpath::test
