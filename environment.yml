@@ -20,5 +20,6 @@ dependencies:
   - python =3.12
   - clang-format =19
   - clang-tools =19
+  - clang-19  # for the compiler headers that clang-tidy needs
   - ruff
   - mypy

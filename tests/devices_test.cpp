@@ -11,6 +11,9 @@ TEST(Devices, NamesMatchAsPeopleTypeThem) {
                                       {"T4", "Tesla T4"},
                                       {"NVIDIA H100 80GB HBM3", "H100 SXM5"},
                                       {"A10", "A10"},
+                                      {"A10G", "A10G"},
+                                      {"H20", "H20"},
+                                      {"A6000", "RTX A6000"},
                                       {"k80", "Tesla K80"},
                                       {"xavier nx", "Jetson Xavier NX"},
                                       {"gtx-1660", "GeForce GTX 1660"}}) {
@@ -23,6 +26,8 @@ TEST(Devices, NamesMatchAsPeopleTypeThem) {
 TEST(Devices, AnAmbiguousOrUnknownNameIsRefused) {
   const std::string summary = nvprof_summary({{"k"}});
   EXPECT_THAT(refusal_of(summary, {"Orin"}), HasSubstr("Jetson Orin NX 16GB"));
+  for (const char* name : {"Titan", "RTX 6000"})
+    EXPECT_THAT(refusal_of(summary, {name}), HasSubstr("could be"));
   EXPECT_THAT(refusal_of(summary, {"Voodoo 3"}), HasSubstr("no device in the catalogue"));
 }
 
@@ -30,7 +35,8 @@ TEST(Devices, EveryRowFindsItselfAndIsConsistent) {
   for (const Device& device : catalogued_devices()) {
     const std::vector<Device> found = find_devices(device.name);
     ASSERT_EQ(found.size(), 1) << device.name;
-    const Rates rates = device.rates.value_or(Rates{});
+    if (!device.rates) continue;
+    const Rates& rates = *device.rates;
     EXPECT_GT(rates.memory_gbs * rates.fp32_tflops * rates.clock_mhz * device.sms, 0)
         << device.name;
     EXPECT_EQ(rates.tf32_tflops > 0, device.architecture >= 80) << device.name;
@@ -54,6 +60,20 @@ TEST(Devices, ASliceOrASiblingGetsNoBorrowedPeak) {
   EXPECT_TRUE(finding(report, "tf32-off")["peak_share"].is_null());
   EXPECT_GT(finding(report, "tf32-off")["saving_us"]["likely"], 10000);
   EXPECT_THAT(words_of(report["notes"]), HasSubstr("scaled by SMs"));
+}
+
+TEST(Devices, AChoiceThatContradictsTheProfileIsFlagged) {
+  EXPECT_THAT(words_of(explain_text(nvprof_summary({{"turing_h1688gemm_128x128_ldg8_nn"}}),
+                                    {"P100"})["warnings"]),
+              HasSubstr("too new"));
+  const Json report = explain_text(
+      TraceBuilder()
+          .op("aten::mm", linear(4096, 4096, 4096, fp32), {{"volta_sgemm_128x64_nn", 2700}})
+          .text(),
+      {"T4"});
+  EXPECT_THAT(words_of(report["warnings"]), HasSubstr("recorded on NVIDIA H200"));
+  ASSERT_THAT(rules_in(report), ElementsAre("full-precision"));
+  EXPECT_TRUE(report["findings"][0]["saving_us"].is_null());
 }
 
 TEST(Devices, AnAmdGpuIsNotTakenForHopper) {

@@ -79,6 +79,13 @@ TEST(Nvprof, AQuotedReplyCountsOnce) {
   EXPECT_EQ(report["totals"], explain_text(csv_summary)["totals"]);
 }
 
+TEST(Nvprof, SeveralRunsAreAddedWithAWarning) {
+  const Json report =
+      explain_text(nvprof_summary({{"before", 9}}) + nvprof_summary({{"after", 2}}));
+  EXPECT_EQ(report["totals"]["kernel_us"], 11000);
+  EXPECT_THAT(words_of(report["warnings"]), HasSubstr("2 runs are added"));
+}
+
 TEST(Nvprof, RefusesTimesWithoutUnitsAndMetrics) {
   EXPECT_THAT(refusal_of(replaced(csv_summary, ",%,ms,,us,us,ms,\n", "")),
               HasSubstr("row of units"));
@@ -89,7 +96,7 @@ TEST(Nvprof, RefusesTimesWithoutUnitsAndMetrics) {
 TEST(Nvprof, NvtxRangesAndApiCallsDoNotCount) {
   const std::string summary = nvprof_summary({{"a", 3}, {"b", 1}});
   const std::string row = "  100.00%  9.0000ms  4  1.0000us  1.0000us  1.0000us  ";
-  for (const std::string& tail : {"      API calls:" + row + "cudaFree\n" + row + "other\n",
+  for (const std::string& tail : {fmt::format("API calls:{0}cudaFree\n{0}other\n", row),
                                   "==7== API calls:\n" + row + "cudaFree\n", row + "cuDeviceGet\n",
                                   "==7== NVTX result:\n GPU activities:" + row + "a\n"}) {
     EXPECT_EQ(explain_text(summary + tail)["totals"]["kernel_us"], 4000) << tail;

@@ -137,7 +137,7 @@ TEST(PytorchTrace, AnyWellFormedNameSurvives) {
   for (int round = 0; round < 300; ++round) {
     std::string name = "k";
     for (int i = 0; i < 8; ++i) name += pieces[random() % pieces.size()];
-    Json trace = TraceBuilder().op("op", Json::object(), {{name}}).json();
+    const Json trace = TraceBuilder().op("op", Json::object(), {{name}}).json();
     const Json report = explain_text(trace.dump(round % 2 == 0 ? -1 : 1, ' ', round % 3 == 0));
     ASSERT_EQ(report["kernels"].size(), 1) << name;
     EXPECT_EQ(report["kernels"][0]["name"], name);
@@ -201,7 +201,7 @@ TEST(PytorchTrace, ACutOffArchiveGivesWhatWasReadable) {
 
 TEST(PytorchTrace, DamagedEventsAreCountedAndTheRestIsRead) {
   const std::string clean = long_trace().text();
-  for (const std::string damage : {"\"dur\": -5", "\"dur\": \"soon\"", "\"dur\" ]]] @@@"}) {
+  for (const std::string damage : {"\"dur\": -5", R"("dur": "soon")", "\"dur\" ]]] @@@"}) {
     const Json report = explain_text(replaced(clean, "\"dur\": 6600.0", damage));
     EXPECT_EQ(report["totals"]["launches"], 399) << damage;
     EXPECT_THAT(report["warnings"], ElementsAre("1 damaged event could not be read")) << damage;

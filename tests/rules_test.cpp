@@ -48,6 +48,54 @@ TEST(Rules, ANarrowKernelIsMisalignedEvenWithoutShapes) {
   EXPECT_GT(found["saving_us"]["likely"], 500);
 }
 
+TEST(Rules, WithoutShapesOnlyTheNarrowKernelsAreCounted) {
+  TraceBuilder trace = one_matmul(h200(), Json::object(), {kernel::narrow_gemm, 1000});
+  trace.op("aten::mm", Json::object(), {{kernel::hopper_gemm, 500}});
+  const Json found = finding(trace.explain(), "misaligned-dimension");
+  EXPECT_EQ(found["time_us"], 1000);
+  EXPECT_THAT(words_of(found["why"]), HasSubstr("1 matmul has"));
+}
+
+TEST(Rules, SixteenBitMatmulsOnOrdinaryCoresAreFound) {
+  const Json report =
+      explain_text(nvprof_summary({{"volta_fp16_sgemm_fp16_128x64_nn", 9}}), {"V100"});
+  ASSERT_THAT(rules_in(report), ElementsAre("misaligned-dimension"));
+  EXPECT_THAT(words_of(report["findings"][0]["fix"]), HasSubstr("CUBLAS_TENSOR_OP_MATH"));
+  EXPECT_LT(report["findings"][0]["saving_us"]["high"], 9000);
+}
+
+TEST(Rules, TransposesAndLookalikesAreNotMatrixWork) {
+  for (const char* name :
+       {"void tensorflow::functor::SwapDimension1And2InTensor3UsingTiles<float, 256>(int)",
+        "void fbgemm_gpu::quantize<float>(int)", "void prepare_gemm_inputs<float>(int)"}) {
+    EXPECT_THAT(rules_in(explain_text(
+                    nvprof_summary({{"volta_h884gemm_128x64_ldg8_nn", 7}, {name, 3}}), {"V100"})),
+                IsEmpty())
+        << name;
+  }
+}
+
+TEST(Rules, WithoutOpsChannelsLastIsNotPromisedBesideANorm) {
+  const Json found =
+      finding(explain_text(nvprof_summary({{kernel::tensor_conv},
+                                           {kernel::to_nhwc},
+                                           {"void cudnn::bn_fw_tr_1C11_kernel_NCHW<__half>(int)"}}),
+                           {"A100"}),
+              "channels-first");
+  EXPECT_THAT(words_of(found), HasSubstr("InstanceNorm"));
+  EXPECT_TRUE(found["saving_us"].is_null());
+}
+
+TEST(Rules, LargeCopiesAndPartialIdlenessAreNoted) {
+  EXPECT_THAT(
+      words_of(explain_text(nvprof_summary({{"[CUDA memcpy HtoD]", 9}, {"k", 1}}))["notes"]),
+      HasSubstr("90.0% of the GPU's activity"));
+  TraceBuilder trace;
+  for (int i = 0; i < 3; ++i)
+    trace.op("aten::relu", Json::object(), {{kernel::elementwise, 1000}}).host("", 900);
+  EXPECT_THAT(words_of(trace.explain()["notes"]), HasSubstr("The GPU is idle 37"));
+}
+
 TEST(Rules, AnUnknownFrameworkGetsEveryFix) {
   const std::string summary = nvprof_summary({{"volta_sgemm_128x64_nn"}});
   const Json found = finding(explain_text(summary), "full-precision");

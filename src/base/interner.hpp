@@ -15,8 +15,7 @@ class Interner {
   Interner() = default;
   Interner(const Interner&) = delete;  // a copy's keys would point into the original
   Interner& operator=(const Interner&) = delete;
-  Interner(Interner&&) = default;
-  Interner& operator=(Interner&&) = default;
+
   ~Interner() = default;
 
   /// The string's number, and whether it is new.

@@ -27,15 +27,18 @@ std::uint32_t Collector::op(Op op) {
 std::uint32_t Collector::gpu_index(int device) {
   const auto [entry, is_new] = gpus_.try_emplace(device, profile_.gpus.size());
   if (is_new) {
-    Device known = complete_device(reported_[device]);
+    const Device known = complete_device(reported_[device]);
+    Device used = chosen_.value_or(known);
     if (chosen_ && known.architecture != 0 &&
         (known.architecture != chosen_->architecture ||
          known.tensor_cores != chosen_->tensor_cores)) {
       warning(fmt::format("recorded on {}, but judged as {} because of --device",
                           shorten(known.name, 60), chosen_->name));
+      used.recorded_elsewhere = true;
+      used.rates.reset();
     }
     profile_.gpus.push_back({.process = static_cast<std::uint32_t>(profile_.processes.size() - 1),
-                             .device = chosen_.value_or(std::move(known))});
+                             .device = std::move(used)});
   }
   return entry->second;
 }
@@ -50,6 +53,10 @@ std::uint32_t Collector::kernel_index(const Launch& launch, const Device& device
     Kernel& kernel = profile_.kernels.emplace_back(named_[name]);
     kernel.unit = verdict.unit;
     kernel.evidence = verdict.evidence;
+    if (chosen_ && kernel.oldest_architecture > chosen_->architecture) {
+      warning(fmt::format("some kernels are too new to have run on a {}; check --device",
+                          chosen_->name));
+    }
   }
   return entry->second;
 }

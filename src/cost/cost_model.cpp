@@ -98,12 +98,13 @@ template <typename Problems, typename Ratio>
 Estimate ratio_over(const Problems& problems, Ratio ratio) {
   LogAverage average;
   for (const auto& problem : problems) average.add(std::log(ratio(problem).us()));
-  return average.result().widened(0.15);
+  return average.result().widened(0.5);  // the real shape may be small, thin or misaligned
 }
 
 }  // namespace
 
 std::optional<CostModel> CostModel::for_device(const Device& device) {
+  if (device.recorded_elsewhere) return std::nullopt;
   if (device.rates) return CostModel(device, *device.rates);
   const std::optional<Device> relative = stand_in_for(device);
   if (!relative || !relative->rates) return std::nullopt;

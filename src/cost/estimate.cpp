@@ -40,9 +40,11 @@ Saving saving_between(double before_us, const Estimate& after, double device_spr
   const auto error = [&](double model_us) {
     return std::hypot(model_us - after.us(), deviations * side_effects);
   };
-  return {.low = saved(after.us() + error(after.us() * factor)),
-          .likely = saved(after.us()),
-          .high = saved(after.us() - error(after.us() / factor))};
+  // However large the side effects, the work that remains takes time.
+  return {
+      .low = saved(after.us() + error(after.us() * factor)),
+      .likely = saved(after.us()),
+      .high = saved(std::max(after.us() - error(after.us() / factor), 0.6 * after.us() / factor))};
 }
 
 }  // namespace tensorpath

@@ -27,8 +27,9 @@ const std::vector<CatalogueEntry>& catalogue() {
           .name = std::string(row[0]),
           .architecture = static_cast<int>(std::lround(cell(2) * 10)),
           .sms = static_cast<int>(cell(3)),
-          .tensor_cores = cell(4) > 0,
+          .tensor_cores = row[4] != "0",
           .rates = Rates{cell(5), cell(6), cell(7), cell(8), cell(9), cell(10), cell(11)}};
+      if (row[7].empty()) entry.device.rates.reset();
       if (!row[1].empty()) entry.names = split(row[1], ';');
       entry.names.push_back(row[0]);
     }
@@ -44,7 +45,7 @@ enum class Match : std::uint8_t { whole, any_memory, any_series };
 std::string match_key(std::string_view name, Match match) {
   static const Pattern brand(R"(nvidia|geforce|tesla|jetson|\bgpu\b)");
   static const Pattern memory(R"(\b\d+ ?gb\b|\bhbm\d?e?\b)");
-  static const Pattern series(R"(^\W*([rg]tx|quadro rtx))");
+  static const Pattern series(R"(^\W*[rg]tx(?=\W*(a?\d)))");
   std::string key = to_lower(name.substr(0, 200));
   const auto erase = [&](const Pattern& pattern) {
     while (const auto found = pattern.search(key)) {
@@ -112,7 +113,13 @@ std::vector<Device> catalogued_devices() {
 
 std::vector<Device> find_devices(std::string_view query) {
   std::vector<Device> found = devices_named(query, Match::any_series);
-  return found.empty() ? devices_where(query, Match::any_memory, contains) : found;
+  if (!found.empty()) return found;
+  return devices_where(query, Match::any_memory, [](std::string_view listed, std::string_view key) {
+    const std::size_t at = listed.find(key);
+    const std::size_t end = at + key.size();  // "H20" is no part of "H200"
+    return at != std::string_view::npos &&
+           (end == listed.size() || !is_digit(key.back()) || !is_digit(listed[end]));
+  });
 }
 
 Device complete_device(Device reported) {
@@ -122,7 +129,7 @@ Device complete_device(Device reported) {
   }
   for (Device& listed : devices_named(reported.name, Match::any_memory)) {
     // Fewer SMs than listed is a MIG slice or another edition, with other peaks.
-    if ((reported.sms == 0 || reported.sms == listed.sms) &&
+    if ((reported.sms == 0 || listed.sms == 0 || reported.sms == listed.sms) &&
         (reported.architecture == 0 || reported.architecture == listed.architecture)) {
       listed.name = std::move(reported.name);
       return listed;
@@ -145,7 +152,7 @@ std::optional<Device> stand_in_for(const Device& device) {
   std::optional<Device> nearest;
   for (const CatalogueEntry& entry : catalogue()) {
     const Device& other = entry.device;
-    if (device.sms > 0 && other.architecture == device.architecture &&
+    if (device.sms > 0 && other.rates && other.architecture == device.architecture &&
         other.tensor_cores == device.tensor_cores &&
         contains(other.name, "GeForce") == contains(device.name, "GeForce") &&
         (!nearest || std::abs(other.sms - device.sms) < std::abs(nearest->sms - device.sms))) {

@@ -31,7 +31,8 @@ struct Rates {
 struct Device {
   std::string name;
   bool nvidia = true;
-  int architecture = 0;  ///< The compute capability times ten; 0 if unknown.
+  bool recorded_elsewhere = false;  ///< The user chose this device, but another made the profile.
+  int architecture = 0;             ///< The compute capability times ten; 0 if unknown.
   int sms = 0;
   std::optional<bool> tensor_cores;
   std::optional<Rates> rates;  ///< Only for a device in the catalogue.

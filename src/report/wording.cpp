@@ -95,6 +95,8 @@ std::string describe_op(const FindingOp& op, std::size_t longest_name) {
 }
 
 std::string_view verdict_without_findings(const Profile& profile) {
+  if (2 * profile.totals().us(Unit::unknown) > profile.share_base_us())
+    return "Cannot tell: for most of the time, nothing in the profile says which unit ran.";
   return profile.work.empty()
              ? "The profile holds no GPU kernels."
              : "No finding: no rule sees a fix that would save 2% of the kernel time.";

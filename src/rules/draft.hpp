@@ -30,6 +30,8 @@ class Draft {
                    const KernelFilter& filter = any_kernel);
   /// Work that the fix adds.
   void add_cost(const Estimate& extra) { after_ += extra; }
+  /// For a fix whose effect turns on something that the profile does not show.
+  void withhold_saving() { unestimated_us_ = time_us_; }
   /// For time that is no kernel's.
   void set_time(double us) { time_us_ = us; }
 

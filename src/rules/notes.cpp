@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 
 namespace tensorpath {
@@ -69,21 +70,34 @@ std::string more_detail_note(const Context& context) {
 std::string device_note(const Context& context, bool has_estimates) {
   if (!context.device.nvidia)
     return "This is not an NVIDIA GPU, so only the rules about idle time and warm-up apply.";
+  if (context.device.recorded_elsewhere)
+    return "The times are from another GPU, so there are no savings.";
   if (!context.cost) {
-    return context.device.name.empty() ? "The profile does not name its GPU; --device NAME gives "
-                                         "savings and the share of peak."
-                                       : "This GPU is not in the catalogue; --device NAME with a "
-                                         "similar one gives savings.";
+    return context.device.name.empty()
+               ? "The profile does not name its GPU; --device NAME gives "
+                 "savings and the share of peak."
+               : "The catalogue has no rates for this GPU; --device NAME with a "
+                 "similar one gives savings.";
   }
   if (!has_estimates) return {};
   if (!context.cost->stand_in().empty()) {
     return fmt::format(
-        "This GPU is not in the catalogue, so savings use the rates of a {}, scaled by SMs.",
+        "The catalogue has no rates for this GPU, so savings use the rates of a {}, scaled by SMs.",
         context.cost->stand_in());
   }
   return context.cost->measured_on_this_architecture()
              ? ""
              : "Savings are scaled from measurements on Hopper, so their ranges are wider here.";
+}
+
+std::string copies_note(const Context& context) {
+  const double copy_us = to_us(context.profile.copy_ns);
+  const double share = copy_us / (copy_us + context.profile.totals().kernel_us() +
+                                  to_us(context.profile.missing_ns));
+  if (!(share > 0.25)) return {};
+  return fmt::format(
+      "Memory copies take another {}, which is {} of the GPU's activity. No finding covers them.",
+      format_time(copy_us), format_share(share));
 }
 
 std::string unknown_time_note(const Context& context) {
@@ -101,7 +115,8 @@ std::string unknown_time_note(const Context& context) {
 
 std::vector<std::string> general_notes(const Context& context, bool has_estimates) {
   std::vector<std::string> notes{older_prefix_note(context), more_detail_note(context),
-                                 unknown_time_note(context), device_note(context, has_estimates)};
+                                 unknown_time_note(context), copies_note(context),
+                                 device_note(context, has_estimates)};
   std::erase(notes, "");
   return notes;
 }

@@ -25,6 +25,11 @@ OpKind kind_of_role(Role role) {
   }
 }
 
+/// Without shapes, one "aten::mm" stands for every matmul, and only their kernels tell them apart.
+bool tells_nothing(const Op& op) {
+  return op.kind == OpKind::other || (op.kind == OpKind::matmul && op.inputs.empty());
+}
+
 /// Without types in the profile, the longest-running kernel whose name has one tells.
 DataType type_of(const Site& site) {
   DataType type =
@@ -58,6 +63,12 @@ bool Site::on_tensor_cores() const {
 
 bool Site::on_plain_cores() const {
   return std::ranges::all_of(uses, [](const Use& use) { return use.kernel->unit == Unit::plain; });
+}
+
+bool Site::multiplies() const {
+  const auto transposes = [](const Use& use) { return use.kernel->role == Role::transpose; };
+  return (kind == OpKind::matmul || kind == OpKind::convolution) &&
+         !std::ranges::all_of(uses, transposes);
 }
 
 bool Site::depthwise() const {
@@ -98,7 +109,7 @@ std::vector<Site> find_sites(const Profile& profile, const std::vector<bool>& gp
     if (!gpus[key.gpu] || key.trial != trials ||
         profile.kernels[key.kernel].unit == Unit::communication)
       continue;
-    const bool alone = !key.op || profile.ops[*key.op].kind == OpKind::other;
+    const bool alone = !key.op || tells_nothing(profile.ops[*key.op]);
     const SiteKey site{profile.gpus[key.gpu].process, key.op,
                        alone ? std::optional(key.kernel) : std::nullopt};
     grouped[site][key.kernel].add(work);
@@ -123,7 +134,7 @@ std::vector<Site> find_sites(const Profile& profile, const std::vector<bool>& gp
         (contains(site.op->name, "im2col") || contains(site.op->name, "col2im"));
     if (!lone_kernel && site.op != nullptr) {
       site.kind = site.op->kind;
-    } else if (!unfolds_on_purpose) {
+    } else if (!unfolds_on_purpose && site.uses.front().kernel->unit != Unit::unknown) {
       site.kind = kind_of_role(role);
     }
     site.type = type_of(site);

@@ -44,9 +44,8 @@ struct Site {
   [[nodiscard]] bool on_tensor_cores() const;
   /// Whether its matrix work is known to have run on ordinary cores alone.
   [[nodiscard]] bool on_plain_cores() const;
-  [[nodiscard]] bool multiplies() const {
-    return kind == OpKind::matmul || kind == OpKind::convolution;
-  }
+  /// A matmul or a convolution, but not a transpose that stands alone.
+  [[nodiscard]] bool multiplies() const;
   [[nodiscard]] bool depthwise() const;
   [[nodiscard]] bool bypasses_library() const;
 

@@ -69,6 +69,10 @@ class Reader {
     if (damaged_ > 0) {
       sink_.warning(count_of(damaged_, "row") + " could not be read, being cut off or damaged");
     }
+    if (runs_ > 1)
+      sink_.warning(fmt::format(
+          "{} runs are added together; if they are before and after a change, give each alone",
+          runs_));
     if (repeated_ > 0) sink_.warning(count_of(repeated_, "repeated row") + " counted once");
     return found_;
   }
@@ -127,6 +131,7 @@ class Reader {
     if (format_ == format) return;
     format_ = format;
     found_ = true;
+    runs_ += format == SourceFormat::nvprof_trace ? 1 : 0;
     device_ids_.clear();
     idle_since_.clear();
     sink_.process({.format = format});
@@ -148,6 +153,7 @@ class Reader {
 
   void finish_table() {
     const Summary table = std::exchange(table_, {});
+    runs_ += table.rows > 0 && format_ != SourceFormat::nvprof_trace ? 1 : 0;
     const double rounding = 0.05 + (0.005 * table.rows);
     if (table.percent <= 0 || table.percent >= 100 - rounding) return;
     const double absent = 100 - table.percent;
@@ -213,6 +219,7 @@ class Reader {
   std::string refusal_;
   std::int64_t damaged_ = 0;
   std::int64_t repeated_ = 0;
+  int runs_ = 0;
   std::set<std::tuple<std::string, std::string, std::int64_t, std::int64_t>> seen_;
   // Of the current run:
   std::string pid_;

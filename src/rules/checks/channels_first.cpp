@@ -87,7 +87,7 @@ Outcome check_channels_first(const Context& context) {
   if (!context.has_tensor_cores() || std::ranges::none_of(context.sites, on_tensor_cores))
     return {};
   Draft draft(context);
-  double neighbours_us = 0;
+
   for (const Site& site : context.sites) {
     if (!could_be_channels_last(site) || site.bypasses_library()) continue;
     if (site.kind == OpKind::convolution) {
@@ -101,7 +101,6 @@ Outcome check_channels_first(const Context& context) {
       if (const auto after =
               streaming_time_in_form(context, site, {site.type, Layout::channels_last})) {
         draft.also_change(site, *after);
-        neighbours_us += site.time_us - after->us();
       }
     }
   }
@@ -113,13 +112,24 @@ Outcome check_channels_first(const Context& context) {
                 context.describe_share(draft.time_us()), obstacle)}};
   }
   draft.why = fmt::format(
-      "The tensors are channels-first and the Tensor Core kernels are not, so cuDNN transposes "
-      "around each convolution: {}.",
+      "The tensors are channels-first and the Tensor Core kernels are not, so convolutions are "
+      "wrapped in transposes: {}.",
       context.describe_share(draft.time_us()));
-  if (context.share(neighbours_us) > 0.01) {
+  // InstanceNorm runs batch norm's kernels, and only the op around them tells the two apart.
+  const bool may_backfire = context.framework != Framework::tensorflow &&
+                            std::ranges::any_of(context.sites, [](const Site& site) {
+                              return site.op == nullptr && site.kind == OpKind::batch_norm &&
+                                     contains(site.uses.front().kernel->name, "_tr_");
+                            });
+  const double neighbours_us = draft.saving().value_or(Saving{}).likely - draft.time_us();
+  if (may_backfire) {
+    draft.withhold_saving();
     draft.why +=
-        fmt::format(" The layers between them also lose about {} to their channels-first kernels.",
-                    format_time(neighbours_us));
+        " If the normalisation here is InstanceNorm, keep this layout: channels last would be "
+        "slower. A trace with CPU ops tells.";
+  } else if (context.share(neighbours_us) > 0.01) {
+    draft.why += fmt::format(" Other layers also lose about {} to their channels-first kernels.",
+                             format_time(neighbours_us));
   }
   const Tensor* input = draft.worst().largest_input();
   const std::string_view format =
@@ -127,15 +137,14 @@ Outcome check_channels_first(const Context& context) {
   draft.fix = context.advise({
       {Framework::pytorch,
        fmt::format(
-           "model.to(memory_format=torch.{0}), and x = x.contiguous(memory_format=torch.{0})",
-           format)},
+           "model.to(memory_format=torch.{0}), and x = x.contiguous(memory_format=torch.{0}){1}",
+           format, input == nullptr ? "; for Conv3d, channels_last_3d" : "")},
       {Framework::tensorflow, "data_format=\"channels_last\" in every layer"},
       {Framework::mxnet, "layout=\"NHWC\" in convolutions and pooling, and axis=3 in BatchNorm"},
       {Framework::onnxruntime, "the CUDA provider's option prefer_nhwc=1"},
       {Framework::cudnn, "CUDNN_TENSOR_NHWC in the tensor and filter descriptors"},
   });
-  draft.check =
-      "Profile again: nchwToNhwcKernel should be gone, and no new aten::copy_ should appear.";
+  draft.check = "Profile again: the transposes should be gone, with no new copies in their place.";
   return {{draft}};
 }
 

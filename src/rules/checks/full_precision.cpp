@@ -88,7 +88,7 @@ Outcome check_full_precision(const Context& context) {
   Draft draft(context);
   TensorSizes sizes;
   for (const Site& site : context.sites) {
-    if (!(site.multiplies() || site.kind == OpKind::attention) || !is_32_bit(site.type) ||
+    if ((!site.multiplies() && site.kind != OpKind::attention) || !is_32_bit(site.type) ||
         site.bypasses_library() || (site.op != nullptr && site.op->in_optimizer)) {
       continue;
     }

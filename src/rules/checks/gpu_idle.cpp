@@ -42,12 +42,15 @@ Remedy remedy_for(WaitCause cause) {
     case WaitCause::launching:
       return {"the CPU to launch its next small kernel", fewer_launches};
     case WaitCause::host_op:
-      return {"the CPU in", "Move that work to the GPU, or off the critical path."};
+      return {"the CPU in",
+              "If that is first-call set-up or autotuning, profile after warm-up. Else move it off "
+              "the critical path."};
     case WaitCause::host_code:
       return {"Python code outside PyTorch's ops",
               "Profile with with_stack=True to see which lines."};
     case WaitCause::queued:
-      return {"another stream or GPU, or between tiny kernels already queued", fewer_launches};
+      return {"another stream or GPU, or between tiny kernels already queued",
+              "In a distributed job, profile the other ranks too. On one GPU, use larger batches."};
     default:
       return {"the host, whose work this profile does not record",
               "Use larger batches or CUDA graphs, and profile the CPU side too."};
@@ -74,7 +77,12 @@ Outcome check_gpu_idle(const Context& context) {
   }
   double idle_us = 0;
   for (const auto& [key, us] : waits) idle_us += us;
-  if (idle_us <= busy_us || idle_us < least_idle_us) return {};
+  if (idle_us < least_idle_us || idle_us < busy_us / 3) return {};
+  if (idle_us <= busy_us) {
+    return {.notes = {fmt::format("The GPU is idle {} of the time, so a saving in kernel time may "
+                                  "not all show in the step's time.",
+                                  format_share(idle_us / (idle_us + busy_us)))}};
+  }
   const auto& [key, longest_us] =
       *std::ranges::max_element(waits, {}, &decltype(waits)::value_type::second);
   const Remedy remedy = remedy_for(key.first);

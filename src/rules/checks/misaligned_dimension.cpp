@@ -7,6 +7,7 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "rules/table.hpp"
+#include "rules/what_if.hpp"
 
 namespace tensorpath::rules {
 namespace {
@@ -35,7 +36,7 @@ std::optional<std::int64_t> size_at_fault(const Site& site) {
   const bool shows = narrow_loads(site) > 0 ||
                      (is_16_bit(site.type) && site.on_plain_cores() && site.has(Role::matmul));
   const Matmul* matmul = site.matmul();
-  if (matmul == nullptr) return narrow_loads(site) > 0 ? std::optional(0) : std::nullopt;
+  if (matmul == nullptr) return shows ? std::optional(0) : std::nullopt;
   const bool has_strides = !site.op->inputs.back().strides.empty();
   if (!has_strides && !shows) return std::nullopt;
   for (const std::int64_t size :
@@ -47,6 +48,8 @@ std::optional<std::int64_t> size_at_fault(const Site& site) {
 
 std::optional<Estimate> time_when_padded(const Context& context, const Site& site) {
   if (!context.cost) return std::nullopt;
+  if (site.matmul() == nullptr && site.on_plain_cores())
+    return time_in_form(context, site, site.form());
   if (site.matmul() == nullptr)
     return context.cost->typical_padding_ratio(site.type, narrow_loads(site)) * site.time_us;
   Matmul matmul = *site.matmul();
@@ -112,6 +115,16 @@ void check_matmuls(const Context& context, Outcome& outcome) {
                     size > 0 ? fmt::format("a dimension of {}", size) : "a size, stride or offset",
                     grid_of(worst.type), what_cublas_did(worst), draft.describe_rate());
     draft.fix = padding_advice(context, size, worst.type);
+    if (size == 0 && worst.on_plain_cores()) {
+      draft.why = fmt::format(
+          "16-bit matmuls take {} on ordinary cores. cuBLAS does that for sizes that are not "
+          "multiples of 8, for very thin shapes and, before version 11, unless tensor math is on.",
+          context.describe_share(draft.time_us()));
+      draft.fix = {
+          "Make the batch and each layer's features multiples of 8, or use CUDA 11 or later.",
+          "If you call cuBLAS 10 or older yourself: cublasSetMathMode(handle, "
+          "CUBLAS_TENSOR_OP_MATH)"};
+    }
     if (narrow_loads(worst) > 0)
       draft.check = fmt::format("Profile again: the kernel's name should no longer end in align{}.",
                                 narrow_loads(worst));
@@ -131,7 +144,7 @@ Draft widen_channels(const Context& context, std::int64_t channels, std::int64_t
     if (conv == nullptr || conv->groups > 1 || site.bypasses_library() || !context.cost ||
         !can_widen(channels, site.type) ||
         (conv->in_channels != channels && conv->out_channels != channels) ||
-        !(is_16_bit(site.type) || site.type == DataType::tf32)) {
+        (!is_16_bit(site.type) && site.type != DataType::tf32)) {
       continue;
     }
     Convolution wide = *conv;
@@ -204,7 +217,8 @@ const Rule misaligned_dimension{
         "linear layer's features count, but not its batch.",
     .fires =
         "Once per odd size, for 16-bit and TF32 matmuls and for convolutions with more than 4 "
-        "channels. Without shapes, for kernels that are named for narrow loads.",
+        "channels. Without shapes, for kernels named for narrow loads, and 16-bit matmuls on "
+        "ordinary cores.",
     .saving =
         "The model's time for the padded shape. For channels it includes the growth of the layers "
         "in between.",

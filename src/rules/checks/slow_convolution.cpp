@@ -41,9 +41,12 @@ Outcome check_slow_convolution(const Context& context) {
   const Convolution& worst = *draft.worst().convolution();
   draft.why = fmt::format(
       "Convolutions on the library's fast path take {}, {:.0f} times the hardware's limit of {}: "
-      "{}.{} No setting closes that gap.",
+      "{}.{}",
       context.describe_share(draft.time_us()), draft.time_us() / limit_us, format_time(limit_us),
       handicap_of(worst), draft.describe_rate());
+  if (is_32_bit(draft.worst().type))
+    draft.fix.emplace_back(
+        "Try 16 bits first: cuDNN has far better kernels for these shapes there.");
   if (worst.depthwise() && worst.layout == Layout::channels_last &&
       (worst.kernel.size() > 2 || worst.dilated())) {
     draft.fix.emplace_back(
