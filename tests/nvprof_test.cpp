@@ -137,6 +137,13 @@ s,us,,,,MB,,,,
   EXPECT_THAT(report["warnings"], IsEmpty());
 }
 
+TEST(Nvprof, UnitsFollowTheirColumns) {
+  const Json report = explain_text("Name,Avg,Calls,Time\n,us,,ms\nk,2.0,1.5E+03,3.0\n");
+  EXPECT_EQ(report["totals"]["kernel_us"], 3000);
+  EXPECT_EQ(report["totals"]["launches"], 1500);
+  EXPECT_THAT(refusal_of("Name,Avg,Calls,Time\n,us,,ms\n"), HasSubstr("no row"));
+}
+
 TEST(Nvprof, RandomSummariesAddUpInEveryUnit) {
   const std::array<std::pair<const char*, double>, 4> units{
       {{"ns", 1e-3}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}}};

@@ -147,6 +147,8 @@ TEST(PytorchTrace, AnyWellFormedNameSurvives) {
 TEST(PytorchTrace, BrokenStructureGivesTheCleanResult) {
   const std::string clean = small_trace().text();
   const Json expected = explain_text(clean);
+  EXPECT_EQ(explain_text(replaced(replaced(clean, "8192,", "8192.0,"), ": 132", R"(: "132")")),
+            expected);
   EXPECT_EQ(explain_text(replaced(clean, R"("dur":)", R"(dur":)")), expected);
   EXPECT_EQ(explain_text(replaced(clean, "test.json", R"(C:\Users\me\)")), expected);
   EXPECT_EQ(explain_text(replaced(clean, "  },\n  {", "  }\n  {")), expected);

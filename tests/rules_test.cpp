@@ -149,19 +149,13 @@ TEST(Rules, UnfusedAttentionIsFoundByItsShapes) {
 
 TEST(Rules, TileQuantizationNeedsOneBlockPerTile) {
   const std::string name = "ampere_fp16_s16816gemm_fp16_256x128_ldg8_f2f_stages_32x3_tn";
-  const Json found =
-      finding(one_matmul(a100(), linear(1793, 8192, 1792, fp16), {name, 420, {7, 15, 1}}).explain(),
-              "tile-quantization");
-  EXPECT_TRUE(found.is_null());  // 105 tiles are one wave
-  const Json past = linear(2056, 8192, 1792, fp16);
-  EXPECT_TRUE(
-      finding(one_matmul(a100(), past, {name, 420, {7, 17, 2}}).explain(), "tile-quantization")
-          .is_null());
-  EXPECT_THAT(
-      words_of(finding(
-          one_matmul(a100(), linear(1928, 8192, 1792, fp16), {name, 420, {7, 16, 1}}).explain(),
-          "tile-quantization")["fix"]),
-      HasSubstr("1920 x 1792"));
+  const auto on_grid = [&](std::int64_t rows, const Dims& grid) {
+    return finding(one_matmul(a100(), linear(rows, 8192, 1792, fp16), {name, 420, grid}).explain(),
+                   "tile-quantization");
+  };
+  EXPECT_THAT(words_of(on_grid(1928, {7, 16, 1})["fix"]), HasSubstr("1920 x 1792"));
+  EXPECT_TRUE(on_grid(1920, {7, 15, 1}).is_null());  // one wave
+  EXPECT_TRUE(on_grid(1928, {7, 16, 2}).is_null());  // split along k
 }
 
 TEST(Rules, TrialsAreNamedAndLeftOutOfOtherFindings) {

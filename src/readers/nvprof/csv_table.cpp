@@ -31,8 +31,10 @@ SplitLine split_cells(std::string_view line, char separator) {
   return result;
 }
 
-/// A whole number, also as a spreadsheet writes one: "2780.0" or "187,030".
+/// A whole number, also as a spreadsheet writes one: "2780.0", "187,030" or "2.78E+03".
 std::optional<std::int64_t> parse_count(std::string_view cell) {
+  if (cell.find_first_of("eE") != std::string_view::npos)
+    return scaled_time(parse_decimal(cell), 1);
   std::string digits(cell);
   const std::size_t mark = digits.find_last_of(".,");
   if (mark != std::string::npos && digits.size() - mark != 4) {
@@ -78,7 +80,7 @@ std::string_view CsvTable::cell(const Cells& cells, std::string_view column) con
   return found == columns_.end() || found->second >= cells.size() ? "" : trim(cells[found->second]);
 }
 
-/// Forums swallow empty cells, so units count by their order and not by their column.
+/// Forums swallow empty cells. In a row that has lost some, units count by their order.
 bool CsvTable::read_units(const Cells& cells) {
   std::vector<double> units;
   for (const std::string& text : cells) {
@@ -92,6 +94,11 @@ bool CsvTable::read_units(const Cells& cells) {
   if (units.size() < 2) return false;
   start_unit_ns_ = units[0];
   time_unit_ns_ = units[summary_ ? 0 : 1];
+  if (cells.size() >= width_) {
+    start_unit_ns_ = unit_in_ns(cell(cells, "start")).value_or(units[0]);
+    time_unit_ns_ =
+        unit_in_ns(cell(cells, summary_ ? "time" : "duration")).value_or(*time_unit_ns_);
+  }
   return true;
 }
 

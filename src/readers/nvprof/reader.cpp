@@ -110,7 +110,7 @@ class Reader {
   }
 
   void note_other(std::string_view line) {
-    static const Pattern unified_memory_device(R"re(^(?:Device )?"([^"]+ \(\d+\))")re");
+    static const Pattern unified_memory_device(R"re(^(?:Device )?"?([^",;]+ \(\d+\))[",;])re");
     if (const auto found = unified_memory_device.search(line); found && in_other_result_) {
       summary_devices_.emplace(split_device((*found)[1]).first);
     } else if (line.ends_with("No kernels were profiled.") && !in_other_result_) {
@@ -125,6 +125,7 @@ class Reader {
   void start_table() {
     finish_table();
     in_gpu_group_ = true;
+    if (refusal_.empty()) refusal_ = "this nvprof table has no row with a name, a time and a count";
   }
 
   void start_process(SourceFormat format) {

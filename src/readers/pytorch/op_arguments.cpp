@@ -6,6 +6,7 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "readers/pytorch/whole_number.hpp"
 
 namespace tensorpath::pytorch {
 namespace {
@@ -29,9 +30,9 @@ Sizes sizes_in(simdjson::dom::element element) {
   if (element.get(list) != simdjson::SUCCESS || list.size() > most_dimensions) return {};
   Sizes sizes;
   for (const simdjson::dom::element item : list) {
-    std::int64_t size = 0;
-    if (item.get(size) != simdjson::SUCCESS || size < 0 || size > largest_size) return {};
-    sizes.push_back(size);
+    const std::optional<std::int64_t> size = whole_number(item, largest_size);
+    if (!size) return {};
+    sizes.push_back(*size);
   }
   return sizes;
 }

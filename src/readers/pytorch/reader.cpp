@@ -12,6 +12,7 @@
 #include "readers/pytorch/json_repair.hpp"
 #include "readers/pytorch/launches.hpp"
 #include "readers/pytorch/waits.hpp"
+#include "readers/pytorch/whole_number.hpp"
 
 namespace tensorpath {
 namespace pytorch {
@@ -26,10 +27,10 @@ simdjson::simdjson_result<simdjson::dom::element> metadata_value(simdjson::dom::
 }
 
 std::optional<int> small_integer(simdjson::simdjson_result<simdjson::dom::element> value) {
-  std::int64_t number = 0;
-  if (value.get(number) != simdjson::SUCCESS || number < 0 || number > 10'000'000)
-    return std::nullopt;
-  return static_cast<int>(number);
+  simdjson::dom::element element;
+  if (std::move(value).get(element) != simdjson::SUCCESS) return std::nullopt;
+  const std::optional<std::int64_t> number = whole_number(element, 10'000'000);
+  return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
 void emit_devices(std::string_view metadata, EventSink& sink) {

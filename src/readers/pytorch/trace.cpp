@@ -28,6 +28,7 @@ Category category_of(const RawEvent& event) {
 
 /// The low bits are enough: ids count up, and no trace holds 2^32 events.
 std::uint32_t id_from(std::string_view number) {
+  if (number.ends_with(".0")) number.remove_suffix(2);
   return static_cast<std::uint32_t>(parse_number<std::uint64_t>(number).value_or(0));
 }
 
