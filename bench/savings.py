@@ -33,6 +33,8 @@ def main() -> None:
             inside += low <= measured <= high
             line += "".join(f"{us / 1e3:9.2f}" for us in saving) + f"  {likely / measured - 1:+.0%}"
             line += "" if low <= measured <= high else "  outside the range"
+        elif any(finding["rule"] == pair["rule"] for finding in before["findings"]):
+            line += "  advised, with no estimate"
         else:
             line += f"  not advised; it changed {measured / before['totals']['kernel_us']:.0%}"
         if any(finding["rule"] == pair["rule"] for finding in after["findings"]):

@@ -91,6 +91,9 @@ TEST_F(Recordings, AdviceThatBackfiresIsNotGiven) {
   EXPECT_THAT(words_of(unet["findings"]), Not(HasSubstr("channels_last")));
   EXPECT_THAT(words_of(unet["notes"]), HasSubstr("InstanceNorm"));
   EXPECT_THAT(words_of(on_h200("unet3d_amp_ndhwc")["notes"]), HasSubstr("without memory_format"));
+  const Json job = explain_files({path("h200/two_ranks.rank0.pt.trace.json.gz"),
+                                  path("h200/two_ranks.rank1.pt.trace.json.gz")});
+  EXPECT_TRUE(finding(job, "gpu-idle").is_null());  // rank 0 waits, but for rank 1's kernels
   EXPECT_TRUE(finding(on_h200("gpt_bf16_vocab50304"), "gpu-idle").is_null());
   EXPECT_THAT(words_of(finding(on_h200("two_ranks.rank0"), "gpu-idle")), HasSubstr("gloo"));
 }

@@ -97,7 +97,7 @@ std::optional<Draft::Rate> Draft::rate_of(const std::vector<Blamed>& blamed) con
 std::string Draft::describe_rate() const {
   const std::optional<Rate> rate = rate_of(blamed_);
   if (!rate) return {};
-  const std::string reached = fmt::format(" They reach {:.{}f} TFLOP/s", rate->tflops,
+  const std::string reached = fmt::format(" These ops reach {:.{}f} TFLOP/s", rate->tflops,
                                           int{rate->tflops < 10} + int{rate->tflops < 1});
   if (!rate->peak_share) return reached + ".";
   const DataType type = worst().type;

@@ -43,7 +43,7 @@ class Draft {
   [[nodiscard]] std::optional<Saving> saving() const;
   /// Whether the fix saves enough to be worth a line or, if that is unknown, whether it could.
   [[nodiscard]] bool pays() const;
-  /// " They reach 123 TFLOP/s, 12% of this GPU's bf16 peak.", or nothing if that is unknown.
+  /// " These ops reach 123 TFLOP/s, 12% of this GPU's bf16 peak.", or nothing if that is unknown.
   [[nodiscard]] std::string describe_rate() const;
   [[nodiscard]] bool overlaps(const Draft& other) const;
 

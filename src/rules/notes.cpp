@@ -64,7 +64,7 @@ std::string more_detail_note(const Context& context) {
              ? "Some matrix work has no shapes, as inside CUDA graphs and RNNs. To get them for "
                "graphs, record a step without graphs."
              : "This PyTorch version did not record convolution strides, so estimates use typical "
-               "shapes. PyTorch 2.1 and later record them.";
+               "shapes. Newer versions record them.";
 }
 
 std::string device_note(const Context& context, bool has_estimates) {
@@ -107,7 +107,7 @@ std::string unknown_time_note(const Context& context) {
   if (context.share(unknown_us) < 0.05) return {};
   return fmt::format(
       "For {}, nothing in the profile tells the unit. `ncu --metrics "
-      "regex:sm__ops_path_tensor_src.*sum COMMAND` counts each kernel's Tensor Core work.",
+      "'regex:sm__ops_path_tensor_src_.*[.]sum$' COMMAND` counts each kernel's Tensor Core work.",
       context.describe_share(unknown_us));
 }
 

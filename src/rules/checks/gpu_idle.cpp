@@ -59,29 +59,32 @@ Remedy remedy_for(WaitCause cause) {
 
 Outcome check_gpu_idle(const Context& context) {
   constexpr double least_idle_us = 1000;
-  std::map<std::pair<WaitCause, std::string>, double> waits;
-  double busy_us = 0;
+  // The busiest GPU sets a job's pace. If only the others wait, its kernels are still what matters.
+  const Gpu* busiest = nullptr;
   for (std::size_t i = 0; i < context.gpus.size(); ++i) {
-    if (!context.gpus[i]) continue;
     const Gpu& gpu = context.profile.gpus[i];
-    busy_us += to_us(gpu.busy_ns);
-    // The profiler's cost falls between ops, so it comes out of the waits that lie there.
-    double allowance = profiler_us_per_event *
-                       static_cast<double>(context.profile.processes[gpu.process].host_events);
-    for (const auto& [key, ns] : gpu.wait_ns) {
-      const double excused =
-          key.first >= WaitCause::synchronization ? std::min(allowance, to_us(ns)) : 0;
-      allowance -= excused;
-      if (key.first != WaitCause::profiler) waits[key] += to_us(ns) - excused;
-    }
+    if (context.gpus[i] && (busiest == nullptr || gpu.busy_ns > busiest->busy_ns)) busiest = &gpu;
+  }
+  if (busiest == nullptr) return {};
+  const double busy_us = to_us(busiest->busy_ns);
+  const std::string_view subject = context.profile.gpus.size() > 1 ? "The busiest GPU" : "The GPU";
+  std::map<std::pair<WaitCause, std::string>, double> waits;
+  // The profiler's cost falls between ops, so it comes out of the waits that lie there.
+  double allowance = profiler_us_per_event *
+                     static_cast<double>(context.profile.processes[busiest->process].host_events);
+  for (const auto& [key, ns] : busiest->wait_ns) {
+    const double excused =
+        key.first >= WaitCause::synchronization ? std::min(allowance, to_us(ns)) : 0;
+    allowance -= excused;
+    if (key.first != WaitCause::profiler) waits[key] += to_us(ns) - excused;
   }
   double idle_us = 0;
   for (const auto& [key, us] : waits) idle_us += us;
   if (idle_us < least_idle_us || idle_us < busy_us / 3) return {};
   if (idle_us <= busy_us) {
-    return {.notes = {fmt::format("The GPU is idle {} of the time, so a saving in kernel time may "
+    return {.notes = {fmt::format("{} is idle {} of the time, so a saving in kernel time may "
                                   "not all show in the step's time.",
-                                  format_share(idle_us / (idle_us + busy_us)))}};
+                                  subject, format_share(idle_us / (idle_us + busy_us)))}};
   }
   const auto& [key, longest_us] =
       *std::ranges::max_element(waits, {}, &decltype(waits)::value_type::second);
@@ -89,9 +92,9 @@ Outcome check_gpu_idle(const Context& context) {
   Draft draft(context);
   draft.set_time(idle_us);
   draft.why = fmt::format(
-      "The GPU is idle {} of the time{}, so faster kernels would gain little. For {} of the {} it "
+      "{} is idle {} of the time{}, so faster kernels would gain little. For {} of the {} it "
       "waits for {}{}.",
-      format_share(idle_us / (idle_us + busy_us)),
+      subject, format_share(idle_us / (idle_us + busy_us)),
       key.first == WaitCause::unrecorded ? "" : ", after allowing for the profiler",
       format_time(longest_us), format_time(idle_us), remedy.waits_for,
       key.second.empty() ? "" : " " + shorten(key.second, 60));
@@ -108,7 +111,8 @@ const Rule gpu_idle{
         "When the host cannot keep the GPU fed, the step takes as long as the host does, however "
         "fast the kernels are.",
     .fires =
-        "When the GPU is idle for longer than it is busy, after taking off the profiler's own "
+        "When the busiest GPU is idle for longer than it is busy, after taking off the profiler's "
+        "own "
         "stalls and 3 us for each op and CUDA call that it recorded. In an nvprof trace, pauses "
         "over 100 ms count as start-up. A summary has no gaps to judge.",
     .saving = "None in kernel time. The finding's time is the idle time.",
