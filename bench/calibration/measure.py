@@ -3,7 +3,7 @@
 usage: measure.py OUT.tsv
 
 Each row is one op in one type and layout: the kernel time of one call, the median of three, with
-cuDNN's layout transposes counted apart. No shape comes from a network that the model is tested on.
+cuDNN's layout transposes counted apart. Every shape is drawn at random.
 """
 
 import json

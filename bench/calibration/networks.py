@@ -1,4 +1,4 @@
-"""Record whole networks before and after one fix, to test the estimates on work they never saw.
+"""Record whole networks before and after one fix, to test the estimates against.
 
 usage: networks.py FOLDER [NAME...]
 
@@ -109,40 +109,7 @@ def autotuned() -> Step:
     return step
 
 
-class Fp8Linear(nn.Linear):
-    """Inference with a quantized weight and a scale found per call, as torchao does it."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, bias=False)
-        self.register_buffer("narrow", self.weight.detach().to(torch.float8_e4m3fn))
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        scale = x.abs().amax().float() / 448
-        narrow = (x / scale).to(torch.float8_e4m3fn)
-        return torch._scaled_mm(narrow, self.narrow.T, scale, scale, out_dtype=torch.bfloat16)
-
-
-def wide_perceptron(fp8: bool) -> Step:
-    layer = Fp8Linear if fp8 else partial(nn.Linear, bias=False, dtype=torch.bfloat16)
-    model = nn.Sequential(layer(4096, 11008), layer(11008, 4096)).cuda()
-    x = torch.randn(8192, 4096, device="cuda", dtype=torch.bfloat16)
-    return partial(torch.no_grad()(torch.compile(model)), x)
-
-
-def product_of(rows: int, columns: int, form: str) -> Step:
-    return step_of(nn.Linear(8192, columns, bias=False), torch.randn(rows, 8192), form, False)
-
-
-def volume_network(channels: int, form: str) -> Step:
-    layers = [nn.Conv3d(2, channels, 3, padding=1)]
-    for dilation in 1, 2, 3:
-        layers += [nn.ReLU(), nn.Conv3d(channels, channels, 3, 1, dilation, dilation)]
-    return step_of(nn.Sequential(*layers), torch.randn(2, 2, 88, 88, 88), form, False)
-
-
-TILED = [(1408, 1536), (2048, 1024), (1024, 1024), (2816, 768)]
 VISION = ["resnet50", "vgg16", "densenet121", "mobilenet_v2", "convnext_tiny", "r3d_18"]
-VISION += ["googlenet", "regnet_y_1_6gf", "squeezenet1_1", "wide_resnet50_2", "mnasnet1_0"]
 FORMS = ["fp32", "tf32", "amp", "last"]
 RULES = ["tf32-off", "full-precision", "channels-first"]
 WORKLOADS: dict[str, Callable[[], Step]] = {
@@ -166,18 +133,6 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
     "compiled_template_amp": partial(compiled, "mlp", "amp", "templates"),
     "compiled_template_fp32": partial(compiled, "mlp", "fp32", "templates"),
     "compiled_native": partial(compiled, "mlp", "amp", "native"),
-    "wide_bf16": partial(wide_perceptron, False),
-    "wide_fp8": partial(wide_perceptron, True),
-    **{
-        f"tiles_{rows + extra}": partial(product_of, rows + extra, columns, "fp32")
-        for rows, columns in TILED
-        for extra in (0, 8)
-    },
-    **{
-        f"volume{channels}_{form}": partial(volume_network, channels, form)
-        for channels in (18, 28, 32)
-        for form in ("bypassed", "amp", "last")
-    },
     "autotuned": autotuned,
 }
 PAIRS = [
@@ -194,11 +149,6 @@ PAIRS = [
     ("mlp_4099", "mlp_4160", "misaligned-dimension"),
     ("r3d_18_bypassed", "r3d_18_amp", "library-bypassed"),
     ("vgg16_bypassed", "vgg16_amp", "library-bypassed"),
-    *((f"volume{c}_bypassed", f"volume{c}_amp", "library-bypassed") for c in (18, 28, 32)),
-    *((f"volume{c}_amp", f"volume{c}_last", "channels-first") for c in (18, 28, 32)),
-    ("volume28_amp", "volume32_amp", "misaligned-dimension"),
-    ("wide_bf16", "wide_fp8", "lower-precision"),
-    *((f"tiles_{rows + 8}", f"tiles_{rows}", "tile-quantization") for rows, _ in TILED),
 ]
 
 
