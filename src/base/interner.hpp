@@ -27,7 +27,6 @@ class Interner {
   }
 
   const std::string& operator[](std::uint32_t id) const { return strings_[id]; }
-  [[nodiscard]] std::size_t size() const { return strings_.size(); }
 
  private:
   std::deque<std::string> strings_;

@@ -20,8 +20,8 @@ double real(std::int64_t value) { return static_cast<double>(value); }
 double when(bool condition, double distance) { return condition ? distance : 0; }
 
 Workload depthwise_workload(const Convolution& conv, Pass pass, Form form) {
-  if (form.type == DataType::fp32)
-    form.type = DataType::tf32;  // no matter: the kernels are the same
+  // 32-bit depthwise convolutions were measured only with TF32 allowed.
+  if (form.type == DataType::fp32) form.type = DataType::tf32;
   const double taps = product(conv.kernel);
   // Each multiply comes with a load from the cache, and those set the pace.
   return {.group = {Family::depthwise, pass, form},

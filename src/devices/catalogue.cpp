@@ -1,7 +1,9 @@
 #include "devices/catalogue.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <string>
 
 #include "base/data_table.hpp"
@@ -12,34 +14,9 @@
 namespace tensorpath {
 namespace {
 
-struct CatalogueEntry {
-  Device device;
-  std::vector<std::string_view> names;
-};
-
-const std::vector<CatalogueEntry>& catalogue() {
-  static const std::vector<CatalogueEntry> entries = [] {
-    std::vector<CatalogueEntry> parsed;
-    for (const DataRow& row : data_rows(data::devices)) {
-      const auto cell = [&](std::size_t i) { return parse_number<double>(row[i]).value_or(0); };
-      CatalogueEntry& entry = parsed.emplace_back();
-      entry.device = {
-          .name = std::string(row[0]),
-          .architecture = static_cast<int>(std::lround(cell(2) * 10)),
-          .sms = static_cast<int>(cell(3)),
-          .tensor_cores = row[4] != "0",
-          .rates = Rates{cell(5), cell(6), cell(7), cell(8), cell(9), cell(10), cell(11)}};
-      if (row[7].empty()) entry.device.rates.reset();
-      if (!row[1].empty()) entry.names = split(row[1], ';');
-      entry.names.push_back(row[0]);
-    }
-    return parsed;
-  }();
-  return entries;
-}
-
 /// How much of a name must agree, from the strictest.
 enum class Match : std::uint8_t { whole, any_memory, any_series };
+constexpr std::array every_match{Match::whole, Match::any_memory, Match::any_series};
 
 /// Lower-case letters and digits alone, so that "rtx-4090" and "GeForce RTX 4090" are the same.
 std::string match_key(std::string_view name, Match match) {
@@ -61,21 +38,50 @@ std::string match_key(std::string_view name, Match match) {
   return key;
 }
 
+struct CatalogueEntry {
+  Device device;
+  std::map<Match, std::vector<std::string>> keys;  ///< Of its name and its aliases.
+};
+
+const std::vector<CatalogueEntry>& catalogue() {
+  static const std::vector<CatalogueEntry> entries = [] {
+    std::vector<CatalogueEntry> parsed;
+    for (const DataRow& row : data_rows(data::devices)) {
+      const auto cell = [&](std::size_t i) { return parse_number<double>(row[i]).value_or(0); };
+      CatalogueEntry& entry = parsed.emplace_back();
+      entry.device = {
+          .name = std::string(row[0]),
+          .architecture = static_cast<int>(std::lround(cell(2) * 10)),
+          .sms = static_cast<int>(cell(3)),
+          .tensor_cores = row[4] != "0",
+          .rates = Rates{cell(5), cell(6), cell(7), cell(8), cell(9), cell(10), cell(11)}};
+      if (row[7].empty()) entry.device.rates.reset();
+      std::vector<std::string_view> names = row[1].empty() ? DataRow{} : split(row[1], ';');
+      names.push_back(row[0]);
+      for (const Match match : every_match) {
+        for (const std::string_view name : names)
+          entry.keys[match].push_back(match_key(name, match));
+      }
+    }
+    return parsed;
+  }();
+  return entries;
+}
+
 template <typename Agrees>
 std::vector<Device> devices_where(std::string_view name, Match match, Agrees agrees) {
   const std::string key = match_key(name, match);
   std::vector<Device> found;
   for (const CatalogueEntry& entry : catalogue()) {
-    const auto fits = [&](std::string_view listed) {
-      return agrees(match_key(listed, match), key);
-    };
-    if (!key.empty() && std::ranges::any_of(entry.names, fits)) found.push_back(entry.device);
+    const auto fits = [&](std::string_view listed) { return agrees(listed, key); };
+    if (!key.empty() && std::ranges::any_of(entry.keys.at(match), fits))
+      found.push_back(entry.device);
   }
   return found;
 }
 
 std::vector<Device> devices_named(std::string_view name, Match loosest) {
-  for (const Match match : {Match::whole, Match::any_memory, Match::any_series}) {
+  for (const Match match : every_match) {
     if (match > loosest) break;
     std::vector<Device> found = devices_where(name, match, std::equal_to<>{});
     if (!found.empty()) return found;

@@ -33,8 +33,9 @@ void Draft::also_change(const Site& site, const Estimate& after, const KernelFil
   for (const Use& use : site.uses) {
     if (filter(*use.kernel)) touched_.insert(&use);
   }
-  before_us_ += site.time_in(filter);
-  saved_by_process_[site.uses.front().process] += site.time_in(filter) - after.us();
+  const double before_us = site.time_in(filter);
+  before_us_ += before_us;
+  saved_by_process_[site.uses.front().process] += before_us - after.us();
   after_ += after;
 }
 
@@ -62,9 +63,8 @@ bool Draft::pays() const {
 }
 
 bool Draft::overlaps(const Draft& other) const {
-  double shared_us = 0;
-  for (const Use* use : touched_) shared_us += other.touched_.contains(use) ? use->time_us : 0;
-  return shared_us > 0;
+  return std::ranges::any_of(
+      touched_, [&](const Use* use) { return use->time_us > 0 && other.touched_.contains(use); });
 }
 
 std::optional<Draft::Rate> Draft::rate_of(const std::vector<Blamed>& blamed) const {

@@ -17,7 +17,7 @@ namespace tensorpath::pytorch {
 inline constexpr std::uint32_t no_index = std::numeric_limits<std::uint32_t>::max();
 
 /// What a span on the CPU means for the kernels and the gaps inside it.
-enum class SpanRole : std::uint8_t { op, step, annotation, source_line, module };
+enum class SpanRole : std::uint8_t { op, annotation, source_line, module };
 
 /// What the spans of one name and one set of inputs share.
 struct Signature {

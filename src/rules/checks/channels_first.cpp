@@ -54,11 +54,10 @@ void change_convolution(const Context& context, const Site& site, Draft& draft) 
     // The transposes also pad odd channel counts, and that part of their work remains.
     draft.blame(site, Estimate(needs_padding ? 0.3 * site.time_in(transposes) : 0, 0.7),
                 transposes);
-  } else if (conv != nullptr && context.cost) {
+  } else if (conv != nullptr && context.cost && (site.depthwise() || site.on_tensor_cores())) {
     const Form last{site.type, Layout::channels_last};
     const Estimate ratio = context.cost->convolution_ratio(*conv, site.form(), last);
-    if (site.depthwise() || site.on_tensor_cores())
-      draft.also_change(site, ratio * site.time_in(is_library_work), is_library_work);
+    draft.also_change(site, ratio * site.time_in(is_library_work), is_library_work);
   }
 }
 

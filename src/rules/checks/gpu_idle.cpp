@@ -19,8 +19,6 @@ struct Remedy {
 };
 
 Remedy remedy_for(WaitCause cause) {
-  constexpr std::string_view fewer_launches =
-      "Use a larger batch, or torch.compile(model, mode=\"reduce-overhead\") for CUDA graphs.";
   switch (cause) {
     case WaitCause::data_loader:
       return {"the DataLoader",
@@ -40,7 +38,9 @@ Remedy remedy_for(WaitCause cause) {
       return {"the CPU to go on after synchronizing",
               "Take .item(), .cpu() and printing of tensors out of the inner loop."};
     case WaitCause::launching:
-      return {"the CPU to launch its next small kernel", fewer_launches};
+      return {
+          "the CPU to launch its next small kernel",
+          "Use a larger batch, or torch.compile(model, mode=\"reduce-overhead\") for CUDA graphs."};
     case WaitCause::host_op:
       return {"the CPU in",
               "If that is first-call set-up or autotuning, profile after warm-up. Else move it off "
