@@ -29,6 +29,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(simdjson REQUIRED)
+find_package(Threads REQUIRED)
 # These two do not ship a CMake package everywhere.
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
@@ -47,19 +48,41 @@ function(tensorpath_add_folders target)
   endforeach()
 endfunction()
 
-add_library(tensorpath STATIC)
-add_library(tensorpath::tensorpath ALIAS tensorpath)
-tensorpath_add_folders(tensorpath
-  src/api src/base src/classify src/collect src/cost src/devices src/model src/readers
-  src/readers/input src/readers/nvprof src/readers/pytorch src/report src/rules src/rules/checks)
-foreach(name devices kernel_names op_times)
-  set(input ${PROJECT_SOURCE_DIR}/data/${name}.tsv)
+# Compiles a text file in, as tensorpath::data::NAME.
+function(tensorpath_embed target name file)
+  set(input ${PROJECT_SOURCE_DIR}/${file})
   set(output ${PROJECT_BINARY_DIR}/data/${name}.cpp)
   add_custom_command(OUTPUT ${output} DEPENDS ${input} cmake/embed.cmake VERBATIM
     COMMAND ${CMAKE_COMMAND} -DNAME=${name} -DINPUT=${input} -DOUTPUT=${output}
             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
-  target_sources(tensorpath PRIVATE ${output})
+  target_sources(${target} PRIVATE ${output})
+endfunction()
+
+# The convolution needs no shared library but the C++ runtime, so it can go into other processes.
+add_library(tensorpath_conv STATIC)
+add_library(tensorpath::conv ALIAS tensorpath_conv)
+tensorpath_add_folders(tensorpath_conv src/conv src/conv/recipes src/cuda)
+target_sources(tensorpath_conv PRIVATE src/base/text.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/conv/kernels/*.cuh)
+foreach(kernel IN LISTS kernels)
+  cmake_path(GET kernel STEM name)
+  tensorpath_embed(tensorpath_conv ${name}_cuh ${kernel})
 endforeach()
+set_target_properties(tensorpath_conv PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(tensorpath_conv PUBLIC include PRIVATE src)
+target_compile_features(tensorpath_conv PUBLIC cxx_std_20)
+target_link_libraries(tensorpath_conv PRIVATE fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(tensorpath STATIC)
+add_library(tensorpath::tensorpath ALIAS tensorpath)
+tensorpath_add_folders(tensorpath
+  src/api src/classify src/collect src/cost src/devices src/model src/readers
+  src/readers/input src/readers/nvprof src/readers/pytorch src/report src/rules src/rules/checks)
+target_sources(tensorpath PRIVATE src/base/data_table.cpp src/base/pattern.cpp)
+foreach(name devices kernel_names op_times)
+  tensorpath_embed(tensorpath ${name} data/${name}.tsv)
+endforeach()
+target_link_libraries(tensorpath PUBLIC tensorpath_conv)
 target_include_directories(tensorpath PUBLIC include PRIVATE src)
 target_include_directories(tensorpath SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
 target_compile_features(tensorpath PUBLIC cxx_std_20)
@@ -84,6 +107,13 @@ if(TENSORPATH_BENCH)
   add_executable(peer bench/peer.cpp)
   target_include_directories(peer PRIVATE src)
   target_link_libraries(peer PRIVATE tensorpath simdjson::simdjson)
+
+  # Python loads this beside PyTorch, so it brings its own C++ runtime and keeps that to itself.
+  add_library(conv_bridge MODULE bench/conv/bridge.cpp)
+  target_link_libraries(conv_bridge PRIVATE tensorpath_conv)
+  if(NOT TENSORPATH_SANITIZE)
+    target_link_options(conv_bridge PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+  endif()
 endif()
 
 if(TENSORPATH_TESTS OR TENSORPATH_FUZZ)

@@ -15,6 +15,9 @@ dependencies:
   - zstd
   - pcre2
   - nlohmann_json
+  - cuda-version =12.9  # its kernels load on every driver from CUDA 12 on
+  - cuda-nvrtc
+  - cuda-nvdisasm  # the tests read the kernels' machine code
   - gtest
   - gmock
   - python =3.12

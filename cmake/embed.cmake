@@ -1,10 +1,10 @@
 # Run as a script: writes OUTPUT, a source file that defines tensorpath::data::NAME as INPUT's text.
 file(READ "${INPUT}" text)
-file(WRITE "${OUTPUT}" "#include \"base/data_table.hpp\"
+file(WRITE "${OUTPUT}" "#include <string_view>
 namespace tensorpath::data {
 namespace {
 constexpr char text[] = R\"embedded(${text})embedded\";
 }
-const std::string_view ${NAME}{text, sizeof text - 1};
+extern const std::string_view ${NAME}{text, sizeof text - 1};
 }
 ")

@@ -52,10 +52,10 @@ set_up() {
   install_from_debian "${debian_packages[@]}"
 } >&2
 
-# build NAME [CMAKE OPTION...] builds into build/NAME.
+# build NAME [CMAKE OPTION...] builds into build/NAME: all, or what the array `targets` lists.
 build() {
   local folder=$root/build/$1
   shift
   cmake -S "$root" -B "$folder" -G Ninja "${cmake_options[@]}" "$@" >/dev/null
-  cmake --build "$folder" --parallel "$(nproc)"
+  cmake --build "$folder" --parallel "$(nproc)" --target "${targets[@]:-all}"
 } >&2 </dev/null

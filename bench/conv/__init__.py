@@ -1,0 +1,1 @@
+"""The convolution benchmark; see docs/convolution.md."""

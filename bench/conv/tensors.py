@@ -1,0 +1,116 @@
+"""A layer's tensors in each form, and how far a result is from the fp64 one."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .shapes import Form, Shape
+
+DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32}
+PASSES = ["forward", "data_gradient", "weight_gradient"]
+
+
+@dataclass
+class Tensors:
+    """1D layers have a height of 1 here, since PyTorch has no channels-last form for them."""
+
+    x: torch.Tensor
+    w: torch.Tensor
+    bias: torch.Tensor
+    dy: torch.Tensor
+    settings: dict[str, Any]
+
+    def convolve(self, bias: torch.Tensor | None) -> torch.Tensor:
+        function = torch.conv3d if self.x.dim() == 5 else torch.conv2d
+        return function(self.x, self.w, bias, **self.settings)
+
+    def gradients(self) -> list[torch.Tensor]:
+        dx, dw, _ = torch.ops.aten.convolution_backward(
+            self.dy,
+            self.x,
+            self.w,
+            None,
+            transposed=False,
+            output_padding=[0] * (self.x.dim() - 2),
+            output_mask=[True, True, False],
+            **self.settings,
+        )
+        return [dx, dw]
+
+
+def sizes_of(shape: Shape) -> list[tuple[int, ...]]:
+    height = (1,) if len(shape.input) == 1 else ()
+    return [
+        (shape.batch, shape.in_channels, *height, *shape.input),
+        (*shape.weights[:2], *height, *shape.kernel),
+        (shape.out_channels,),
+        (shape.batch, shape.out_channels, *height, *shape.output),
+    ]
+
+
+def random_tensors(shape: Shape, type_name: str) -> Tensors:
+    torch.manual_seed(0)
+    x, w, bias, dy = (torch.randn(size, device="cuda") for size in sizes_of(shape))
+    w /= math.sqrt(w[0].numel())
+    flat = len(shape.input) == 1
+    settings = {
+        "stride": (1,) * flat + shape.stride,
+        "padding": (0,) * flat + shape.padding,
+        "dilation": (1,) * flat + shape.dilation,
+        "groups": shape.groups,
+    }
+    dtype = DTYPES[type_name]
+    return Tensors(x.to(dtype), w.to(dtype), bias.to(dtype), dy.to(dtype), settings)
+
+
+def corner(tensor: torch.Tensor, size: tuple[int, ...]) -> torch.Tensor:
+    return tensor[tuple(slice(0, length) for length in size)]
+
+
+def in_form(plain: Tensors, form: Form) -> Tensors:
+    def convert(tensor: torch.Tensor, size: tuple[int, ...]) -> torch.Tensor:
+        if form.channels_last and len(size) > 1:
+            converted = tensor.new_zeros((size[0], *size[2:], size[1])).movedim(-1, 1)
+        else:
+            converted = tensor.new_zeros(size)
+        corner(converted, tensor.shape).copy_(tensor)
+        return converted
+
+    x, w, bias, dy = map(convert, (plain.x, plain.w, plain.bias, plain.dy), sizes_of(form.shape))
+    return Tensors(x, w, bias, dy, plain.settings | {"groups": form.shape.groups})
+
+
+class Reference:
+    """Every pass in fp64, with the error bound of docs/convolution.md for each element."""
+
+    def __init__(self, plain: Tensors, type_name: str, training: bool) -> None:
+        def passes(x: torch.Tensor, w: torch.Tensor, dy: torch.Tensor) -> list[torch.Tensor]:
+            wide = Tensors(x.double(), w.double(), plain.bias, dy.double(), plain.settings)
+            return [wide.convolve(None), *(wide.gradients() if training else [])]
+
+        rounding = {"fp16": 2**-11, "bf16": 2**-8, "tf32": 2**-24}[type_name]
+        shortening = 2**-9 if type_name == "tf32" else 0
+        terms = [
+            plain.w[0].numel(),
+            plain.w[:, 0].numel() // plain.settings["groups"],
+            plain.dy[:, 0].numel(),
+        ]
+        self.exact = passes(plain.x, plain.w, plain.dy)
+        self.allowed = passes(plain.x.abs(), plain.w.abs(), plain.dy.abs())
+        for exact, allowed, count in zip(self.exact, self.allowed, terms, strict=False):
+            allowed.mul_(shortening + (count + 2) * 2**-23).add_(exact.abs(), alpha=2 * rounding)
+            allowed.add_(2**-24)
+        bias = plain.bias.double().view(-1, *[1] * (plain.x.dim() - 2))
+        self.allowed[0] += bias.abs() * (2 * rounding + shortening + (terms[0] + 2) * 2**-23)
+        self.exact[0].add_(bias).relu_()
+
+    def errors(self, results: list[torch.Tensor]) -> tuple[float, float]:
+        """The largest share of the bound that is used, and the largest relative 2-norm error."""
+        shares, norms = [], []
+        for result, exact, allowed in zip(results, self.exact, self.allowed, strict=True):
+            error = (corner(result, exact.shape) - exact).abs_().nan_to_num_(math.inf)
+            shares.append((error / allowed).max().item())
+            norms.append((error.norm() / exact.norm().clamp(min=1e-300)).item())
+        return max(shares), max(norms)

@@ -1,0 +1,80 @@
+"""Times tensorpath's convolution, tuned cuDNN and PyTorch as written, and checks ours in fp64.
+
+Exit status: 1 if a result is wrong, 2 for bad input, 3 without a GPU or a library.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from conv.shapes import BadShapes, read_shapes
+
+
+def as_text(report: dict[str, Any]) -> str:
+    lines = [
+        f"{report['device']}, {report['type']}, "
+        f"{'forward and backward' if report['training'] else 'forward'}; times in us",
+        f"{'':22}{'ours':>8}{'tuned':>8}{'written':>8}{'x tuned':>9}{'x written':>10}"
+        f"{'x limit':>9}  how",
+    ]
+    for row in report["rows"]:
+        name = row["name"] if row["name"].isprintable() else ascii(row["name"])
+        lines.append(
+            f"{name:22}{row['ours_us']:8.0f}{row['tuned_us']:8.0f}{row['as_written_us']:8.0f}"
+            f"{row['vs_tuned']:9.2f}{row['vs_as_written']:10.2f}{row['times_limit']:9.2f}"
+            f"  {row['ours_how']}, {row['implementation']}"
+        )
+        for verdicts in row.get("verdicts", []):
+            lines += [f"  {verdicts['form']}", *(f"    {line}" for line in verdicts["plan"])]
+    for key, value in report.items():
+        if key.startswith(("geomean", "min")) and value is not None:
+            lines.append(f"{key} {value:.2f}")
+    return "\n".join(lines)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench conv", description=__doc__)
+    parser.add_argument("shapes", type=Path, help="a CSV file, like examples/shapes.csv")
+    parser.add_argument("--device", choices=["cuda"], default="cuda")
+    parser.add_argument("--format", choices=["text", "json"], default="text")
+    parser.add_argument("--type", choices=["fp16", "bf16", "tf32"], default="fp16")
+    parser.add_argument("--training", action="store_true", help="add both gradients")
+    parser.add_argument("--tuning", choices=["none", "quick", "thorough"], default="quick")
+    parser.add_argument("--implementation", default="", help="force one of ours")
+    parser.add_argument("--verdicts", action="store_true", help="list each plan's candidates")
+    parser.add_argument("--jobs", type=int, choices=range(1, 17), default=4, metavar="1..16", help="plans made at once")
+    return parser.parse_args()
+
+
+def fail(status: int, message: object) -> int:
+    print(f"tensorpath: {message}", file=sys.stderr)
+    return status
+
+
+def main() -> int:
+    options = parse_options()
+    try:
+        shapes = read_shapes(options.shapes)
+    except BadShapes as error:
+        return fail(2, error)
+    try:
+        from conv import measure, ours
+    except ModuleNotFoundError as error:
+        return fail(3, f"the peers need PyTorch with CUDA in {sys.executable}: {error}")
+    try:
+        measure.require_gpu()
+    except ours.Refused as error:
+        return fail(3, error)
+    try:
+        report = measure.measure(shapes, options)
+    except ours.Refused as error:
+        return fail(2, error)
+    print(json.dumps(report, indent=1) if options.format == "json" else as_text(report))
+    wrong = [row["name"] for row in report["rows"] if row["share_of_error_bound"] > 1]
+    return fail(1, f"results past the error bound: {wrong}") if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

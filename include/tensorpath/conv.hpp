@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensorpath/tensorpath.hpp"
+
+/// Convolution on NVIDIA GPUs: describe, plan, pack the weights, run. See docs/convolution.md.
+namespace tensorpath::conv {
+
+/// The type of every tensor. Sums are in fp32. `tf32` is fp32 data, multiplied with 10 bits.
+enum class Type : std::uint8_t { fp16, bf16, tf32 };
+
+/// The layout of every tensor, weights too. All are dense.
+enum class Layout : std::uint8_t {
+  channels_first,  ///< [batch][channel][spatial...], and weights [out][in / groups][taps...]
+  channels_last,   ///< [batch][spatial...][channel], and weights [out][taps...][in / groups]
+};
+
+/// A layer, with the meaning that PyTorch gives these words. Each list has an entry per spatial
+/// axis. The optional ones may instead be empty, or have one entry for all axes.
+struct Problem {
+  std::int64_t batch = 1;
+  std::int64_t in_channels = 0;
+  std::int64_t out_channels = 0;
+  std::vector<std::int64_t> input;  ///< One to three spatial sizes.
+  std::vector<std::int64_t> kernel;
+  std::vector<std::int64_t> stride;         ///< 1 if empty.
+  std::vector<std::int64_t> dilation;       ///< 1 if empty.
+  std::vector<std::int64_t> padding;        ///< Zeros before each axis; none if empty.
+  std::vector<std::int64_t> padding_after;  ///< The same as `padding` if empty.
+  std::int64_t groups = 1;
+  bool transposed = false;  ///< If so, the weights have `in` and `out / groups` for `out` and `in`.
+  std::vector<std::int64_t> output_padding;  ///< Only if transposed.
+  Type type = Type::fp16;
+  Layout layout = Layout::channels_first;
+  bool bias = false;
+  bool relu = false;
+};
+
+/// The output's spatial sizes, or what is impossible about the problem. Needs no GPU.
+Result<std::vector<std::int64_t>> output_size(const Problem& problem);
+
+/// The gradients are the convolution's own: bias and ReLU belong to the forward pass alone.
+enum class Pass : std::uint8_t { forward, data_gradient, weight_gradient };
+
+enum class Tuning : std::uint8_t {
+  none,      ///< Takes the first implementation that accepts, untimed.
+  quick,     ///< Times the likeliest candidates.
+  thorough,  ///< Times several times as many.
+};
+
+struct Options {
+  Pass pass = Pass::forward;
+  Tuning tuning = Tuning::quick;
+  bool strict = false;         ///< A NaN or infinity reaches only the results that depend on it.
+  std::string implementation;  ///< Use this one or fail; empty for the fastest.
+  std::size_t workspace_limit = std::numeric_limits<std::size_t>::max();
+};
+
+/// The names of the implementations, in the order that they are tried.
+std::vector<std::string> implementations();
+
+/// What became of one candidate, or of an implementation that offered none.
+struct Verdict {
+  std::string implementation;
+  std::string configuration;  ///< For people; its wording may change.
+  bool chosen = false;
+  std::optional<double> time_us;
+  std::string reason;  ///< Why it declined or lost; empty if chosen.
+};
+
+struct PlanState;
+
+/// One pass of one problem on one GPU. Copies share their state, and threads may share a plan.
+/// Pointers are device addresses aligned to 16 bytes, and `stream` is a cudaStream_t or CUstream.
+/// pack() and run() allocate no device memory and do not wait, so a CUDA graph can capture them.
+class Plan {
+ public:
+  explicit Plan(std::shared_ptr<const PlanState> state) : state_(std::move(state)) {}
+
+  [[nodiscard]] std::size_t packed_bytes() const;
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
+  /// Rewrites weights and bias for this plan alone. Repeat it whenever they change. `bias` is read
+  /// only by the forward pass of a problem that has one. The weight gradient packs nothing.
+  [[nodiscard]] std::optional<Error> pack(const void* weights, const void* bias, void* packed,
+                                          void* stream) const;
+
+  /// | pass            | first             | second            | result           |
+  /// | forward         | input             | packed weights    | output           |
+  /// | data_gradient   | output's gradient | packed weights    | input's gradient |
+  /// | weight_gradient | input             | output's gradient | weights' gradient|
+  [[nodiscard]] std::optional<Error> run(const void* first, const void* second, void* result,
+                                         void* workspace, void* stream) const;
+
+  [[nodiscard]] const std::vector<Verdict>& verdicts() const;
+  /// The verdicts as a table.
+  [[nodiscard]] std::string explain() const;
+
+ private:
+  std::shared_ptr<const PlanState> state_;
+};
+
+/// Plans on the calling thread's current GPU. A new problem is compiled and timed there, on scratch
+/// tensors, and the winner is kept on disk. Do not call it while a stream is being captured.
+Result<Plan> plan(const Problem& problem, const Options& options = {});
+
+/// The name of the GPU that plan() would use, or which hardware or library is missing.
+Result<std::string> current_gpu();
+
+}  // namespace tensorpath::conv

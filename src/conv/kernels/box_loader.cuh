@@ -1,0 +1,178 @@
+// Brings a box of pixels into shared memory, with zeros for whatever lies outside the tensor.
+// Channels-first tensors are transposed on the way, so the kernels see one layout.
+
+template <typename Shape, int THREADS>
+struct BoxLoader {
+  static constexpr Box box = Shape::box;
+  static constexpr int PIXELS = box.extent[0] * box.extent[1] * box.extent[2] * box.extent[3];
+  static constexpr int ROUNDS = divide_up(PIXELS, THREADS);
+  static constexpr int SLABS = box.chunks * 16 / box.row_bytes;
+  static constexpr int TMA_BYTES = PIXELS * box.chunks * 16;
+  /// A small gather waits in registers, so that its latency passes behind the arithmetic.
+  static constexpr bool HOLDS = Shape::holds;
+
+  Element held[HOLDS ? ROUNDS : 1][HOLDS ? box.chunks : 1][CHUNK];
+
+  struct Pixel {
+    i64 offset;
+    int column;
+    bool valid;  ///< In all but the column, which folding moves.
+  };
+
+  /// Where in a block's channels a load starts, and how many of them exist.
+  struct Channels {
+    int base, first, count;
+  };
+
+  static INLINE Pixel locate(const Point& origin, int pixel) {
+    constexpr Box b = Shape::box;
+    Pixel found{0, 0, true};
+    i64 inside = 0;
+#pragma unroll
+    for (int axis = 3; axis >= 0; --axis) {
+      const int along = static_cast<u32>(pixel) % b.extent[axis] * b.step[axis];
+      pixel = static_cast<u32>(pixel) / b.extent[axis];
+      found.offset += origin.at[axis] * b.stride[axis];
+      inside += along * b.stride[axis];
+      if (axis == 3) {
+        found.column = origin.at[axis] + along;
+      } else {
+        found.valid &= within(origin.at[axis] + along, b.size[axis]);
+      }
+    }
+    found.offset += inside;
+    return found;
+  }
+
+  /// The address of a pixel's `index`th folded channel, and whether it holds data.
+  static INLINE bool find(const Element*& address, const Element* tensor, const Pixel& pixel,
+                          const Channels& channels, int index) {
+    constexpr Box b = Shape::box;
+    const int tap = b.fold > 1 ? static_cast<u32>(index) / b.block_channels : 0;
+    const int channel = index - tap * b.block_channels;
+    address = tensor + channels.base * b.channel_stride + pixel.offset +
+              (tap * b.fold_step * b.stride[3] + channel * b.channel_stride);
+    return pixel.valid && tap < b.fold && channel < channels.count &&
+           within(pixel.column + tap * b.fold_step, b.size[3]);
+  }
+
+  static INLINE void store_chunk(u32 target, int pixel, int chunk, const Element* elements) {
+    Words<4> words;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if constexpr (ELEMENT_BYTES == 4) {
+        words.word[i] = elements[i];
+      } else {
+        words.word[i] = elements[2 * i] | static_cast<u32>(elements[2 * i + 1]) << 16;
+      }
+    }
+    store_shared(target + chunk * box.slab_bytes + pixel * 16, words);
+  }
+
+  static INLINE void copy(u32 target, const Element* tensor, const Point& origin,
+                          const Channels& channels, int thread) {
+    constexpr int UNIT = box.unit_bytes;
+    constexpr int PER_PIXEL = box.chunks * 16 / UNIT;
+    constexpr int UNROLL = PIXELS * PER_PIXEL <= 12 * THREADS ? 12 : 4;
+#pragma unroll UNROLL
+    for (int start = 0; start < PIXELS * PER_PIXEL; start += THREADS) {
+      const u32 index = start + thread;
+      if (index >= PIXELS * PER_PIXEL) break;
+      const int pixel = index / PER_PIXEL;
+      const int byte = index % PER_PIXEL * UNIT;
+      const Element* address;
+      const bool valid = find(address, tensor, locate(origin, pixel), channels,
+                              channels.first + byte / ELEMENT_BYTES);
+      copy_async<UNIT>(target + byte / 16 * box.slab_bytes + pixel * 16 + byte % 16,
+                       valid ? address : tensor, valid);
+    }
+  }
+
+  INLINE void gather(u32 target, const Element* tensor, const Point& origin,
+                     const Channels& channels, int thread) {
+    constexpr int BATCH = HOLDS ? box.chunks : least(box.chunks, 32 / CHUNK);
+    constexpr int UNROLL = HOLDS || ROUNDS * box.chunks <= 4 ? ROUNDS : 1;
+#pragma unroll UNROLL
+    for (int round = 0; round < ROUNDS; ++round) {
+      const int index = round * THREADS + thread;
+      if (index >= PIXELS) break;
+      const Pixel pixel = locate(origin, index);
+#pragma unroll
+      for (int start = 0; start < box.chunks; start += BATCH) {
+        Element passing[BATCH][CHUNK];
+        auto* elements = passing;
+        if constexpr (HOLDS) elements = held[round];
+#pragma unroll
+        for (int i = 0; i < BATCH * CHUNK; ++i) {
+          const Element* address;
+          const bool valid =
+              start + i / CHUNK < box.chunks &&
+              find(address, tensor, pixel, channels, channels.first + start * CHUNK + i);
+          elements[i / CHUNK][i % CHUNK] = valid ? load_global(address) : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < BATCH; ++i) {
+          if (!HOLDS && start + i < box.chunks) store_chunk(target, index, start + i, passing[i]);
+        }
+      }
+    }
+  }
+
+  /// Starts loading the channels from `first` on of the block that begins at channel `base`.
+  /// With TMA one warp calls this, and otherwise all do.
+  INLINE void start(u32 target, const TensorMap& map, const Element* tensor, const Point& origin,
+                    int base, int first, int thread, u32 barrier) {
+    const Channels channels{base, first,
+                            box.channels % box.block_channels == 0
+                                ? box.block_channels
+                                : least(box.block_channels, box.channels - base)};
+    if constexpr (box.copy == Copy::tma) {
+      if (!elected()) return;
+#pragma unroll
+      for (int slab = 0; slab < SLABS; ++slab) {
+        tma_load(target + slab * box.slab_bytes, map,
+                 base + first + slab * box.row_bytes / ELEMENT_BYTES, origin, barrier);
+      }
+    } else if constexpr (box.copy == Copy::async) {
+      copy(target, tensor, origin, channels, thread);
+    } else {
+      gather(target, tensor, origin, channels, thread);
+    }
+  }
+
+  /// Writes out what the last start() left in registers.
+  INLINE void finish(u32 target, int thread) {
+    if constexpr (HOLDS) {
+#pragma unroll
+      for (int round = 0; round < ROUNDS; ++round) {
+        const int pixel = round * THREADS + thread;
+        if (pixel >= PIXELS) break;
+#pragma unroll
+        for (int chunk = 0; chunk < box.chunks; ++chunk)
+          store_chunk(target, pixel, chunk, held[round][chunk]);
+      }
+    }
+  }
+};
+
+/// Copies BYTES of packed weights as they are.
+template <int BYTES, int THREADS>
+INLINE void copy_plain(u32 target, const unsigned char* source, int thread) {
+#pragma unroll 4
+  for (int byte = thread * 16; byte < BYTES; byte += THREADS * 16)
+    copy_async<16>(target + byte, source + byte, true);
+}
+
+/// A position in a ring of buffers.
+template <int COUNT>
+struct Ring {
+  int index = 0;
+  u32 lap = 0;
+
+  INLINE void advance() {
+    if (++index == COUNT) {
+      index = 0;
+      lap ^= 1;
+    }
+  }
+};

@@ -1,0 +1,92 @@
+// What every kernel starts with: types, and the structs that the host fills in as constants.
+// The host defines ELEMENT_TYPE, INSTRUCTIONS and SYNCHRONOUS_COPIES before this file.
+
+#define FP16 0
+#define BF16 1
+#define TF32 2
+
+#define CUDA_CORES 0
+#define MMA_TURING 1
+#define MMA 2
+#define WGMMA 3
+
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i64 = long long;
+
+#if ELEMENT_TYPE == TF32
+using Element = u32;
+#else
+using Element = u16;
+#endif
+
+constexpr int ELEMENT_BYTES = sizeof(Element);
+/// A chunk is 16 bytes of one pixel's channels. A matrix instruction sums over two chunks.
+constexpr int CHUNK = 16 / ELEMENT_BYTES;
+
+/// Batch, depth, height or width. Output `o` reads input `o * stride + tap * dilation - pad`.
+template <typename Index>
+struct AxisOf {
+  Index in, out, taps, stride, dilation, pad;
+  i64 in_stride, out_stride, weight_stride;
+};
+using Axis = AxisOf<int>;
+
+struct Point {
+  int at[4];
+};
+
+enum class Copy { tma, async, gather };
+
+/// A box of a tensor's pixels and its image in shared memory: slabs of `row_bytes` per pixel.
+struct Box {
+  Copy copy;
+  int size[4];
+  i64 stride[4];
+  int extent[4];
+  int step[4];
+  int channels;
+  i64 channel_stride;
+  int block_channels;  ///< How many channels one block of the weights reads.
+  int fold;            ///< Taps of the width that are laid after one another as channels.
+  int fold_step;
+  int chunks;
+  int row_bytes;
+  int slab_bytes;
+  int unit_bytes;  ///< Of one asynchronous copy.
+  int bytes;
+};
+
+/// How the channels are cut into blocks, each with a weight matrix of its own.
+struct Blocking {
+  int groups, in, out;  ///< `in` and `out` are per group.
+  int merged;           ///< Groups that share a block-diagonal matrix.
+  int splits;           ///< Blocks that share those groups' outputs.
+  int width;            ///< Output channels in a block.
+  i64 weight_start, weight_group_stride, weight_in_stride, weight_out_stride;
+};
+
+/// One chunk of the sum over a plane's taps and channels. `chunk` is -1 for padding.
+struct Piece {
+  int offset, row_tap, column_tap, chunk;
+};
+
+/// Eight of the input's channels at one tap, as rows of the weight gradient.
+struct Strip {
+  int offset, chunk;
+  int tap[4];
+};
+
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+struct TensorMaps {
+  TensorMap first, second;
+};
+
+template <int COUNT>
+struct alignas(COUNT * 4) Words {
+  u32 word[COUNT];
+};

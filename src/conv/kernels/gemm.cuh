@@ -1,0 +1,217 @@
+// Convolution as an implicit matrix product, for layers whose weights are large.
+//
+// Two warpgroups share a box of output pixels and a block of channels. Each step loads that box's
+// inputs for one tap and some channels, with their weights. Taps that reach only padding from the
+// box are skipped, which a box does far more often than a run of consecutive pixels would.
+
+constexpr int THREADS = 256;
+using Loader = BoxLoader<Input, THREADS>;
+constexpr bool TMA = Input::box.copy == Copy::tma;
+constexpr int ROW_BYTES = Input::box.row_bytes;
+constexpr int PAIRS = Input::box.chunks / 2;
+constexpr int STEP_BYTES = PAIRS * WIDTH * 32;
+/// wgmma may still be reading the last stage, so that one cannot be refilled yet.
+constexpr int AHEAD = STAGES - (INSTRUCTIONS == WGMMA ? 2 : 1);
+
+constexpr INLINE int taps_on(int axis) {
+  return axis == 3 && Input::box.fold > 1 ? 1 : AXES[axis].taps;
+}
+constexpr int TAPS = taps_on(0) * taps_on(1) * taps_on(2) * taps_on(3);
+constexpr i64 WEIGHT_BYTES = static_cast<i64>(TAPS) * SLICES * STEP_BYTES;
+constexpr i64 PACKED_BYTES = WEIGHT_BYTES + WIDTH * 4;
+
+struct Item {
+  int block;
+  Point out;
+  Point first_tap, end_tap;
+  int steps = SLICES;
+
+  INLINE explicit Item(u32 index) : block(index % BLOCKS) {
+    index /= BLOCKS;
+#pragma unroll
+    for (int axis = 3; axis >= 0; --axis) {
+      const Axis a = AXES[axis];
+      out.at[axis] = index % COUNTS[axis] * TILE[axis];
+      index /= COUNTS[axis];
+      const int low = out.at[axis] * a.stride - a.pad;
+      const int high = (least(out.at[axis] + TILE[axis], a.out) - 1) * a.stride - a.pad;
+      const bool single = taps_on(axis) == 1;
+      first_tap.at[axis] = single ? 0 : divide_up(most(-high, 0), a.dilation);
+      end_tap.at[axis] = single ? 1 : least(a.taps, divide_up(most(a.in - low, 0), a.dilation));
+      steps *= most(end_tap.at[axis] - first_tap.at[axis], 0);
+    }
+  }
+};
+
+/// Runs ahead of the products, into the next item too.
+struct Prefetcher {
+  int index;
+  Item item;
+  Point tap;
+  bool leads = uniform(thread_index() / 32) == 0;
+  int slice = 0;
+  int left;
+  Ring<STAGES> ring;
+  int unfinished = -1;
+  Loader loader;
+
+  INLINE explicit Prefetcher(int first)
+      : index(first), item(first), tap(item.first_tap), left(item.steps) {}
+
+  INLINE bool seek() {
+    while (left == 0 && index < ITEMS) {
+      index += CTAS;
+      item = Item(index);
+      tap = item.first_tap;
+      left = item.steps;
+    }
+    return index < ITEMS;
+  }
+
+  INLINE void advance() {
+    --left;
+    bool carry = ++slice == SLICES;
+    if (carry) slice = 0;
+#pragma unroll
+    for (int axis = 3; axis >= 0; --axis) {
+      if (taps_on(axis) == 1 || !carry) continue;
+      carry = ++tap.at[axis] == item.end_tap.at[axis];
+      if (carry) tap.at[axis] = item.first_tap.at[axis];
+    }
+    unfinished = ring.index;
+    ring.advance();
+  }
+
+  INLINE void start(const TensorMap& map, const Element* input, const unsigned char* packed) {
+    if ((!TMA || leads) && seek()) {
+      Point origin;
+      int flat_tap = 0;
+#pragma unroll
+      for (int axis = 0; axis < 4; ++axis) {
+        const Axis a = AXES[axis];
+        origin.at[axis] = item.out.at[axis] * a.stride - a.pad + tap.at[axis] * a.dilation;
+        flat_tap = flat_tap * taps_on(axis) + tap.at[axis];
+      }
+      const unsigned char* weights = packed + item.block * PACKED_BYTES +
+                                     (static_cast<i64>(flat_tap) * SLICES + slice) * STEP_BYTES;
+      const u32 barrier = BARRIERS_AT + ring.index * 8;
+      if constexpr (TMA) {
+        if (elected()) {
+expect_bytes(barrier, Loader::TMA_BYTES + STEP_BYTES);
+ bulk_load(WEIGHTS_AT + ring.index * STEP_BYTES, weights, STEP_BYTES, barrier);
+}
+      } else {
+        copy_plain<STEP_BYTES, THREADS>(WEIGHTS_AT + ring.index * STEP_BYTES, weights,
+                                        thread_index());
+      }
+      loader.start(ring.index * Input::box.bytes, map, input, origin, block_at(item.block).in_base,
+                   SLICES > 1 ? slice * Input::box.chunks * CHUNK : 0, thread_index(), barrier);
+      advance();
+    }
+    if constexpr (!TMA) commit_copies();
+    sync_warp();
+  }
+
+  INLINE void finish() {
+    if (!Loader::HOLDS || unfinished < 0) return;
+    loader.finish(unfinished * Input::box.bytes, thread_index());
+    unfinished = -1;
+  }
+};
+
+KERNEL(THREADS)
+convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned char* packed,
+         Element* output, float*) {
+  const int first_row = uniform(thread_index() / 128) * TILES * 64;
+  const int lane = thread_index() % 32;
+  if constexpr (TMA) {
+    if (thread_index() == 0) {
+      for (int stage = 0; stage < STAGES; ++stage) init_barrier(BARRIERS_AT + stage * 8);
+      publish_shared();
+    }
+    sync_warp();
+  }
+  Prefetcher prefetcher(block_index());
+#pragma unroll 1
+  for (int stage = 0; stage < AHEAD; ++stage) {
+    prefetcher.finish();
+    prefetcher.start(maps.first, input, packed);
+  }
+
+  Ring<STAGES> ring;
+#pragma unroll 1
+  for (int index = block_index(); index < ITEMS; index += CTAS) {
+    const Item item(index);
+    const auto* bias =
+        reinterpret_cast<const float*>(packed + item.block * PACKED_BYTES + WEIGHT_BYTES);
+    Sums sums;
+    sums.restart(lane, [&](int channel) { return load_global(bias + channel); });
+    sums.pin_all();
+#pragma unroll 1
+    for (int step = 0; step < item.steps; ++step) {
+      if constexpr (!TMA) {
+        prefetcher.finish();
+        wait_for_copies<AHEAD - 1>();
+        publish_shared();
+      }
+      sync_block();  // and so everyone is done with the stage that is filled next
+      prefetcher.start(maps.first, input, packed);
+      if constexpr (TMA) wait_for_barrier(BARRIERS_AT + ring.index * 8, ring.lap);
+      sums.open();
+#pragma unroll
+      for (int pair = 0; pair < PAIRS; ++pair) {
+        const int byte = pair * 32;
+        sums.add<WIDTH, 8 * ROW_BYTES, 64 * ROW_BYTES>(
+            ring.index * Input::box.bytes + first_row * ROW_BYTES,
+            byte / ROW_BYTES * Input::box.slab_bytes + byte % ROW_BYTES,
+            ROW_BYTES == 16 ? Input::box.slab_bytes : 16, WEIGHTS_AT + ring.index * STEP_BYTES,
+            pair * WIDTH * 32, thread_index());
+      }
+      sums.close();
+      sums.wait<1>();
+      ring.advance();
+    }
+    sums.wait<0>();
+
+    sums.store<0>(output, block_at(item.block), STAGING_AT + thread_index() / 32 * STAGING_BYTES,
+                  lane, [&](int tile, int row) {
+                    u32 pixel = first_row + tile * 64 + thread_index() / 32 % 4 * 16 + row;
+                    Destination found{0, pixel < Loader::PIXELS};
+#pragma unroll
+                    for (int axis = 3; axis >= 0; --axis) {
+                      const int at = item.out.at[axis] + pixel % TILE[axis];
+                      pixel /= TILE[axis];
+                      found.offset += at * AXES[axis].out_stride;
+                      found.valid &= at < AXES[axis].out;
+                    }
+                    return found;
+                  });
+  }
+}
+
+KERNEL(256) pack(const Element* weights, const Element* bias, unsigned char* packed) {
+  constexpr i64 PER_BLOCK = WEIGHT_BYTES / ELEMENT_BYTES + WIDTH;
+#pragma unroll 1
+  for (i64 at = block_index() * 256 + thread_index(); at < BLOCKS * PER_BLOCK;
+       at += block_count() * 256) {
+    const Block block = block_at(at / PER_BLOCK);
+    unsigned char* target = packed + at / PER_BLOCK * PACKED_BYTES;
+    const i64 byte = at % PER_BLOCK * ELEMENT_BYTES;
+    if (byte >= WEIGHT_BYTES) {
+      pack_bias(target + WEIGHT_BYTES, bias, block, (byte - WEIGHT_BYTES) / ELEMENT_BYTES);
+      continue;
+    }
+    const PackedPlace place = packed_place(byte % STEP_BYTES / ELEMENT_BYTES, WIDTH);
+    const int slice = byte / STEP_BYTES % SLICES;
+    int flat_tap = byte / STEP_BYTES / SLICES;
+    Point tap;
+#pragma unroll
+    for (int axis = 3; axis >= 0; --axis) {
+      tap.at[axis] = flat_tap % taps_on(axis);
+      flat_tap /= taps_on(axis);
+    }
+    const int folded = (slice * Input::box.chunks + place.chunk) * CHUNK + place.element;
+    store_global(target + byte,
+                 weight_at(weights, block, folded, owned_channel(place.quarter, place.owned), tap));
+  }
+}

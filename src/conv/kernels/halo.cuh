@@ -1,0 +1,269 @@
+// Convolution with the weights resident in shared memory, for layers whose weights are small.
+//
+// Each warpgroup is a team with work and buffers of its own, so one team's stores overlap another's
+// products. A team walks along the STREAM axis, and loads each input plane of its tile once, with
+// its halo. A tap in that plane is only an offset into the buffer. The taps along the stream are
+// stacked as columns: one product adds a plane to all SLOTS output planes that read it, and after
+// each plane the oldest slot is complete. Stacking is what fills the matrix unit when channels are
+// few, since a narrow product is bound by reading its pixels from shared memory.
+
+using Loader = BoxLoader<Input, 128>;
+constexpr bool TMA = Input::box.copy == Copy::tma;
+constexpr int ROW_BYTES = Input::box.row_bytes;
+constexpr int STAGE_BYTES = BOXES * Input::box.bytes;
+constexpr int PAIRS = sizeof(PIECES) / sizeof(Piece) / 2;
+// A tile is 8 rows of 8 pixels, or one row of 64.
+constexpr bool PATCHES = TILE[ROW] > 1;
+constexpr int GROUP_PITCH = (PATCHES ? Input::box.extent[3] : 8) * ROW_BYTES;
+constexpr int TILE_PITCH = (PATCHES ? 8 : 64) * ROW_BYTES;
+
+/// With a stride, successive input planes meet different taps. These are the phases.
+constexpr INLINE int slots_in(int phase) { return divide_up(AXES[STREAM].taps - phase, LAP); }
+constexpr INLINE int columns_in(int phase) { return divide_up(slots_in(phase) * WIDTH, 8) * 8; }
+constexpr INLINE int weights_before(int phase) {
+  int bytes = 0;
+  for (int earlier = 0; earlier < phase; ++earlier) bytes += PAIRS * columns_in(earlier) * 32;
+  return bytes;
+}
+constexpr int PHASES = least(LAP, AXES[STREAM].taps);
+constexpr int SLOTS = slots_in(0);
+constexpr int WEIGHT_BYTES = weights_before(PHASES);
+constexpr int PACKED_BYTES = WEIGHT_BYTES + WIDTH * 4;
+
+/// One tile of outputs, and `planes` of it along the stream. Its outputs are SPACING apart, which
+/// makes each residue class of a dilated axis a dense problem.
+struct Item {
+  Point out;
+  int planes;
+
+  INLINE explicit Item(u32 index) {
+#pragma unroll
+    for (int axis = 3; axis >= 0; --axis) {
+      const u32 along = index % COUNTS[axis];
+      index /= COUNTS[axis];
+      out.at[axis] = along % SPACING[axis] + along / SPACING[axis] * (TILE[axis] * SPACING[axis]);
+    }
+    planes = least(TILE[STREAM],
+                   divide_up(most(AXES[STREAM].out - out.at[STREAM], 0), SPACING[STREAM]));
+  }
+
+  INLINE int laps() const { return planes > 0 ? planes + SLOTS - 1 : 0; }
+
+  INLINE int input_plane(int lap, int phase) const {
+    constexpr Axis axis = AXES[STREAM];
+    return (out.at[STREAM] + lap * SPACING[STREAM]) * axis.stride + phase * axis.dilation -
+           axis.pad;
+  }
+
+  /// Planes of padding are neither loaded nor multiplied.
+  INLINE bool reads(int lap, int phase) const {
+    return lap < planes + slots_in(phase) - 1 && within(input_plane(lap, phase), AXES[STREAM].in);
+  }
+};
+
+/// Runs ahead of the products, over the planes that they will read.
+struct Prefetcher {
+  int index;
+  Item item;
+  bool leads = uniform(thread_index() / 32 % 4) == 0;
+  int step = -1;
+  Ring<STAGES> ring;
+  int unfinished = -1;
+  Loader loaders[BOXES];
+
+  INLINE explicit Prefetcher(int first) : index(first), item(first) {}
+
+  INLINE bool seek() {
+    while (index < ITEMS) {
+      if (++step >= item.laps() * PHASES) {
+        index += TEAMS * CTAS;
+        item = Item(index);
+        step = -1;
+      } else if (item.reads(static_cast<u32>(step) / PHASES, static_cast<u32>(step) % PHASES)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  INLINE void start(const TensorMap& map, const Element* input, int channel, u32 stages,
+                    u32 barriers, int thread) {
+    if ((!TMA || leads) && seek()) {
+      const u32 barrier = barriers + ring.index * 8;
+      if constexpr (TMA) {
+ if (elected()) expect_bytes(barrier, BOXES * Loader::TMA_BYTES);
+}
+#pragma unroll
+      for (int box = 0; box < BOXES; ++box) {
+        Point origin;
+#pragma unroll
+        for (int axis = 0; axis < 4; ++axis) {
+          origin.at[axis] =
+              item.out.at[axis] * AXES[axis].stride - AXES[axis].pad + BOX_STARTS[box].at[axis];
+        }
+        origin.at[STREAM] =
+            item.input_plane(static_cast<u32>(step) / PHASES, static_cast<u32>(step) % PHASES);
+        loaders[box].start(stages + ring.index * STAGE_BYTES + box * Input::box.bytes, map, input,
+                           origin, channel, 0, thread, barrier);
+      }
+      unfinished = ring.index;
+      ring.advance();
+    }
+    if constexpr (!TMA) commit_copies();
+    sync_warp();
+  }
+
+  INLINE void finish(u32 stages, int thread) {
+    if (!Loader::HOLDS || unfinished < 0) return;
+#pragma unroll
+    for (int box = 0; box < BOXES; ++box)
+      loaders[box].finish(stages + unfinished * STAGE_BYTES + box * Input::box.bytes, thread);
+    unfinished = -1;
+  }
+};
+
+template <int PHASE>
+INLINE void multiply(Sums& sums, u32 stage, int thread) {
+  constexpr int USED = columns_in(PHASE);
+  constexpr int BEFORE = weights_before(PHASE);
+  sums.pin_all();
+  sums.open();
+#pragma unroll
+  for (int pair = 0; pair < PAIRS; ++pair) {
+    const int offset = PIECES[2 * pair].offset;
+    sums.add<USED, GROUP_PITCH, TILE_PITCH>(stage, offset, PIECES[2 * pair + 1].offset - offset,
+                                            WEIGHTS_AT, BEFORE + pair * USED * 32, thread);
+  }
+  sums.close();
+  sums.wait<0>();
+}
+
+/// Adding 0 keeps the compiler from renaming the register, which it would pay for with several
+/// copies of every sum, as wgmma needs them in a row.
+INLINE float moved(float sum) { return sum + 0.0F; }
+
+template <int VALUE>
+struct Constant {
+  static constexpr int value = VALUE;
+};
+
+template <int COUNT, typename Body>
+INLINE void repeat(Body body) {
+  if constexpr (COUNT > 0) {
+    repeat<COUNT - 1>(body);
+    body(Constant<COUNT - 1>{});
+  }
+}
+
+KERNEL(TEAMS * 128)
+convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned char* packed,
+         Element* output, float*) {
+  const int team = uniform(thread_index() / 128);
+  const int thread = thread_index() % 128;
+  const int lane = thread % 32;
+  const int block_number = static_cast<u32>(block_index()) % BLOCKS;
+  const Block block = block_at(block_number);
+  const int first_item = team * CTAS + static_cast<u32>(block_index()) / BLOCKS;
+  const u32 stages = team * STAGES * STAGE_BYTES;
+  const u32 barriers = BARRIERS_AT + team * STAGES * 8;
+
+  if constexpr (TMA) {
+    if (thread == 0) {
+      for (int stage = 0; stage < STAGES; ++stage) init_barrier(barriers + stage * 8);
+      publish_shared();
+    }
+    sync_warp();
+  }
+  copy_plain<PACKED_BYTES, TEAMS * 128>(
+      WEIGHTS_AT, packed + static_cast<i64>(block_number) * PACKED_BYTES, thread_index());
+  commit_copies();
+  Prefetcher prefetcher(first_item);
+#pragma unroll 1
+  for (int stage = 0; stage < STAGES - 1; ++stage) {
+    prefetcher.finish(stages, thread);
+    prefetcher.start(maps.first, input, block.in_base, stages, barriers, thread);
+  }
+  wait_for_copies<0>();
+  publish_shared();
+  sync_block();
+
+  Ring<STAGES> ring;
+  Sums sums{};
+#pragma unroll 1
+  for (int index = first_item; index < ITEMS; index += TEAMS * CTAS) {
+    const Item item(index);
+#pragma unroll 1
+    for (int lap = 0; lap < item.laps(); ++lap) {
+      // An item's first laps push out what the last item left in the slots, unstored.
+#pragma unroll
+      for (int owned = SLOTS * OWNED - 1; owned >= OWNED; --owned) {
+#pragma unroll
+        for (int i = 0; i < 2 * TILES; ++i)
+          sums.at(i / 2, i % 2, owned) = moved(sums.at(i / 2, i % 2, owned - OWNED));
+      }
+      sums.restart(lane, [](int channel) {
+        return load_shared<float>(WEIGHTS_AT + WEIGHT_BYTES + channel * 4);
+      });
+
+      repeat<PHASES>([&](auto phase) {
+        if (!item.reads(lap, phase.value)) return;
+        if constexpr (!TMA) {
+          prefetcher.finish(stages, thread);
+          wait_for_copies<STAGES - 2>();
+          publish_shared();
+        }
+        sync_team(team, 128);  // and so everyone is done with the last stage
+        prefetcher.start(maps.first, input, block.in_base, stages, barriers, thread);
+        if constexpr (TMA) wait_for_barrier(barriers + ring.index * 8, ring.lap);
+        multiply<decltype(phase)::value>(sums, stages + ring.index * STAGE_BYTES, thread);
+        ring.advance();
+      });
+
+      if (lap < SLOTS - 1) continue;
+      i64 start = static_cast<i64>(lap - (SLOTS - 1)) * SPACING[STREAM] * AXES[STREAM].out_stride;
+#pragma unroll
+      for (int axis = 0; axis < 4; ++axis) start += item.out.at[axis] * AXES[axis].out_stride;
+      sums.store<(SLOTS - 1) * OWNED>(
+          output + start, block, STAGING_AT + thread_index() / 32 * STAGING_BYTES, lane,
+          [&](int tile, int row) {
+            const int group = thread / 32 * 2 + row / 8;
+            const int down = PATCHES ? group * SPACING[ROW] : 0;
+            const int across =
+                ((PATCHES ? tile * 8 : tile * 64 + group * 8) + row % 8) * SPACING[3];
+            return Destination{
+                down * AXES[ROW].out_stride + across * AXES[3].out_stride,
+                item.out.at[ROW] + down < AXES[ROW].out && item.out.at[3] + across < AXES[3].out};
+          });
+    }
+  }
+}
+
+KERNEL(256) pack(const Element* weights, const Element* bias, unsigned char* packed) {
+  constexpr int PER_BLOCK = WEIGHT_BYTES / ELEMENT_BYTES + WIDTH;
+#pragma unroll 1
+  for (i64 at = block_index() * 256 + thread_index(); at < static_cast<i64>(BLOCKS) * PER_BLOCK;
+       at += block_count() * 256) {
+    const Block block = block_at(at / PER_BLOCK);
+    unsigned char* target = packed + at / PER_BLOCK * PACKED_BYTES;
+    const int byte = at % PER_BLOCK * ELEMENT_BYTES;
+    if (byte >= WEIGHT_BYTES) {
+      pack_bias(target + WEIGHT_BYTES, bias, block, (byte - WEIGHT_BYTES) / ELEMENT_BYTES);
+      continue;
+    }
+    int phase = 0;
+    int inside = byte;
+    while (inside >= PAIRS * columns_in(phase) * 32) inside -= PAIRS * columns_in(phase++) * 32;
+    const PackedPlace place = packed_place(inside / ELEMENT_BYTES, columns_in(phase));
+    const Piece piece = PIECES[place.chunk];
+    Point tap{};
+    tap.at[STREAM] = phase + place.owned / OWNED * LAP;
+    tap.at[ROW] = piece.row_tap;
+    tap.at[3] = piece.column_tap;
+    Element weight = 0;
+    if (piece.chunk >= 0 && tap.at[STREAM] < AXES[STREAM].taps) {
+      weight = weight_at(weights, block, piece.chunk * CHUNK + place.element,
+                         owned_channel(place.quarter, place.owned % OWNED), tap);
+    }
+    store_global(target + byte, weight);
+  }
+}

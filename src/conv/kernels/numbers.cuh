@@ -1,0 +1,54 @@
+// Conversions between elements and fp32, and small integer helpers.
+
+constexpr INLINE int least(int a, int b) { return a < b ? a : b; }
+constexpr INLINE int most(int a, int b) { return a > b ? a : b; }
+constexpr INLINE int divide_up(int a, int b) { return (a + b - 1) / b; }
+INLINE bool within(int index, int size) { return static_cast<u32>(index) < static_cast<u32>(size); }
+
+INLINE float widen(Element element) {
+  if constexpr (ELEMENT_TYPE == FP16) return half_to_float(element);
+  return float_from_bits(static_cast<u32>(element) << (ELEMENT_TYPE == BF16 ? 16 : 0));
+}
+
+/// Rounds to nearest even, so that the low DROPPED bits can be cut off.
+template <int DROPPED>
+INLINE u32 rounded_bits(float value) {
+  const u32 bits = bits_of(value);
+  if (value != value) return 0x7fffffff;
+  return bits + ((1U << (DROPPED - 1)) - 1) + ((bits >> DROPPED) & 1);
+}
+
+/// ReLU keeps a NaN, as PyTorch's does.
+template <bool RECTIFY>
+INLINE Element narrow(float value) {
+  if (RECTIFY && value < 0) value = 0;
+  if constexpr (ELEMENT_TYPE == FP16) return float_to_half(value);
+  if constexpr (ELEMENT_TYPE == BF16) return rounded_bits<16>(value) >> 16;
+  return bits_of(value);
+}
+
+/// One word's worth of results: two 16-bit values, or one of 32 bits.
+template <bool RECTIFY>
+INLINE u32 narrow_word(const float* values) {
+  if constexpr (ELEMENT_BYTES == 4) {
+    return narrow<RECTIFY>(values[0]);
+  } else {
+#ifdef HAS_PAIR_CONVERSION
+    return convert_pair<RECTIFY>(values[0], values[1]);
+#else
+    return narrow<RECTIFY>(values[0]) | static_cast<u32>(narrow<RECTIFY>(values[1])) << 16;
+#endif
+  }
+}
+
+template <int BYTES>
+struct UnitOf {
+  using Type = Words<BYTES / 4>;
+};
+template <>
+struct UnitOf<2> {
+  using Type = u16;
+};
+/// What one load or store of COUNT elements moves.
+template <int COUNT>
+using Unit = typename UnitOf<COUNT * ELEMENT_BYTES>::Type;

@@ -1,0 +1,158 @@
+// A warpgroup's sums for TILES tiles of 64 pixels, on wgmma or mma.sync, and their way out.
+// Needs TILES, COLUMNS, RELU, VECTOR, STAGED_VECTOR and OUT_CHANNEL_STRIDE.
+
+/// Where a pixel's results go.
+struct Destination {
+  i64 offset;
+  bool valid;
+};
+
+struct Sums {
+  float value[TILES][COLUMNS / 2];
+
+  /// A thread holds two rows of each tile, 8 apart, and a quarter of their columns.
+  INLINE float& at(int tile, int half, int owned) {
+    return value[tile][owned / 2 * 4 + half * 2 + owned % 2];
+  }
+
+  /// Starts the first OWNED columns from the bias.
+  template <typename BiasOf>
+  INLINE void restart(int lane, BiasOf bias_of) {
+#pragma unroll
+    for (int owned = 0; owned < OWNED; ++owned) {
+      const float bias = BIAS ? bias_of(owned_channel(lane % 4, owned)) : 0;
+#pragma unroll
+      for (int tile = 0; tile < TILES; ++tile) at(tile, 0, owned) = at(tile, 1, owned) = bias;
+    }
+  }
+
+#if INSTRUCTIONS == WGMMA
+  INLINE void pin_all() {
+#pragma unroll
+    for (int i = 0; i < TILES * COLUMNS / 2; ++i) pin(value[i / (COLUMNS / 2)][i % (COLUMNS / 2)]);
+  }
+
+  INLINE void open() { wgmma_fence(); }
+  INLINE void close() { wgmma_commit(); }
+
+  template <int PENDING>
+  INLINE void wait() {
+    wgmma_wait<PENDING>();
+    if constexpr (PENDING == 0) pin_all();
+  }
+
+  static INLINE u64 describe(u32 base, int offset, int second_chunk, int group_pitch, int row) {
+    const u32 swizzle = row == 128 ? 1 : row == 64 ? 2 : row == 32 ? 3 : 0;
+    const u32 start = ((shared_base() + base) & 0x3ffff) >> 4;
+    const u32 low = start + ((offset >> 4) + (second_chunk << 12));
+    return static_cast<u64>(group_pitch >> 4 | swizzle << 30) << 32 | low;
+  }
+
+  /// Adds the product of two chunks of pixels, SECOND bytes apart, and their weights to the first
+  /// USED columns. Pixels come in groups of 8, and tiles of 8 groups.
+  template <int USED, int GROUP_PITCH, int TILE_PITCH>
+  INLINE void add(u32 pixels, int offset, int second, u32 weights, int weight_offset, int) {
+    const u64 b = describe(weights, weight_offset, 128, 256, 16);
+#pragma unroll
+    for (int tile = 0; tile < TILES; ++tile) {
+      wgmma<USED>(
+          value[tile],
+          describe(pixels, offset + tile * TILE_PITCH, second, GROUP_PITCH, Input::box.row_bytes),
+          b);
+    }
+  }
+#else
+  INLINE void pin_all() {}
+  INLINE void open() {}
+  INLINE void close() {}
+  template <int PENDING>
+  INLINE void wait() {}
+
+  template <int USED, int GROUP_PITCH, int TILE_PITCH>
+  INLINE void add(u32 pixels, int offset, int second, u32 weights, int weight_offset, int thread) {
+    const int lane = thread % 32;
+    const u32 row =
+        pixels + (thread / 32 % 4 * 2 + lane / 8 % 2) * GROUP_PITCH + lane % 8 * 16 + offset;
+    u32 a[TILES][4];
+#pragma unroll
+    for (int tile = 0; tile < TILES; ++tile)
+      load_matrices<4>(a[tile], row + lane / 16 * second + tile * TILE_PITCH);
+#pragma unroll
+    for (int column = 0; column < USED; column += 16) {
+      const bool both = column + 8 < USED;
+      u32 b[4];
+      if (both) {
+        load_matrices<4>(b, weights + lane * 16 + (weight_offset + column * 32));
+      } else {
+        load_matrices<2>(b, weights + lane % 16 * 16 + (weight_offset + column * 32));
+      }
+#pragma unroll
+      for (int tile = 0; tile < TILES; ++tile) {
+        mma(value[tile] + column / 2, a[tile], b);
+        if (both) mma(value[tile] + column / 2 + 4, a[tile], b + 2);
+      }
+    }
+  }
+#endif
+
+  template <int COUNT>
+  INLINE Unit<COUNT> results(int tile, int half, int owned) {
+    float values[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) values[i] = at(tile, half, owned + i);
+    if constexpr (COUNT * ELEMENT_BYTES == 2) {
+      return narrow<RELU>(values[0]);
+    } else {
+      Unit<COUNT> unit;
+#pragma unroll
+      for (int i = 0; i < COUNT * ELEMENT_BYTES / 4; ++i)
+        unit.word[i] = narrow_word<RELU>(values + i * 4 / ELEMENT_BYTES);
+      return unit;
+    }
+  }
+
+  /// Stores OWNED columns from FIRST on. `locate(tile, row)` places each of the warp's 16 rows.
+  /// Where a thread's runs of channels are too short to fill a sector of memory, they pass through
+  /// the warp's `staging` area, and leave in address order.
+  template <int FIRST, typename Locate>
+  INLINE void store(Element* output, const Block& block, u32 staging, int lane, Locate locate) {
+    output += block.out_base * OUT_CHANNEL_STRIDE;
+#pragma unroll
+    for (int tile = 0; tile < TILES; ++tile) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const int row = half * 8 + lane / 4;
+        const Destination pixel = locate(tile, row);
+#pragma unroll
+        for (int owned = 0; owned < OWNED; owned += VECTOR) {
+          const int channel = owned_channel(lane % 4, owned);
+          const auto unit = results<VECTOR>(tile, half, FIRST + owned);
+          if constexpr (STAGED_VECTOR > 0) {
+            store_shared(staging + (row * WIDTH + channel) * ELEMENT_BYTES, unit);
+          } else if (pixel.valid && channel < block.out_count) {
+            store_global(output + pixel.offset + channel * OUT_CHANNEL_STRIDE, unit);
+          }
+        }
+      }
+      if constexpr (STAGED_VECTOR > 0) {
+        constexpr int COUNT = most(STAGED_VECTOR, 1);
+        constexpr int PER_ROW = least(WIDTH, BLOCKING.merged * BLOCKING.out) / COUNT;
+        sync_warp();
+#pragma unroll
+        for (int start = 0; start < 16 * PER_ROW; start += 32) {
+          const int row = static_cast<u32>(start + lane) / PER_ROW;
+          const int channel = static_cast<u32>(start + lane) % PER_ROW * COUNT;
+          const Destination pixel = locate(tile, row);
+          if (row < 16 && pixel.valid && channel < block.out_count) {
+            store_global(
+                output + pixel.offset + channel,
+                load_shared<Unit<COUNT>>(staging + (row * WIDTH + channel) * ELEMENT_BYTES));
+          }
+        }
+        sync_warp();
+      }
+    }
+  }
+};
+
+constexpr int STAGING_BYTES = 16 * WIDTH * ELEMENT_BYTES;

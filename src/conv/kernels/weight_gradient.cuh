@@ -1,0 +1,183 @@
+// The weight gradient: x transposed times dy, summed over pixels.
+//
+// A thread block loads a box of dy and the box of x around it, once for all taps. Each warp has a
+// job: some strips of x, each eight channels at one tap, against some chunks of dy. For grouped
+// layers the host lists only the jobs on the diagonal. Sums stay in registers for the whole launch,
+// and a second kernel adds the thread blocks' sums in a fixed order, so results repeat exactly.
+
+constexpr int THREADS = WARPS * 32;
+using XLoader = BoxLoader<Input, THREADS>;
+using YLoader = BoxLoader<Gradient, THREADS>;
+constexpr bool TMA = Input::box.copy == Copy::tma;
+constexpr int X_BYTES = BOXES * Input::box.bytes;
+constexpr int STAGE_BYTES = X_BYTES + Gradient::box.bytes;
+constexpr int STEPS = YLoader::PIXELS / 16;
+/// Warps that share a job split its pixels.
+constexpr int JOBS_AT_ONCE = WARPS / SHARERS;
+constexpr int BLOCKS = divide_up(BLOCKING.groups, BLOCKING.merged) * SLICES * BLOCKING.splits * PARTS;
+
+INLINE Point first_output(u32 index) {
+  Point out;
+#pragma unroll
+  for (int axis = 3; axis >= 0; --axis) {
+    const u32 along = index % COUNTS[axis];
+    index /= COUNTS[axis];
+    out.at[axis] = along % SPACING[axis] + along / SPACING[axis] * (TILE[axis] * SPACING[axis]);
+  }
+  return out;
+}
+
+/// Where x's box keeps the first tap's input for the `group`th run of 8 pixels of dy.
+INLINE u32 x_offset(u32 group) {
+  constexpr Box box = Input::box;
+  u32 pixel = group % (TILE[3] / 8) * 8;
+  group /= TILE[3] / 8;
+  int pitch = 1;
+#pragma unroll
+  for (int axis = 2; axis >= 0; --axis) {
+    pitch *= box.extent[axis + 1];
+    pixel += group % TILE[axis] * pitch;
+    group /= TILE[axis];
+  }
+  return pixel * 16;
+}
+
+KERNEL(THREADS)
+convolve(GRID_CONSTANT TensorMaps maps, const Element* x, const Element* dy, Element*,
+         float* partial) {
+  constexpr Blocking b = BLOCKING;
+  const int thread = thread_index();
+  const int lane = thread % 32;
+  const int warp = uniform(thread / 32);
+  const u32 block = static_cast<u32>(block_index()) % BLOCKS;
+  const int cta = static_cast<u32>(block_index()) / BLOCKS;
+  const int job = block % PARTS * JOBS_AT_ONCE + warp % JOBS_AT_ONCE;
+  const int sharer = warp / JOBS_AT_ONCE;
+  const int first_out = block / PARTS % b.splits * b.width;
+  const int first_in = SLICES > 1 ? block / PARTS / b.splits % SLICES * Input::box.chunks * 8 : 0;
+  const int first_group = block / PARTS / b.splits / SLICES * b.merged;
+
+  if constexpr (TMA) {
+    if (thread == 0) {
+      for (int stage = 0; stage < STAGES; ++stage) init_barrier(BARRIERS_AT + stage * 8);
+      publish_shared();
+    }
+  }
+  Ring<STAGES> filling;
+  const auto load = [&](int item) {
+    if ((!TMA || warp == 0) && item < ITEMS) {
+      const u32 stage = filling.index * STAGE_BYTES;
+      const u32 barrier = BARRIERS_AT + filling.index * 8;
+      const Point out = first_output(item);
+      if constexpr (TMA) {
+ if (elected()) expect_bytes(barrier, BOXES * XLoader::TMA_BYTES + YLoader::TMA_BYTES);
+}
+#pragma unroll 1
+      for (int box = 0; box < BOXES; ++box) {
+        Point origin;
+#pragma unroll
+        for (int axis = 0; axis < 4; ++axis) {
+          origin.at[axis] =
+              out.at[axis] * AXES[axis].stride - AXES[axis].pad + BOX_STARTS[box].at[axis];
+        }
+        XLoader{}.start(stage + box * Input::box.bytes, maps.first, x, origin, first_group * b.in,
+                        first_in, thread, barrier);
+      }
+      YLoader{}.start(stage + X_BYTES, maps.second, dy, out, first_group * b.out, first_out, thread,
+                      barrier);
+      filling.advance();
+    }
+    if constexpr (!TMA) commit_copies();
+    sync_warp();
+  };
+
+  u32 x_rows[PAIRS];
+#pragma unroll
+  for (int pair = 0; pair < PAIRS; ++pair)
+    x_rows[pair] = STRIPS[(job * PAIRS + pair) * 2 + lane / 8 % 2].offset + lane % 8 * 16;
+  const u32 y_row = X_BYTES + JOB_CHUNKS[job] * Gradient::box.slab_bytes + lane % 16 * 16;
+  float sums[PAIRS][OUT_CHUNKS][4] = {};
+
+  Ring<STAGES> ring;
+#pragma unroll 1
+  for (int item = cta - (STAGES - 1) * CTAS; item < ITEMS; item += CTAS) {
+    if constexpr (!TMA) wait_for_copies<STAGES - 2>();
+    sync_block();  // and so everyone is done with the last stage
+    load(item + (STAGES - 1) * CTAS);
+    if (item < 0) continue;
+    if constexpr (TMA) wait_for_barrier(BARRIERS_AT + ring.index * 8, ring.lap);
+    const u32 stage = ring.index * STAGE_BYTES;
+    ring.advance();
+#pragma unroll 2
+    for (int step = sharer; step < STEPS; step += SHARERS) {
+      u32 y[OUT_CHUNKS * 2];
+#pragma unroll
+      for (int chunk = 0; chunk < OUT_CHUNKS; chunk += 2) {
+        const u32 row = stage + y_row + step * 256 + chunk * Gradient::box.slab_bytes;
+        if (chunk + 1 < OUT_CHUNKS) {
+          load_matrices<4, true>(y + chunk * 2, row + lane / 16 * Gradient::box.slab_bytes);
+        } else {
+          load_matrices<2, true>(y + chunk * 2, row);
+        }
+      }
+      const u32 pixels = stage + x_offset(step * 2 + lane / 16);
+#pragma unroll
+      for (int pair = 0; pair < PAIRS; ++pair) {
+        u32 a[4];
+        load_matrices<4, true>(a, pixels + x_rows[pair]);
+#pragma unroll
+        for (int chunk = 0; chunk < OUT_CHUNKS; ++chunk) mma(sums[pair][chunk], a, y + chunk * 2);
+      }
+    }
+  }
+
+  // In register order, which keeps these stores short and whole. finish() sorts them out.
+  partial += ((static_cast<i64>(cta) * SHARERS + sharer) * BLOCKS + block) * JOBS_AT_ONCE * PAIRS *
+                 OUT_CHUNKS * 128 +
+             warp % JOBS_AT_ONCE * PAIRS * OUT_CHUNKS * 128 + lane * 4;
+#pragma unroll
+  for (int i = 0; i < PAIRS * OUT_CHUNKS; ++i) {
+    const float* sum = sums[i / OUT_CHUNKS][i % OUT_CHUNKS];
+    store_global(partial + i * 128,
+                 Words<4>{bits_of(sum[0]), bits_of(sum[1]), bits_of(sum[2]), bits_of(sum[3])});
+  }
+}
+
+/// Eight threads add up each sum. Those that stand for no weight are dropped.
+KERNEL(256) finish(const float* partial, Element* result) {
+  constexpr Blocking b = BLOCKING;
+  constexpr int BLOCK_IN = b.merged * b.in;
+  constexpr i64 SUMS = static_cast<i64>(BLOCKS) * JOBS_AT_ONCE * PAIRS * OUT_CHUNKS * 128;
+  const int lane = thread_index() % 32;
+  const i64 index = static_cast<i64>(block_index()) * 32 + lane;
+  const int owner = index / 4 % 32;
+  const int chunk = index / 128 % OUT_CHUNKS;
+  const int pair = index / 128 / OUT_CHUNKS % PAIRS;
+  const int job = index / 128 / OUT_CHUNKS / PAIRS % (JOBS_AT_ONCE * PARTS);
+  const int block = index / 128 / OUT_CHUNKS / PAIRS / (JOBS_AT_ONCE * PARTS);
+  const Strip strip = STRIPS[(job * PAIRS + pair) * 2 + index % 4 / 2];
+  const int folded =
+      (block / b.splits % SLICES * Input::box.chunks + strip.chunk) * 8 + owner / 4;
+  const int out =
+      block % b.splits * b.width + (JOB_CHUNKS[job] + chunk) * 8 + owner % 4 * 2 + index % 2;
+  const int in = folded % BLOCK_IN;
+  const int group = block / b.splits / SLICES * b.merged + in / b.in;
+  const bool exists = strip.chunk >= 0 && folded < BLOCK_IN * Input::box.fold &&
+                      out / b.out == in / b.in && group < b.groups;
+
+  float sum = 0;
+  if (exists) {
+#pragma unroll 4
+    for (int part = thread_index() / 32; part < CTAS * SHARERS; part += 8)
+      sum += load_global(partial + part * SUMS + index);
+  }
+  store_shared(thread_index() * 4, sum);
+  sync_block();
+  if (!exists || thread_index() >= 32) return;
+  for (int warp = 1; warp < 8; ++warp) sum += load_shared<float>((warp * 32 + lane) * 4);
+  i64 offset = group * b.weight_group_stride + in % b.in * b.weight_in_stride +
+               out % b.out * b.weight_out_stride + folded / BLOCK_IN * AXES[3].weight_stride;
+#pragma unroll
+  for (int axis = 0; axis < 4; ++axis) offset += strip.tap[axis] * AXES[axis].weight_stride;
+  store_global(result + offset, narrow<false>(sum));
+}

@@ -1,0 +1,140 @@
+// The public interface.
+
+#include "conv/plan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+#include "conv/implementations.hpp"
+#include "cuda/error.hpp"
+#include "cuda/nvrtc.hpp"
+
+namespace tensorpath::conv {
+namespace {
+
+struct Pointer {
+  const char* name;
+  const void* address;
+  bool needed = true;
+  std::uintptr_t alignment = 16;
+};
+
+std::optional<Error> check_pointers(std::initializer_list<Pointer> pointers) {
+  for (const Pointer& pointer : pointers) {
+    if (!pointer.needed) continue;
+    if (pointer.address == nullptr) return Error{fmt::format("{} is null", pointer.name)};
+    if (reinterpret_cast<std::uintptr_t>(pointer.address) % pointer.alignment != 0)
+      return Error{fmt::format("{} is not aligned to {} bytes", pointer.name, pointer.alignment)};
+  }
+  return std::nullopt;
+}
+
+template <typename Work>
+std::optional<Error> in_context(cuda::Context context, Work work) {
+  try {
+    const cuda::Scope scope(context);
+    work();
+    return std::nullopt;
+  } catch (const cuda::Failure& failure) {
+    return Error{failure.what()};
+  }
+}
+
+}  // namespace
+
+Result<std::vector<std::int64_t>> output_size(const Problem& problem) {
+  const Result<Task> task = make_task(problem, Pass::forward, false);
+  if (const auto* error = std::get_if<Error>(&task)) return *error;
+  std::vector<std::int64_t> sizes;
+  for (const Axis& axis : std::span(std::get<Task>(task).layer.axes).last(problem.input.size()))
+    sizes.push_back(problem.transposed ? axis.in : axis.out);
+  return sizes;
+}
+
+std::vector<std::string> implementations() {
+  std::vector<std::string> names;
+  for (const Implementation& implementation : implementation_list())
+    names.emplace_back(implementation.name);
+  return names;
+}
+
+Result<std::string> current_gpu() {
+  try {
+    const cuda::Gpu gpu = cuda::current_gpu();
+    cuda::compiler_version();
+    return gpu.name;
+  } catch (const cuda::Failure& failure) {
+    return Error{failure.what()};
+  }
+}
+
+Result<Plan> plan(const Problem& problem, const Options& options) {
+  if (options.pass > Pass::weight_gradient || options.tuning > Tuning::thorough)
+    return Error{"pass or tuning is not one of the listed values"};
+  const Result<Task> made = make_task(problem, options.pass, options.strict);
+  if (const auto* error = std::get_if<Error>(&made)) return *error;
+  const std::vector<std::string> names = implementations();
+  if (!options.implementation.empty() && std::ranges::count(names, options.implementation) == 0) {
+    return Error{fmt::format("there is no implementation \"{}\", only {}",
+                             printable(options.implementation), join_list(names))};
+  }
+  try {
+    const Task& task = std::get<Task>(made);
+    const cuda::Gpu gpu = cuda::current_gpu();
+    const Index bytes = (task.layer.in_elements() + task.layer.out_elements() +
+                         task.layer.weight_elements()) * task.element_bytes();
+    if (std::cmp_greater(bytes, gpu.memory_bytes)) {
+      return Error{fmt::format("too little GPU memory: the tensors take {} MiB, and the {} has {} MiB",
+                               bytes >> 20, gpu.name, gpu.memory_bytes >> 20)};
+    }
+    const cuda::Scope scope(gpu.context);
+    const Request request{task, gpu, {gpu.architecture, gpu.sms, gpu.shared_bytes}};
+    return Plan(std::make_shared<PlanState>(PlanState{task, gpu.context, choose(request, options)}));
+  } catch (const cuda::Failure& failure) {
+    return Error{failure.what()};
+  }
+}
+
+std::size_t Plan::packed_bytes() const { return state_->choice.runner->packed_bytes(); }
+std::size_t Plan::workspace_bytes() const { return state_->choice.runner->workspace_bytes(); }
+const std::vector<Verdict>& Plan::verdicts() const { return state_->choice.verdicts; }
+
+std::optional<Error> Plan::pack(const void* weights, const void* bias, void* packed,
+                                void* stream) const {
+  const Task& task = state_->task;
+  if (task.pass == Pass::weight_gradient) return std::nullopt;
+  const std::uintptr_t element = task.element_bytes();
+  if (auto error = check_pointers(
+          {{"weights", weights, true, element}, {"bias", bias, task.bias, element}, {"packed", packed}}))
+    return error;
+  return in_context(state_->context, [&] { state_->choice.runner->pack(weights, bias, packed, stream); });
+}
+
+std::optional<Error> Plan::run(const void* first, const void* second, void* result, void* workspace,
+                               void* stream) const {
+  if (auto error = check_pointers({{"first", first},
+                                   {"second", second},
+                                   {"result", result},
+                                   {"workspace", workspace, workspace_bytes() > 0}}))
+    return error;
+  if (result == first || result == second) return Error{"a convolution cannot run in place"};
+  if (state_->task.swaps_operands) std::swap(first, second);
+  return in_context(state_->context,
+                    [&] { state_->choice.runner->run(first, second, result, workspace, stream); });
+}
+
+std::string Plan::explain() const {
+  std::string text;
+  for (const Verdict& verdict : verdicts()) {
+    text += fmt::format("{} {:<12} {:>9}  {}{}{}\n", verdict.chosen ? '*' : ' ', verdict.implementation,
+                        verdict.time_us ? format_time(*verdict.time_us) : "-",
+                        verdict.chosen ? "chosen" : verdict.reason,
+                        verdict.configuration.empty() ? "" : ": ", verdict.configuration);
+  }
+  return text;
+}
+
+}  // namespace tensorpath::conv

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "conv/choose.hpp"
+
+namespace tensorpath::conv {
+
+struct PlanState {
+  Task task;
+  cuda::Context context = nullptr;
+  Choice choice;
+};
+
+}  // namespace tensorpath::conv

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "conv/recipes/task.hpp"
+#include "cuda/driver.hpp"
+
+// From a task to the source of a kernel and how to launch it. Nothing here needs a GPU.
+namespace tensorpath::conv {
+
+/// In the order of the macros in kernels/common.cuh.
+enum class Instructions : std::uint8_t { cuda_cores, mma_turing, mma, wgmma };
+
+struct Target {
+  int architecture = 0;  ///< Whose instructions the kernels may use.
+  int sms = 0;
+  int shared_bytes = 0;
+};
+
+struct Recipe {
+  std::string macros;
+  std::string body;                ///< Constants and kernels. They need the macros and primitives.
+  std::vector<Index> wgmma_shapes;  ///< The column counts that the body uses.
+  Type type = Type::fp16;
+  cuda::Grid convolve;
+  cuda::Grid pack;    ///< With no blocks, the weights stay as they are, followed by the bias.
+  cuda::Grid finish;  ///< Runs after `convolve`, if it has blocks.
+  Index packed_bytes = 0;
+  Index workspace_bytes = 0;
+  std::optional<cuda::TensorMapShape> first_map;
+  std::optional<cuda::TensorMapShape> second_map;
+
+  /// The whole program for NVRTC.
+  [[nodiscard]] std::string source() const;
+};
+
+/// A candidate kernel, before anything is compiled.
+struct Sketch {
+  std::string configuration;
+  double cycles = 0;  ///< A rough estimate, only for choosing which sketches to time.
+  std::function<Recipe()> recipe;
+};
+
+struct Refusal {
+  std::string reason;
+};
+
+/// Unlike sketches, the likeliest first; or why there is none.
+using Sketches = std::variant<std::vector<Sketch>, Refusal>;
+
+Sketches sketch_halo(const Task& task, const Target& target, Instructions instructions);
+Sketches sketch_gemm(const Task& task, const Target& target, Instructions instructions);
+Sketches sketch_weight_gradient(const Task& task, const Target& target, Instructions instructions);
+Sketches sketch_direct(const Task& task, const Target& target, Instructions instructions);
+
+/// Adds the bias, given as the second tensor, to the result in place, and applies the ReLU.
+Recipe bias_relu_recipe(const Task& task);
+
+/// Where the bias starts behind weights that are packed as they are.
+Index plain_bias_offset(const Task& task);
+Index plain_packed_bytes(const Task& task);
+
+/// Changes whenever a kernel's text does.
+std::string kernels_fingerprint();
+
+}  // namespace tensorpath::conv

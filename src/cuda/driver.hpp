@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+// The CUDA driver, loaded on first use. Every function throws a Failure that names the cause.
+namespace tensorpath::cuda {
+
+using Stream = void*;
+using Context = void*;
+
+/// The newest CUDA that the driver supports, such as 13000.
+int driver_version();
+
+struct Gpu {
+  Context context = nullptr;
+  std::string name;
+  int architecture = 0;  ///< The compute capability times ten.
+  int sms = 0;
+  int shared_bytes = 0;  ///< The most that one thread block can have.
+  std::size_t memory_bytes = 0;
+};
+
+/// The GPU of the calling thread's context, or the first GPU if it has none.
+Gpu current_gpu();
+
+/// Makes a context current while it lives.
+class Scope {
+ public:
+  explicit Scope(Context context);
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope();
+};
+
+/// Device memory in the current context, which must still be current when it is freed.
+class Buffer {
+ public:
+  explicit Buffer(std::size_t bytes);
+
+  [[nodiscard]] void* data() const { return memory_.get(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  /// These wait for the copy, but not for other streams.
+  void write(std::span<const std::byte> from, std::size_t offset = 0) const;
+  void read(std::span<std::byte> to, std::size_t offset = 0) const;
+  void fill_with(std::span<const std::byte> pattern) const;
+
+ private:
+  std::shared_ptr<void> memory_;
+  std::size_t size_;
+};
+
+void copy(void* to, const void* from, std::size_t bytes, Stream stream);
+
+/// A stream that waits for no other.
+std::shared_ptr<void> make_stream();
+void synchronize(Stream stream);
+
+class Event {
+ public:
+  Event();
+  void record(Stream stream) const;
+  /// Waits for this event.
+  [[nodiscard]] double microseconds_since(const Event& start) const;
+
+ private:
+  std::shared_ptr<void> event_;
+};
+
+struct Grid {
+  std::int64_t blocks = 0;
+  int threads = 256;
+  int shared_bytes = 0;
+};
+
+/// A kernel with its grid. It keeps its module loaded.
+class Kernel {
+ public:
+  Kernel(std::shared_ptr<void> module, const char* name, const Grid& grid);
+  void launch(std::span<const void* const> arguments, Stream stream) const;
+
+ private:
+  std::shared_ptr<void> module_;
+  void* function_ = nullptr;
+  Grid grid_;
+};
+
+std::shared_ptr<void> load_module(std::string_view cubin, Context context);
+
+/// A tensor of five axes as the Tensor Memory Accelerator reads it, innermost first.
+struct TensorMapShape {
+  int element_bytes = 0;
+  std::array<std::uint64_t, 5> sizes{};
+  std::array<std::uint64_t, 4> stride_bytes{};
+  std::array<std::uint32_t, 5> box{};
+  std::array<std::uint32_t, 5> steps{};
+};
+
+struct alignas(64) TensorMap {
+  std::array<std::uint64_t, 16> opaque{};
+};
+
+/// Rows of 32, 64 or 128 bytes are swizzled, and 4-byte elements are rounded to TF32.
+TensorMap encode(const TensorMapShape& shape, const void* tensor);
+
+}  // namespace tensorpath::cuda

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+
+#include "cuda/driver.hpp"
+
+namespace tensorpath::cuda {
+
+/// The GPU's time for one call of `work`, which launches on `stream`, as the mean of `repeats`.
+/// It captures no graph: that would make another thread's cudaDeviceSynchronize fail.
+double time_us(Stream stream, int warm_ups, int repeats, const std::function<void()>& work);
+
+}  // namespace tensorpath::cuda

@@ -1,0 +1,309 @@
+// These need a GPU. scripts/test-gpu runs them alone.
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cmath>
+#include <future>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "base/environment.hpp"
+#include "conv/choose.hpp"
+#include "cuda/error.hpp"
+#include "cuda/library.hpp"
+#include "support.hpp"
+
+namespace tensorpath::conv::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+template <typename Value>
+Value value_of(Result<Value> result) {
+  if (const auto* error = std::get_if<Error>(&result)) throw std::runtime_error(error->message);
+  return std::get<Value>(std::move(result));
+}
+
+void succeed(const std::optional<Error>& error) {
+  if (error) throw std::runtime_error(error->message);
+}
+
+cuda::Buffer uploaded(const std::vector<double>& values, Type type) {
+  const Bytes bytes = encode(values, type);
+  cuda::Buffer buffer(bytes.size());
+  buffer.write(bytes);
+  return buffer;
+}
+
+/// Full of NaN, so that whatever is not written shows.
+cuda::Buffer poisoned(std::size_t bytes) {
+  cuda::Buffer buffer(bytes);
+  buffer.fill_with(Bytes(4096, std::byte{0xff}));
+  return buffer;
+}
+
+/// An example's tensors on the GPU.
+struct Resident {
+  Type type;
+  cuda::Buffer first, second, bias, result, packed, workspace;
+  bool packs;
+
+  template <typename Sized>
+  Resident(const Example& e, const Sized& sized)
+      : type(e.problem.type),
+        first(uploaded(e.first, type)),
+        second(uploaded(e.second, type)),
+        bias(uploaded(e.bias, type)),
+        result(poisoned(e.exact.size() * (type == Type::tf32 ? 4 : 2))),
+        packed(poisoned(sized.packed_bytes())),
+        workspace(poisoned(sized.workspace_bytes())),
+        packs(e.pass != Pass::weight_gradient) {}
+
+  void launch(const Plan& plan, cuda::Stream stream) const {
+    succeed(plan.pack(second.data(), bias.data(), packed.data(), stream));
+    succeed(plan.run(first.data(), (packs ? packed : second).data(), result.data(), workspace.data(), stream));
+  }
+
+  [[nodiscard]] std::vector<double> results() const {
+    Bytes bytes(result.size());
+    result.read(bytes);
+    return decode(bytes, type);
+  }
+};
+
+std::vector<double> results_of(const Plan& plan, const Example& example) {
+  const Resident resident(example, plan);
+  resident.launch(plan, nullptr);
+  return resident.results();
+}
+
+std::vector<double> results_of(const Runner& runner, const Task& task, const Example& example) {
+  const Resident r(example, runner);
+  runner.pack(r.second.data(), r.bias.data(), r.packed.data(), nullptr);
+  void* first = r.first.data();
+  void* second = (r.packs ? r.packed : r.second).data();
+  if (task.swaps_operands) std::swap(first, second);
+  runner.run(first, second, r.result.data(), r.workspace.data(), nullptr);
+  return r.results();
+}
+
+class Gpu : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    const Result<std::string> name = current_gpu();
+    if (const auto* error = std::get_if<Error>(&name)) {
+      ASSERT_EQ(environment("TENSORPATH_REQUIRE_GPU"), "") << error->message;
+      GTEST_SKIP() << error->message;
+    }
+    gpu = cuda::current_gpu();
+    scope.emplace(gpu.context);
+    setenv("TENSORPATH_CACHE", cache.path.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  }
+
+  /// Runs `work(index)` for every index, on all cores, as compiling is what takes the time.
+  template <typename Work>
+  void in_parallel(std::uint32_t count, Work work) {
+    std::atomic<std::uint32_t> next = 0;
+    std::vector<std::future<void>> threads;
+    for (unsigned i = 0; i < std::thread::hardware_concurrency(); ++i) {
+      threads.push_back(std::async(std::launch::async, [&] {
+        const cuda::Scope own(gpu.context);
+        for (std::uint32_t index = next++; index < count; index = next++) work(index);
+      }));
+    }
+    for (std::future<void>& thread : threads) thread.get();
+  }
+
+  cuda::Gpu gpu;
+  std::optional<cuda::Scope> scope;
+  Scratch cache;
+};
+
+const Problem small_volume{.batch = 2, .in_channels = 16, .out_channels = 24, .input = {9, 17, 20},
+                           .kernel = {3}, .padding = {1}, .layout = Layout::channels_last,
+                           .bias = true, .relu = true};
+
+TEST_F(Gpu, RandomProblemsMatchTheReferenceOnEveryImplementation) {
+  std::mutex mutex;
+  std::map<std::string_view, int> runs;
+  const std::uint32_t first_seed = 1 + ::testing::GTEST_FLAG(random_seed);
+  in_parallel(problem_count(500), [&](std::uint32_t index) {
+    const std::uint32_t seed = first_seed + index;
+    const Problem problem = random_problem(seed, 6e7);
+    const auto pass = static_cast<Pass>(seed % 4 % 3);
+    const Example example(problem, pass, seed);
+    Request request{task_of(problem, pass), gpu, {gpu.architecture, gpu.sms, gpu.shared_bytes}, cuda::DiskCache("")};
+    // With few multiprocessors, a small problem gives each thread block several items.
+    if (seed % 3 == 0) request.target.sms = 3;
+    for (const Implementation& implementation : implementation_list()) {
+      // A later GPU can run the code that is meant for Turing.
+      Request own = request;
+      if (implementation.instructions == Instructions::mma && problem.type == Type::fp16 && seed % 5 < 2)
+        own.target = {turing.architecture, request.target.sms, turing.shared_bytes};
+      const Offer offer = implementation.offer(own);
+      const auto* candidates = std::get_if<std::vector<Candidate>>(&offer);
+      if (candidates == nullptr) continue;
+      const Candidate& candidate = (*candidates)[seed / 4 % std::min<std::size_t>(candidates->size(), 8)];
+      std::string fault;
+      try {
+        fault = example.fault_in(results_of(*candidate.build(), own.task, example));
+      } catch (const cuda::Failure& failure) {
+        // cuDNN lists engines that it then cannot build, and a plan passes over those.
+        if (implementation.name == "cudnn" && std::string(failure.what()).find("NOT_SUPPORTED") != std::string::npos) continue;
+        fault = failure.what();
+      }
+      EXPECT_EQ(fault, "") << fmt::format("seed {}, pass {}, {}: {}; {}", seed, static_cast<int>(pass),
+                                          implementation.name, describe(problem), candidate.configuration);
+      const std::lock_guard lock(mutex);
+      ++runs[implementation.name];
+    }
+  });
+  for (const auto& [name, count] : runs) fmt::print("{} ran {} problems\n", name, count);
+  EXPECT_EQ(runs["direct"], problem_count(500));
+}
+
+TEST_F(Gpu, StrictPlansKeepNanAndInfinityWhereTheyBelong) {
+  in_parallel(24, [&](std::uint32_t seed) {
+    const Problem problem = random_problem(1000 + seed, 4e6);
+    const auto pass = static_cast<Pass>(seed % 4 % 3);
+    Example example(problem, pass, seed);
+    example.first[example.first.size() / 2] = std::numeric_limits<double>::quiet_NaN();
+    example.first[example.first.size() / 7] = std::numeric_limits<double>::infinity();
+    example.first.back() = -std::numeric_limits<double>::infinity();
+    example.solve();
+    for (const std::string& name : implementations()) {
+      const auto made = plan(problem, {.pass = pass, .tuning = Tuning::none, .strict = true, .implementation = name});
+      if (name != "direct" && std::holds_alternative<Error>(made)) continue;
+      EXPECT_EQ(example.fault_in(results_of(value_of(made), example)), "") << name << ": " << describe(problem);
+    }
+  });
+}
+
+TEST_F(Gpu, ANanInOnePixelStaysInsideItsWindows) {
+  Problem problem = small_volume;
+  problem.groups = problem.in_channels = problem.out_channels = 96;
+  Example example(problem, Pass::forward);
+  example.first[(96 * 1234) + 5] = std::numeric_limits<double>::quiet_NaN();
+  example.solve();
+  for (const char* name : {"halo-mma", "gemm-mma"}) {
+    const std::vector<double> results =
+        results_of(value_of(plan(problem, {.tuning = Tuning::none, .implementation = name})), example);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const bool in_window = std::isnan(example.exact[(i / 96 * 96) + 5]);
+      if (i % 96 == 5 || i % 96 >= 64 || !in_window) {
+        ASSERT_EQ(std::isnan(results[i]), std::isnan(example.exact[i])) << name << " at " << i;
+      }
+    }
+  }
+}
+
+TEST_F(Gpu, APlanExplainsItselfAndIsRemembered) {
+  const Plan first = value_of(plan(small_volume));
+  EXPECT_EQ(std::ranges::count(first.verdicts(), true, &Verdict::chosen), 1);
+  for (const std::string& name : implementations()) EXPECT_THAT(first.explain(), HasSubstr(name));
+  for (const Verdict& verdict : first.verdicts()) EXPECT_EQ(verdict.reason.empty(), verdict.chosen);
+  const Plan again = value_of(plan(small_volume));
+  EXPECT_EQ(write_verdicts(again.verdicts()), write_verdicts(first.verdicts()));
+  const Example example(small_volume, Pass::forward);
+  EXPECT_EQ(example.fault_in(results_of(again, example)), "");
+}
+
+TEST_F(Gpu, EveryPassOfATransposedLayerRunsThroughThePublicInterface) {
+  Problem problem = small_volume;
+  problem.transposed = true;
+  problem.stride = {1, 2, 2};
+  problem.output_padding = {0, 1, 1};
+  for (const Pass pass : {Pass::forward, Pass::data_gradient, Pass::weight_gradient}) {
+    const Example example(problem, pass);
+    EXPECT_EQ(example.fault_in(results_of(value_of(plan(problem, {.pass = pass})), example)), "");
+  }
+}
+
+TEST_F(Gpu, EveryImplementationCanBeCapturedInAGraph) {
+  const cuda::Library driver({"libcuda.so.1"}, "");
+  const cuda::Function<int(void*, int)> begin(driver, "cuStreamBeginCapture_v2");
+  const cuda::Function<int(void*, void**)> end(driver, "cuStreamEndCapture");
+  const cuda::Function<int(void**, void*, std::uint64_t)> instantiate(driver, "cuGraphInstantiateWithFlags");
+  const cuda::Function<int(void*, void*)> launch(driver, "cuGraphLaunch");
+  const std::shared_ptr<void> stream = cuda::make_stream();
+  int captured = 0;
+  for (const std::string& name : implementations()) {
+    const Pass pass = name == "gradient-mma" ? Pass::weight_gradient : Pass::forward;
+    const auto made = plan(small_volume, {.pass = pass, .tuning = Tuning::none, .implementation = name});
+    if (std::holds_alternative<Error>(made)) continue;
+    const Example example(small_volume, pass);
+    const Resident resident(example, std::get<Plan>(made));
+    void* graph = nullptr;
+    void* executable = nullptr;
+    ASSERT_EQ(begin(stream.get(), 0), 0);
+    resident.launch(std::get<Plan>(made), stream.get());
+    ASSERT_EQ(end(stream.get(), &graph), 0) << name;
+    EXPECT_TRUE(std::isnan(resident.results()[0])) << name << " ran outside the graph";
+    ASSERT_EQ(instantiate(&executable, graph, 0), 0);
+    ASSERT_EQ(launch(executable, stream.get()), 0);
+    cuda::synchronize(stream.get());
+    EXPECT_EQ(example.fault_in(resident.results()), "") << name;
+    ++captured;
+  }
+  EXPECT_GE(captured, 4);
+}
+
+TEST_F(Gpu, BadPointersAndLimitsAreRefused) {
+  const Plan made = value_of(plan(small_volume, {.tuning = Tuning::none}));
+  const cuda::Buffer buffer(256);
+  auto* at = static_cast<std::byte*>(buffer.data());
+  const auto message = [](const std::optional<Error>& error) { return error.value_or(Error{}).message; };
+  EXPECT_EQ(message(made.run(at + 2, at + 16, at + 32, nullptr, nullptr)), "first is not aligned to 16 bytes");
+  EXPECT_EQ(message(made.pack(at, nullptr, at, nullptr)), "bias is null");
+  EXPECT_THAT(message(made.run(at, at + 16, at, nullptr, nullptr)), HasSubstr("in place"));
+  EXPECT_THAT(std::get<Error>(plan(small_volume, {.implementation = "gradient-mma"})).message,
+              HasSubstr("only the weight gradient"));
+  EXPECT_EQ(value_of(plan(small_volume, {.pass = Pass::weight_gradient, .tuning = Tuning::none, .workspace_limit = 0})).workspace_bytes(), 0);
+  Problem huge = small_volume;
+  huge.batch = 1 << 22;
+  EXPECT_THAT(std::get<Error>(plan(huge)).message, HasSubstr("too little GPU memory"));
+}
+
+TEST_F(Gpu, WithNoRoomToTimeAPlanSaysSoAndStillWorks) {
+  Problem large = small_volume;
+  large.batch = static_cast<Index>(gpu.memory_bytes / 3 / (9 * 17 * 20 * 24 * 2));
+  const cuda::Buffer hog(gpu.memory_bytes / 8 * 7);
+  EXPECT_THAT(value_of(plan(large)).explain(), HasSubstr("not timed: too little GPU memory"));
+}
+
+/// A batch of identical images has identical results, so the last can be checked like the first.
+TEST_F(Gpu, TensorsPast2To32ElementsAreRight) {
+  if (gpu.memory_bytes < std::size_t{30} << 30) GTEST_SKIP() << "it needs 30 GiB of GPU memory";
+  constexpr Index copies = (Index{1} << 17) + 3;
+  for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
+    const Problem one{.in_channels = 8, .out_channels = 8, .input = {64, 64}, .kernel = {3},
+                      .padding = {1}, .layout = layout, .bias = true, .relu = true};
+    Problem many = one;
+    many.batch = copies;
+    const Example example(one, Pass::forward);
+    const Bytes image = encode(example.first, one.type);
+    const cuda::Buffer input(copies * image.size());
+    input.fill_with(image);
+    for (const std::string& name : implementations()) {
+      const auto made = plan(many, {.tuning = Tuning::none, .implementation = name});
+      if (name != "halo-mma" && std::holds_alternative<Error>(made)) continue;
+      const Resident r(example, value_of(made));
+      const cuda::Buffer output = poisoned(input.size());
+      succeed(value_of(made).pack(r.second.data(), r.bias.data(), r.packed.data(), nullptr));
+      succeed(value_of(made).run(input.data(), r.packed.data(), output.data(), r.workspace.data(), nullptr));
+      for (const Index index : {Index{0}, copies / 2, copies - 1}) {
+        Bytes result(image.size());
+        output.read(result, index * image.size());
+        EXPECT_EQ(example.fault_in(decode(result, one.type)), "") << name << ", image " << index;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tensorpath::conv::testing

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tensorpath/conv.hpp"
+
+// Convolution in fp64 from its definition. It shares no code with the product.
+namespace tensorpath::conv::testing {
+
+using Bytes = std::vector<std::byte>;
+
+/// Values that `type` holds exactly, and back.
+Bytes encode(const std::vector<double>& values, Type type);
+std::vector<double> decode(const Bytes& bytes, Type type);
+std::vector<double> random_values(std::size_t count, Type type, std::uint32_t seed);
+
+/// One pass of a problem on random tensors, in the order that Plan::run() takes them.
+struct Example {
+  Problem problem;
+  Pass pass;
+  std::vector<double> first, second, bias;
+  std::vector<double> exact;
+  std::vector<double> allowed;  ///< The error bound of docs/convolution.md, for each result.
+
+  Example(const Problem& of, Pass which, std::uint32_t seed = 1);
+  /// Works `exact` out again, after the tensors were changed.
+  void solve();
+  /// Empty if every result is within the bound, and every NaN and infinity is where it belongs.
+  [[nodiscard]] std::string fault_in(const std::vector<double>& results) const;
+};
+
+/// Valid, and of at most `most_products` multiplications.
+Problem random_problem(std::uint32_t seed, double most_products);
+std::string describe(const Problem& problem);
+
+}  // namespace tensorpath::conv::testing

@@ -1,0 +1,78 @@
+#include "support.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+#include "base/environment.hpp"
+#include "base/numbers.hpp"
+
+namespace tensorpath::conv::testing {
+
+Scratch::Scratch() {
+  std::string name = (std::filesystem::temp_directory_path() / "tensorpath-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
+  path = name;
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+}
+
+std::string output_of(const std::vector<std::string>& command, const std::string& input) {
+  const Scratch scratch;
+  write_file(scratch.path / "0", input);
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  for (const int file : {0, 1, 2}) {
+    posix_spawn_file_actions_addopen(&files, file, (scratch.path / std::to_string(file)).c_str(),
+                                     O_RDWR | O_CREAT, 0600);
+  }
+  std::vector<std::string> words = command;
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  pid_t child = 0;
+  int status = posix_spawnp(&child, arguments[0], &files, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&files);
+  if (status == 0) waitpid(child, &status, 0);
+  if (status != 0)
+    throw std::runtime_error(command[0] + " failed: " + read_file(scratch.path / "2").substr(0, 3000));
+  return read_file(scratch.path / "1");
+}
+
+Task task_of(const Problem& problem, Pass pass, bool strict) {
+  return std::get<Task>(make_task(problem, pass, strict));
+}
+
+const Implementation& implementation_named(std::string_view name) {
+  return *std::ranges::find(implementation_list(), name, &Implementation::name);
+}
+
+std::vector<Sketch> sketches_of(std::string_view name, const Task& task, const Target& target) {
+  const Sketches sketches = implementation_named(name).sketch(task, target);
+  const auto* list = std::get_if<std::vector<Sketch>>(&sketches);
+  return list == nullptr ? std::vector<Sketch>{} : *list;
+}
+
+std::uint32_t problem_count(std::uint32_t otherwise) {
+  return parse_number<std::uint32_t>(environment("TENSORPATH_PROBLEMS")).value_or(otherwise);
+}
+
+}  // namespace tensorpath::conv::testing

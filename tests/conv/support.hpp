@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "conv/implementations.hpp"
+#include "reference.hpp"
+
+namespace tensorpath::conv::testing {
+
+inline constexpr Target turing{75, 40, 65536};
+inline constexpr Target ampere{80, 108, 166912};
+inline constexpr Target hopper{90, 132, 232448};
+inline constexpr Target blackwell{120, 170, 101376};
+
+/// A new folder, removed with its contents at the end.
+struct Scratch {
+  std::filesystem::path path;
+
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+};
+
+std::string read_file(const std::filesystem::path& path);
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// Runs a program, and gives its standard output. Throws if it fails.
+std::string output_of(const std::vector<std::string>& command, const std::string& input = {});
+
+Task task_of(const Problem& problem, Pass pass = Pass::forward, bool strict = false);
+const Implementation& implementation_named(std::string_view name);
+/// Empty if the implementation declines.
+std::vector<Sketch> sketches_of(std::string_view name, const Task& task, const Target& target);
+
+/// TENSORPATH_PROBLEMS, for a longer or shorter run of the random tests.
+std::uint32_t problem_count(std::uint32_t otherwise);
+
+}  // namespace tensorpath::conv::testing
