@@ -52,6 +52,8 @@ def ceilings(dtype: torch.dtype) -> tuple[float, float]:
     """FLOPs and bytes per microsecond, from a large matrix product and a large copy."""
     a, b = torch.randn(2, 8192, 8192, device="cuda", dtype=dtype)
     source, target = torch.ones(2, 1 << 27, device="cuda")
-    sides = {"product": Captured(lambda: a @ b), "copy": Captured(lambda: target.copy_(source))}
+    # A kernel, as a graph would hand a plain copy to the slower copy engine.
+    copy = Captured(lambda: torch.neg(source, out=target))
+    sides = {"product": Captured(lambda: a @ b), "copy": copy}
     best = {name: min(side.time_us() for _ in range(3)) for name, side in sides.items()}
     return 2 * 8192**3 / best["product"], 2 * source.nbytes / best["copy"]

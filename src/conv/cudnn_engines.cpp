@@ -195,17 +195,19 @@ class EngineRunner : public Runner {
   std::unique_ptr<Runner> epilogue_;
 };
 
-/// Leaves out engines that would break the error bound, or take seconds to compile.
-bool is_eligible(const Descriptor& engine, const Task& task) {
+/// Leaves out engines that would break the error bound.
+bool is_exact(const Descriptor& engine, const Task& task) {
   const auto inexact = [&](int note) {
     return note == cudnn::note_reduced_precision || note == cudnn::note_fft ||
            note == cudnn::note_winograd ||
            (note == cudnn::note_down_converts && task.type != Type::tf32);
   };
-  return std::ranges::none_of(engine.notes(Attribute::engine_numerical_notes, Value::numerical_note),
-                              inexact) &&
-         std::ranges::count(engine.notes(Attribute::engine_behavior_notes, Value::behavior_note),
-                            cudnn::note_runtime_compilation) == 0;
+  return std::ranges::none_of(engine.notes(Attribute::engine_numerical_notes, Value::numerical_note), inexact);
+}
+
+bool compiles(const Descriptor& engine) {
+  return std::ranges::count(engine.notes(Attribute::engine_behavior_notes, Value::behavior_note),
+                            cudnn::note_runtime_compilation) > 0;
 }
 
 std::vector<Candidate> engines_for(const Request& request,
@@ -218,6 +220,8 @@ std::vector<Candidate> engines_for(const Request& request,
                                .finalize();
   std::vector<Candidate> candidates;
   std::map<Index, int> variants;
+  constexpr int most_compiled = 2;
+  int compiled = 0;
   for (const int mode : {cudnn::heuristics_a, cudnn::heuristics_fallback}) {
     const Descriptor heuristics = Descriptor(Kind::heuristics)
                                       .set(Attribute::heuristics_graph, {graph})
@@ -225,13 +229,17 @@ std::vector<Candidate> engines_for(const Request& request,
                                       .finalize();
     for (const Descriptor& config : heuristics.descriptors(Attribute::heuristics_results, Kind::engine_config)) {
       const Descriptor engine = config.descriptors(Attribute::config_engine, Kind::engine).at(0);
-      if (!is_eligible(engine, request.task)) continue;
+      const bool slow_to_build = compiles(engine);
+      if (!is_exact(engine, request.task) || (slow_to_build && ++compiled > most_compiled)) continue;
       const Index index = engine.number(Attribute::engine_index);
-      candidates.push_back(
-          {.configuration = fmt::format("{}engine {}, variant {}", fused ? "fused " : "", index, ++variants[index]),
-           .build = [=] { return std::make_unique<EngineRunner>(request, handle, config, fused); }});
+      const auto build = [=] {
+        // A handle of its own lets it compile beside the others.
+        return std::make_unique<EngineRunner>(
+            request, slow_to_build ? std::make_shared<cudnn::Handle>(request.gpu.context) : handle, config, fused);
+      };
+      candidates.push_back({.configuration = fmt::format("{}{}engine {}, variant {}", fused ? "fused " : "", slow_to_build ? "compiled " : "", index, ++variants[index]),
+                            .build = build});
     }
-    if (!candidates.empty()) break;
   }
   return candidates;
 }
@@ -242,7 +250,7 @@ Offer offer_cudnn(const Request& request) {
   const Task& task = request.task;
   if (task.strict) return Refusal{"cuDNN does not say how far a NaN spreads"};
   if (task.pass == Pass::weight_gradient && task.layout == Layout::channels_last && task.rank == 3 &&
-      task.layer.groups > 1 && task.layer.in == 1 &&  task.layer.in_elements() > 10'000'000)
+      task.layer.groups > 1 && task.layer.in == 1 && task.type != Type::tf32 &&  task.layer.in_elements() > 10'000'000)
     return Refusal{"its channels-last 3D depthwise weight gradient takes seconds at this size"};
   const std::shared_ptr<cudnn::Handle> handle = cudnn::Handle::of(request.gpu.context);
   std::vector<Candidate> fused;

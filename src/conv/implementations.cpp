@@ -9,11 +9,12 @@ namespace tensorpath::conv {
 
 std::span<const Implementation> implementation_list() {
   using enum Instructions;
-  static constexpr std::array<Implementation, 7> list{{
-      {"halo-wgmma", sketch_halo, wgmma, 8, ""},
-      {"gemm-wgmma", sketch_gemm, wgmma, 3, ""},
-      {"halo-mma", sketch_halo, mma, 8, "halo-wgmma"},
-      {"gemm-mma", sketch_gemm, mma, 3, "gemm-wgmma"},
+  static constexpr std::array<Implementation, 8> list{{
+      {"toeplitz-mma", sketch_toeplitz, mma, 8, ""},
+      {"halo-wgmma", sketch_halo, wgmma, 12, ""},
+      {"gemm-wgmma", sketch_gemm, wgmma, 4, ""},
+      {"halo-mma", sketch_halo, mma, 12, "halo-wgmma"},
+      {"gemm-mma", sketch_gemm, mma, 4, "gemm-wgmma"},
       {"gradient-mma", sketch_weight_gradient, mma, 6, ""},
       {"cudnn", nullptr, cuda_cores, 16, ""},
       {"direct", sketch_direct, cuda_cores, 1, "*"},

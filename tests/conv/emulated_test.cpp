@@ -103,6 +103,10 @@ INSTANTIATE_TEST_SUITE_P(
         EmulatedCase{"Gradient", "gradient-mma", "tma", layer(2, 16, 24, {5, 9, 10}, 3, 2), Pass::weight_gradient},
         EmulatedCase{"Diagonal", "gradient-mma", "groups", layer(2, 22, 22, {9, 12}, 3, 1, 2, 22),
                      Pass::weight_gradient, ampere},
+        EmulatedCase{"Toeplitz", "toeplitz-mma", "", layer(3, 3, 6, {3, 11, 24}, 5, 1, 1, 3, Type::fp16, Layout::channels_first)},
+        EmulatedCase{"Transposing", "halo-wgmma", "transpose", layer(1, 20, 20, {11, 24}, 3, 1, 1, 1, Type::bf16, Layout::channels_first)},
+        EmulatedCase{"Phases", "halo-wgmma", "", layer(2, 8, 16, {11, 14}, 3, 2), Pass::data_gradient},
+        EmulatedCase{"Tf32Gradient", "gradient-mma", "", layer(2, 12, 9, {7, 16}, 3, 1, 1, 1, Type::tf32, Layout::channels_first), Pass::weight_gradient},
         EmulatedCase{"Direct", "direct", "", layer(2, 4, 6, {7, 9}, 3, 2, 2, 2), Pass::data_gradient}),
     [](const auto& c) { return c.param.name; });
 
@@ -128,7 +132,9 @@ TEST(EmulatedRandom, ProblemsMatchTheReference) {
     const Problem problem = random_problem(seed, 1e6);
     const auto pass = static_cast<Pass>(seed % 3);
     const std::vector<const char*>& fitting = names[pass == Pass::weight_gradient ? 1 : 0];
-    const char* name = fitting[seed / 3 % fitting.size()];
+    const bool banded = problem.groups == problem.in_channels && problem.layout == Layout::channels_first &&
+                        pass != Pass::weight_gradient && seed % 4 > 0;
+    const char* name = banded ? "toeplitz-mma" : fitting[seed / 3 % fitting.size()];
     const Task task = task_of(problem, pass, seed % 11 == 0);
     const std::vector<Sketch> sketches = sketches_of(name, task, shrunk(targets[seed / 5 % 4]));
     if (sketches.empty()) continue;

@@ -109,7 +109,7 @@ Problem draw_problem(std::mt19937& random, std::size_t rank) {
   };
   Problem p{.batch = one_of({1, 1, 2, 3, 9}), .groups = one_of({1, 1, 1, 1, 1, 2, 3, 8, 20, 32})};
   const bool narrow = p.groups > 3;
-  p.in_channels = p.groups * (narrow ? one_of({1, 1, 1, 2, 4, 8}) : channels());
+  p.in_channels = p.groups * (narrow ? one_of({1, 1, 1, 1, 1, 2, 4, 8}) : channels());
   p.out_channels = p.groups * (narrow ? p.in_channels / p.groups * one_of({1, 1, 2}) : channels());
   p.transposed = below(6) == 0;
   const bool strided = below(3) == 0;
@@ -235,7 +235,7 @@ Problem random_problem(std::uint32_t seed, double most_products) {
     if (static_cast<double>(std::max(products, 16 * pixels * (p.in_channels + p.out_channels))) > most_products)
       continue;
     p.type = static_cast<Type>(random() % 3);
-    p.layout = random() % 3 == 0 ? Layout::channels_first : Layout::channels_last;
+    p.layout = random() % 5 < 2 ? Layout::channels_first : Layout::channels_last;
     p.bias = random() % 3 > 0;
     p.relu = random() % 2 > 0;
     return p;

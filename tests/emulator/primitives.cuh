@@ -3,6 +3,7 @@
 #include "machine.hpp"
 
 #define INLINE inline
+#define RESIDENT_KERNEL(threads, blocks) void
 #define KERNEL(threads) void
 #define GRID_CONSTANT const
 
@@ -21,6 +22,9 @@ inline void sync_team(int team, int threads) { emulator::synchronize(team + 1, t
 
 inline float float_from_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
+inline u32 join_halves(u32 a, u32 b, bool high) {
+  return high ? a >> 16 | (b & 0xffff0000) : (a & 0xffff) | b << 16;
+}
 inline float half_to_float(u16 half) { return __builtin_bit_cast(_Float16, half); }
 inline u16 float_to_half(float value) {
   return __builtin_bit_cast(u16, static_cast<_Float16>(value));
@@ -29,6 +33,11 @@ inline u16 float_to_half(float value) {
 template <typename Value>
 Value load_global(const Value* address) {
   return *static_cast<const Value*>(emulator::global(address, sizeof(Value)));
+}
+
+template <int COUNT>
+Words<COUNT> load_words(const Words<COUNT>* address) {
+  return load_global(address);
 }
 
 template <typename Value>
@@ -103,6 +112,12 @@ inline void mma(float* sum, const u32* a, const u32* b) {
                     all[column * 4 + word % 4][4 + word / 4]);
     }
   }
+}
+
+inline void mma_half(float* sum, const u32* a, u32 b) {
+  const u32 both_a[4] = {a[0], a[1], 0, 0};
+  const u32 both_b[2] = {b, 0};
+  mma(sum, both_a, both_b);
 }
 
 /// One of the eight words in a row of the matrix that a wgmma descriptor describes.

@@ -1,25 +1,48 @@
 // Which channels and weights belong to a block, and which of them a thread's sums stand for.
-// Needs AXES, BLOCKING, Input, BIAS and VECTOR.
+// Needs AXES, SPREADS, BLOCKING, Input, BIAS, VECTOR and OUT_CHANNEL_STRIDE.
 
 constexpr int WIDTH = BLOCKING.width;
 /// The four threads that share a row of a matrix instruction's result own a quarter each.
 constexpr int OWNED = WIDTH / 4;
-constexpr int BLOCKS = divide_up(BLOCKING.groups, BLOCKING.merged) * BLOCKING.splits;
+constexpr int BLOCKS = divide_up(BLOCKING.groups, BLOCKING.merged) * BLOCKING.splits *
+                       SPREADS[1].phases * SPREADS[2].phases * SPREADS[3].phases;
 
 struct Block {
+  Point phase;
   int first_group;
   int in_base;
   int out_base;
   int out_count;
+
+  /// Whether the result has an element for output `at` of an axis.
+  INLINE bool has(int axis, int at) const {
+    const Spread spread = SPREADS[axis];
+    if (spread.phases == 1) return at < AXES[axis].out;
+    return within(at * spread.phases + phase.at[axis] - spread.skipped, spread.size);
+  }
+
+  INLINE i64 out_offset() const {
+    i64 offset = out_base * OUT_CHANNEL_STRIDE;
+#pragma unroll
+    for (int axis = 0; axis < 4; ++axis)
+      offset += (phase.at[axis] - SPREADS[axis].skipped) * (AXES[axis].out_stride / SPREADS[axis].phases);
+    return offset;
+  }
 };
 
-INLINE Block block_at(int index) {
+INLINE Block block_at(u32 index) {
   constexpr Blocking b = BLOCKING;
-  const int group = static_cast<u32>(index) / b.splits * b.merged;
-  const int skipped = static_cast<u32>(index) % b.splits * b.width;
+  Point phase;
+#pragma unroll
+  for (int axis = 3; axis >= 0; --axis) {
+    phase.at[axis] = index % SPREADS[axis].phases;
+    index /= SPREADS[axis].phases;
+  }
+  const int group = index / b.splits * b.merged;
+  const int skipped = index % b.splits * b.width;
   const int groups = b.groups % b.merged == 0 ? b.merged : least(b.merged, b.groups - group);
   const bool whole = b.groups % b.merged == 0 && b.merged * b.out % b.width == 0;
-  return {group, group * b.in, group * b.out + skipped,
+  return {phase, group, group * b.in, group * b.out + skipped,
           whole ? b.width : least(b.width, groups * b.out - skipped)};
 }
 
@@ -56,10 +79,16 @@ INLINE Element weight_at(const Element* weights, const Block& block, int folded,
   i64 offset = b.weight_start + group * b.weight_group_stride + in % b.in * b.weight_in_stride +
                channel % b.out * b.weight_out_stride;
 #pragma unroll
-  for (int axis = 0; axis < 4; ++axis) offset += tap.at[axis] * AXES[axis].weight_stride;
-  const Element weight = load_global(weights + offset);
-  if constexpr (ELEMENT_TYPE == TF32) return rounded_bits<13>(widen(weight)) >> 13 << 13;
-  return weight;
+  for (int axis = 0; axis < 4; ++axis) {
+    const Spread spread = SPREADS[axis];
+    int index = tap.at[axis];
+    if (spread.phases > 1) {
+      index = block.phase.at[axis] + (AXES[axis].taps - 1 - index) * spread.phases;
+      if (index >= spread.taps) return 0;
+    }
+    offset += index * AXES[axis].weight_stride;
+  }
+  return as_operand(load_global(weights + offset));
 }
 
 /// Each block's packed weights are followed by its bias, in fp32.

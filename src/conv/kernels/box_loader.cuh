@@ -11,7 +11,16 @@ struct BoxLoader {
   /// A small gather waits in registers, so that its latency passes behind the arithmetic.
   static constexpr bool HOLDS = Shape::holds;
 
+  // To transpose, a thread loads ACROSS pixels of each channel of a chunk.
+  static constexpr int ACROSS = box.unit_bytes / ELEMENT_BYTES;
+  static constexpr int SPANS = divide_up(box.lead + (box.extent[3] - 1) * box.step[3] + 1, ACROSS);
+  static constexpr int SQUARES = PIXELS / box.extent[3] * SPANS * box.chunks;
+  static constexpr int SQUARE_ROUNDS = divide_up(SQUARES, THREADS);
+  using Row = Words<box.unit_bytes / 4>;
+
   Element held[HOLDS ? ROUNDS : 1][HOLDS ? box.chunks : 1][CHUNK];
+  Row held_rows[HOLDS ? SQUARE_ROUNDS : 1][CHUNK];
+  int lead;
 
   struct Pixel {
     i64 offset;
@@ -118,6 +127,55 @@ struct BoxLoader {
     }
   }
 
+  INLINE void store_square(u32 target, u32 index, const Row* rows) const {
+    const int first_pixel = index / box.chunks / SPANS * box.extent[3];
+#pragma unroll
+    for (int i = 0; i < ACROSS; ++i) {
+      constexpr u32 STEP = box.step[3];
+      const u32 column = index / box.chunks % SPANS * ACROSS + i - lead;
+      if (index >= SQUARES || column % STEP != 0 || column / STEP >= box.extent[3]) continue;
+      Words<4> words;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        words.word[j] = ELEMENT_BYTES == 4 ? rows[j].word[i]
+                                           : join_halves(rows[2 * j % CHUNK].word[i / 2],
+                                                         rows[(2 * j + 1) % CHUNK].word[i / 2], i % 2);
+      }
+      store_shared(target + index % box.chunks * box.slab_bytes + (first_pixel + column / STEP) * 16, words);
+    }
+  }
+
+  INLINE void transpose(u32 target, const Element* tensor, Point origin, const Channels& channels,
+                        int thread) {
+    constexpr int BATCH = HOLDS ? SQUARE_ROUNDS : least(SQUARE_ROUNDS, most(128 / CHUNK / box.unit_bytes, 1));
+    lead = origin.at[3] & (ACROSS - 1);
+    origin.at[3] -= lead;
+#pragma unroll 1
+    for (int start = 0; start < SQUARE_ROUNDS; start += BATCH) {
+      Row passing[BATCH][CHUNK];
+#pragma unroll
+      for (int round = 0; round < BATCH; ++round) {
+        const u32 index = (start + round) * THREADS + thread;
+        Pixel pixel = locate(origin, index / box.chunks / SPANS * box.extent[3]);
+        pixel.column += index / box.chunks % SPANS * ACROSS;
+        pixel.offset += index / box.chunks % SPANS * ACROSS;
+        pixel.valid &= index < SQUARES;
+#pragma unroll
+        for (int i = 0; i < CHUNK; ++i) {
+          const Element* address;
+          const bool valid = find(address, tensor, pixel, channels,
+                                  channels.first + index % box.chunks * CHUNK + i);
+          (HOLDS ? held_rows[HOLDS ? round : 0] : passing[round])[i] =
+              valid ? load_words(reinterpret_cast<const Row*>(address)) : Row{};
+        }
+      }
+#pragma unroll
+      for (int round = 0; round < BATCH; ++round) {
+        if (!HOLDS) store_square(target, (start + round) * THREADS + thread, passing[round]);
+      }
+    }
+  }
+
   /// Starts loading the channels from `first` on of the block that begins at channel `base`.
   /// With TMA one warp calls this, and otherwise all do.
   INLINE void start(u32 target, const TensorMap& map, const Element* tensor, const Point& origin,
@@ -135,14 +193,20 @@ struct BoxLoader {
       }
     } else if constexpr (box.copy == Copy::async) {
       copy(target, tensor, origin, channels, thread);
-    } else {
-      gather(target, tensor, origin, channels, thread);
-    }
+    } else if constexpr (box.copy == Copy::gather) {
+ gather(target, tensor, origin, channels, thread);
+ } else {
+ transpose(target, tensor, origin, channels, thread);
+ }
   }
 
   /// Writes out what the last start() left in registers.
   INLINE void finish(u32 target, int thread) {
-    if constexpr (HOLDS) {
+    if constexpr (HOLDS && box.copy == Copy::transpose) {
+#pragma unroll
+      for (int round = 0; round < SQUARE_ROUNDS; ++round)
+        store_square(target, round * THREADS + thread, held_rows[round]);
+    } else if constexpr (HOLDS) {
 #pragma unroll
       for (int round = 0; round < ROUNDS; ++round) {
         const int pixel = round * THREADS + thread;

@@ -33,11 +33,17 @@ struct AxisOf {
 };
 using Axis = AxisOf<int>;
 
+/// A strided data gradient is a dense convolution for each remainder of the stride, its phase.
+/// Output `o` of a phase is element `o * phases + phase - skipped` of a result of `size`.
+struct Spread {
+  int phases, skipped, size, taps;
+};
+
 struct Point {
   int at[4];
 };
 
-enum class Copy { tma, async, gather };
+enum class Copy { tma, async, gather, transpose };
 
 /// A box of a tensor's pixels and its image in shared memory: slabs of `row_bytes` per pixel.
 struct Box {
@@ -54,7 +60,8 @@ struct Box {
   int chunks;
   int row_bytes;
   int slab_bytes;
-  int unit_bytes;  ///< Of one asynchronous copy.
+  int unit_bytes;  ///< Of one asynchronous copy, or one load along the width.
+  int lead;        ///< The most pixels that such a load has before the box.
   int bytes;
 };
 
@@ -74,7 +81,7 @@ struct Piece {
 
 /// Eight of the input's channels at one tap, as rows of the weight gradient.
 struct Strip {
-  int offset, chunk;
+  int offset, octet;
   int tap[4];
 };
 

@@ -161,7 +161,7 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned cha
 #pragma unroll
       for (int pair = 0; pair < PAIRS; ++pair) {
         const int byte = pair * 32;
-        sums.add<WIDTH, 8 * ROW_BYTES, 64 * ROW_BYTES>(
+        sums.add<WIDTH, TILES * 8 * ROW_BYTES>(
             ring.index * Input::box.bytes + first_row * ROW_BYTES,
             byte / ROW_BYTES * Input::box.slab_bytes + byte % ROW_BYTES,
             ROW_BYTES == 16 ? Input::box.slab_bytes : 16, WEIGHTS_AT + ring.index * STEP_BYTES,
@@ -173,16 +173,17 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned cha
     }
     sums.wait<0>();
 
-    sums.store<0>(output, block_at(item.block), STAGING_AT + thread_index() / 32 * STAGING_BYTES,
+    const Block block = block_at(item.block);
+    sums.store<0>(output, block, STAGING_AT + thread_index() / 32 * STAGING_BYTES,
                   lane, [&](int tile, int row) {
-                    u32 pixel = first_row + tile * 64 + thread_index() / 32 % 4 * 16 + row;
+                    u32 pixel = first_row + ((thread_index() / 32 % 4 * 2 + row / 8) * TILES + tile) * 8 + row % 8;
                     Destination found{0, pixel < Loader::PIXELS};
 #pragma unroll
                     for (int axis = 3; axis >= 0; --axis) {
                       const int at = item.out.at[axis] + pixel % TILE[axis];
                       pixel /= TILE[axis];
                       found.offset += at * AXES[axis].out_stride;
-                      found.valid &= at < AXES[axis].out;
+                      found.valid &= block.has(axis, at);
                     }
                     return found;
                   });

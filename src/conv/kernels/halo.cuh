@@ -12,10 +12,9 @@ constexpr bool TMA = Input::box.copy == Copy::tma;
 constexpr int ROW_BYTES = Input::box.row_bytes;
 constexpr int STAGE_BYTES = BOXES * Input::box.bytes;
 constexpr int PAIRS = sizeof(PIECES) / sizeof(Piece) / 2;
-// A tile is 8 rows of 8 pixels, or one row of 64.
+// A team's pixels are 8 rows of TILES runs, or the same laid out in one row.
 constexpr bool PATCHES = TILE[ROW] > 1;
-constexpr int GROUP_PITCH = (PATCHES ? Input::box.extent[3] : 8) * ROW_BYTES;
-constexpr int TILE_PITCH = (PATCHES ? 8 : 64) * ROW_BYTES;
+constexpr int GROUP_PITCH = (PATCHES ? Input::box.extent[3] : 8 * TILES) * ROW_BYTES;
 
 /// With a stride, successive input planes meet different taps. These are the phases.
 constexpr INLINE int slots_in(int phase) { return divide_up(AXES[STREAM].taps - phase, LAP); }
@@ -131,7 +130,7 @@ INLINE void multiply(Sums& sums, u32 stage, int thread) {
 #pragma unroll
   for (int pair = 0; pair < PAIRS; ++pair) {
     const int offset = PIECES[2 * pair].offset;
-    sums.add<USED, GROUP_PITCH, TILE_PITCH>(stage, offset, PIECES[2 * pair + 1].offset - offset,
+    sums.add<USED, GROUP_PITCH>(stage, offset, PIECES[2 * pair + 1].offset - offset,
                                             WEIGHTS_AT, BEFORE + pair * USED * 32, thread);
   }
   sums.close();
@@ -220,19 +219,25 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned cha
       });
 
       if (lap < SLOTS - 1) continue;
-      i64 start = static_cast<i64>(lap - (SLOTS - 1)) * SPACING[STREAM] * AXES[STREAM].out_stride;
+      Point first = item.out;
+      first.at[STREAM] += (lap - (SLOTS - 1)) * SPACING[STREAM];
+      i64 start = 0;
+      bool exists = true;
 #pragma unroll
-      for (int axis = 0; axis < 4; ++axis) start += item.out.at[axis] * AXES[axis].out_stride;
+      for (int axis = 0; axis < 4; ++axis) {
+        start += first.at[axis] * AXES[axis].out_stride;
+        if (axis != ROW && axis != 3 && SPREADS[axis].phases > 1) exists &= block.has(axis, first.at[axis]);
+      }
+      if (!exists) continue;
       sums.store<(SLOTS - 1) * OWNED>(
           output + start, block, STAGING_AT + thread_index() / 32 * STAGING_BYTES, lane,
           [&](int tile, int row) {
             const int group = thread / 32 * 2 + row / 8;
             const int down = PATCHES ? group * SPACING[ROW] : 0;
-            const int across =
-                ((PATCHES ? tile * 8 : tile * 64 + group * 8) + row % 8) * SPACING[3];
+            const int across = (((PATCHES ? 0 : group * TILES) + tile) * 8 + row % 8) * SPACING[3];
             return Destination{
                 down * AXES[ROW].out_stride + across * AXES[3].out_stride,
-                item.out.at[ROW] + down < AXES[ROW].out && item.out.at[3] + across < AXES[3].out};
+                block.has(ROW, first.at[ROW] + down) && block.has(3, first.at[3] + across)};
           });
     }
   }

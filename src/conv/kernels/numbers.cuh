@@ -18,6 +18,12 @@ INLINE u32 rounded_bits(float value) {
   return bits + ((1U << (DROPPED - 1)) - 1) + ((bits >> DROPPED) & 1);
 }
 
+/// The matrix instructions cut TF32's low bits off, so weights are rounded first.
+INLINE Element as_operand(Element element) {
+  if constexpr (ELEMENT_TYPE == TF32) return rounded_bits<13>(widen(element)) >> 13 << 13;
+  return element;
+}
+
 /// ReLU keeps a NaN, as PyTorch's does.
 template <bool RECTIFY>
 INLINE Element narrow(float value) {

@@ -1,7 +1,8 @@
 // Every instruction that plain C++ cannot say. tests/emulator has a twin of this file for CPUs.
 
 #define INLINE __device__ __forceinline__
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1) void
+#define RESIDENT_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks) void
+#define KERNEL(threads) RESIDENT_KERNEL(threads, 1)
 #define GRID_CONSTANT const __grid_constant__
 
 INLINE int thread_index() {
@@ -23,6 +24,9 @@ INLINE void sync_team(int team, int threads) {
 
 INLINE float float_from_bits(u32 bits) { return __uint_as_float(bits); }
 INLINE u32 bits_of(float value) { return __float_as_uint(value); }
+
+/// The low halves of two words as one word, or the high halves.
+INLINE u32 join_halves(u32 a, u32 b, bool high) { return __byte_perm(a, b, high ? 0x7632 : 0x5410); }
 
 INLINE float half_to_float(u16 half) {
   float value;
@@ -60,6 +64,19 @@ INLINE u32 convert_pair(float low, float high) {
 template <typename Value>
 INLINE Value load_global(const Value* address) {
   return __ldg(address);
+}
+
+template <int COUNT>
+INLINE Words<COUNT> load_words(const Words<COUNT>* address) {
+  if constexpr (COUNT == 4) {
+    const uint4 all = __ldg(reinterpret_cast<const uint4*>(address));
+    return {all.x, all.y, all.z, all.w};
+  } else if constexpr (COUNT == 2) {
+    const uint2 both = __ldg(reinterpret_cast<const uint2*>(address));
+    return {both.x, both.y};
+  } else {
+    return {__ldg(address->word)};
+  }
 }
 
 template <typename Value>
@@ -192,25 +209,34 @@ INLINE void load_matrices(u32* to, u32 row) {
 }
 
 #if ELEMENT_TYPE == FP16
-#define MMA_SHAPE "m16n8k16.row.col.f32.f16.f16.f32"
+#define MMA_TYPES ".row.col.f32.f16.f16.f32"
 #elif ELEMENT_TYPE == BF16
-#define MMA_SHAPE "m16n8k16.row.col.f32.bf16.bf16.f32"
+#define MMA_TYPES ".row.col.f32.bf16.bf16.f32"
 #else
-#define MMA_SHAPE "m16n8k8.row.col.f32.tf32.tf32.f32"
+#define MMA_TYPES ".row.col.f32.tf32.tf32.f32"
+#endif
+#if ELEMENT_TYPE == TF32
+#define MMA_ONE_CHUNK "mma.sync.aligned.m16n8k4" MMA_TYPES
+#define MMA_TWO_CHUNKS "mma.sync.aligned.m16n8k8" MMA_TYPES
+#else
+#define MMA_ONE_CHUNK "mma.sync.aligned.m16n8k8" MMA_TYPES
+#define MMA_TWO_CHUNKS "mma.sync.aligned.m16n8k16" MMA_TYPES
 #endif
 
-/// sum[16 x 8] += a[16 x two chunks] * b[two chunks x 8]
+/// sum[16 x 8] += a[16 x one chunk] * b[one chunk x 8]
+INLINE void mma_half(float* sum, const u32* a, u32 b) {
+  asm(MMA_ONE_CHUNK " {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a[0]), "r"(a[1]), "r"(b));
+}
+
+/// The same over two chunks.
 INLINE void mma(float* sum, const u32* a, const u32* b) {
 #if INSTRUCTIONS == MMA_TURING
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
-        " {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
-  }
+  mma_half(sum, a, b[0]);
+  mma_half(sum, a + 2, b[1]);
 #else
-  asm("mma.sync.aligned." MMA_SHAPE " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+  asm(MMA_TWO_CHUNKS " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 #endif

@@ -7,6 +7,8 @@ struct Destination {
   bool valid;
 };
 
+constexpr int TILE_PITCH = 8 * Input::box.row_bytes;
+
 struct Sums {
   float value[TILES][COLUMNS / 2];
 
@@ -49,8 +51,8 @@ struct Sums {
   }
 
   /// Adds the product of two chunks of pixels, SECOND bytes apart, and their weights to the first
-  /// USED columns. Pixels come in groups of 8, and tiles of 8 groups.
-  template <int USED, int GROUP_PITCH, int TILE_PITCH>
+  /// USED columns. A tile is 8 runs of 8 pixels, GROUP_PITCH apart; the next tile is the next runs.
+  template <int USED, int GROUP_PITCH>
   INLINE void add(u32 pixels, int offset, int second, u32 weights, int weight_offset, int) {
     const u64 b = describe(weights, weight_offset, 128, 256, 16);
 #pragma unroll
@@ -68,7 +70,7 @@ struct Sums {
   template <int PENDING>
   INLINE void wait() {}
 
-  template <int USED, int GROUP_PITCH, int TILE_PITCH>
+  template <int USED, int GROUP_PITCH>
   INLINE void add(u32 pixels, int offset, int second, u32 weights, int weight_offset, int thread) {
     const int lane = thread % 32;
     const u32 row =
@@ -112,11 +114,50 @@ struct Sums {
   }
 
   /// Stores OWNED columns from FIRST on. `locate(tile, row)` places each of the warp's 16 rows.
-  /// Where a thread's runs of channels are too short to fill a sector of memory, they pass through
+  /// Where a thread's own results are too short to fill a sector of memory, they pass through
   /// the warp's `staging` area, and leave in address order.
   template <int FIRST, typename Locate>
   INLINE void store(Element* output, const Block& block, u32 staging, int lane, Locate locate) {
-    output += block.out_base * OUT_CHANNEL_STRIDE;
+    output += block.out_offset();
+    if constexpr (STAGED_VECTOR > 0 && OUT_CHANNEL_STRIDE > 1) {
+      store_rows<FIRST>(output, block, staging, lane, locate);
+    } else {
+      store_pixels<FIRST>(output, block, staging, lane, locate);
+    }
+  }
+
+  /// For channels-first results, 16 channels at a time.
+  template <int FIRST, typename Locate>
+  INLINE void store_rows(Element* output, const Block& block, u32 staging, u32 lane, Locate locate) {
+    constexpr int COUNT = most(STAGED_VECTOR, 1);
+    constexpr int PITCH = TILES * 16 * ELEMENT_BYTES + 16;
+    constexpr int PER_CHANNEL = TILES * 16 / COUNT;
+#pragma unroll
+    for (int first = 0; first < WIDTH; first += 16) {
+#pragma unroll
+      for (int i = 0; i < least(16, WIDTH - first) / 4 * 2 * TILES; ++i) {
+        const int owned = i / (2 * TILES);
+        const int run = i % (2 * TILES);
+        store_shared(staging + (owned * 4 + lane % 4) * PITCH + (run * 8 + lane / 4) * ELEMENT_BYTES,
+                     results<1>(run % TILES, run / TILES, FIRST + first / 4 + owned));
+      }
+      sync_warp();
+#pragma unroll
+      for (int start = 0; start < least(16, WIDTH - first) * PER_CHANNEL; start += 32) {
+        const int channel = (start + lane) / PER_CHANNEL;
+        const u32 at = (start + lane) % PER_CHANNEL * COUNT;
+        const Destination pixel = locate(at / 8 % TILES, at / 8 / TILES * 8 + at % 8);
+        if (channel < 16 && pixel.valid && first + channel < block.out_count) {
+          store_global(output + pixel.offset + (first + channel) * OUT_CHANNEL_STRIDE,
+                       load_shared<Unit<COUNT>>(staging + channel * PITCH + at * ELEMENT_BYTES));
+        }
+      }
+      sync_warp();
+    }
+  }
+
+  template <int FIRST, typename Locate>
+  INLINE void store_pixels(Element* output, const Block& block, u32 staging, int lane, Locate locate) {
 #pragma unroll
     for (int tile = 0; tile < TILES; ++tile) {
 #pragma unroll
@@ -155,4 +196,4 @@ struct Sums {
   }
 };
 
-constexpr int STAGING_BYTES = 16 * WIDTH * ELEMENT_BYTES;
+

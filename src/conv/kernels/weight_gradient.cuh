@@ -1,7 +1,7 @@
 // The weight gradient: x transposed times dy, summed over pixels.
 //
 // A thread block loads a box of dy and the box of x around it, once for all taps. Each warp has a
-// job: some strips of x, each eight channels at one tap, against some chunks of dy. For grouped
+// job: some strips of x, each eight channels at one tap, against some octets of dy. For grouped
 // layers the host lists only the jobs on the diagonal. Sums stay in registers for the whole launch,
 // and a second kernel adds the thread blocks' sums in a fixed order, so results repeat exactly.
 
@@ -11,7 +11,11 @@ using YLoader = BoxLoader<Gradient, THREADS>;
 constexpr bool TMA = Input::box.copy == Copy::tma;
 constexpr int X_BYTES = BOXES * Input::box.bytes;
 constexpr int STAGE_BYTES = X_BYTES + Gradient::box.bytes;
-constexpr int STEPS = YLoader::PIXELS / 16;
+constexpr int STEP = 2 * CHUNK;  // pixels
+constexpr int STEPS = YLoader::PIXELS / STEP;
+/// An octet is eight channels: one chunk, or two of TF32.
+constexpr int IN_OCTETS = Input::box.chunks * CHUNK / 8;
+constexpr int Y_OCTET_BYTES = 8 / CHUNK * Gradient::box.slab_bytes;
 /// Warps that share a job split its pixels.
 constexpr int JOBS_AT_ONCE = WARPS / SHARERS;
 constexpr int BLOCKS = divide_up(BLOCKING.groups, BLOCKING.merged) * SLICES * BLOCKING.splits * PARTS;
@@ -42,6 +46,67 @@ INLINE u32 x_offset(u32 group) {
   return pixel * 16;
 }
 
+/// Reads a job's operands from a stage, transposed, so that the sum runs over pixels.
+struct Operands {
+  int lane;
+  u32 y_start;
+
+#if ELEMENT_TYPE != TF32
+  u32 x_starts[PAIRS];
+
+  INLINE Operands(int job, int own_lane)
+      : lane(own_lane), y_start(X_BYTES + JOB_OCTETS[job] * Y_OCTET_BYTES + lane % 16 * 16) {
+#pragma unroll
+    for (int pair = 0; pair < PAIRS; ++pair)
+      x_starts[pair] = STRIPS[(job * PAIRS + pair) * 2 + lane / 8 % 2].offset + lane % 8 * 16;
+  }
+
+  INLINE void load_x(u32* to, u32 stage, int step, int pair) const {
+    load_matrices<4, true>(to, stage + x_offset(step * 2 + lane / 16) + x_starts[pair]);
+  }
+
+  INLINE void load_y(u32* to, u32 stage, int step) const {
+#pragma unroll
+    for (int octet = 0; octet < OUT_OCTETS; octet += 2) {
+      const u32 row = stage + y_start + step * STEP * 16 + octet * Y_OCTET_BYTES;
+      if (octet + 1 < OUT_OCTETS) {
+        load_matrices<4, true>(to + octet * 2, row + lane / 16 * Y_OCTET_BYTES);
+      } else {
+        load_matrices<2, true>(to + octet * 2, row);
+      }
+    }
+  }
+#else
+  u32 x_starts[PAIRS * 2];
+
+  /// ldmatrix transposes only 16-bit elements, so these go one by one. The order of pixels in a sum
+  /// is free: lanes take every other one, which leaves the banks between to an octet's second slab.
+  INLINE int own_word(int slab_bytes) const {
+    return lane / 16 * slab_bytes + lane % 4 * 32 + lane / 4 % 4 * 4;
+  }
+
+  INLINE Operands(int job, int own_lane)
+      : lane(own_lane),
+        y_start(X_BYTES + JOB_OCTETS[job] * Y_OCTET_BYTES + own_word(Gradient::box.slab_bytes)) {
+#pragma unroll
+    for (int i = 0; i < PAIRS * 2; ++i)
+      x_starts[i] = STRIPS[job * PAIRS * 2 + i].offset + own_word(Input::box.slab_bytes);
+  }
+
+  INLINE void load_x(u32* to, u32 stage, int step, int pair) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      to[i] = load_shared<u32>(stage + x_offset(step) + x_starts[pair * 2 + i % 2] + i / 2 * 16);
+  }
+
+  INLINE void load_y(u32* to, u32 stage, int step) const {
+#pragma unroll
+    for (int i = 0; i < OUT_OCTETS * 2; ++i)
+      to[i] = load_shared<u32>(stage + y_start + step * STEP * 16 + i / 2 * Y_OCTET_BYTES + i % 2 * 16);
+  }
+#endif
+};
+
 KERNEL(THREADS)
 convolve(GRID_CONSTANT TensorMaps maps, const Element* x, const Element* dy, Element*,
          float* partial) {
@@ -54,7 +119,7 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* x, const Element* dy, Ele
   const int job = block % PARTS * JOBS_AT_ONCE + warp % JOBS_AT_ONCE;
   const int sharer = warp / JOBS_AT_ONCE;
   const int first_out = block / PARTS % b.splits * b.width;
-  const int first_in = SLICES > 1 ? block / PARTS / b.splits % SLICES * Input::box.chunks * 8 : 0;
+  const int first_in = SLICES > 1 ? block / PARTS / b.splits % SLICES * IN_OCTETS * 8 : 0;
   const int first_group = block / PARTS / b.splits / SLICES * b.merged;
 
   if constexpr (TMA) {
@@ -91,12 +156,8 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* x, const Element* dy, Ele
     sync_warp();
   };
 
-  u32 x_rows[PAIRS];
-#pragma unroll
-  for (int pair = 0; pair < PAIRS; ++pair)
-    x_rows[pair] = STRIPS[(job * PAIRS + pair) * 2 + lane / 8 % 2].offset + lane % 8 * 16;
-  const u32 y_row = X_BYTES + JOB_CHUNKS[job] * Gradient::box.slab_bytes + lane % 16 * 16;
-  float sums[PAIRS][OUT_CHUNKS][4] = {};
+  const Operands operands(job, lane);
+  float sums[PAIRS][OUT_OCTETS][4] = {};
 
   Ring<STAGES> ring;
 #pragma unroll 1
@@ -110,34 +171,25 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* x, const Element* dy, Ele
     ring.advance();
 #pragma unroll 2
     for (int step = sharer; step < STEPS; step += SHARERS) {
-      u32 y[OUT_CHUNKS * 2];
-#pragma unroll
-      for (int chunk = 0; chunk < OUT_CHUNKS; chunk += 2) {
-        const u32 row = stage + y_row + step * 256 + chunk * Gradient::box.slab_bytes;
-        if (chunk + 1 < OUT_CHUNKS) {
-          load_matrices<4, true>(y + chunk * 2, row + lane / 16 * Gradient::box.slab_bytes);
-        } else {
-          load_matrices<2, true>(y + chunk * 2, row);
-        }
-      }
-      const u32 pixels = stage + x_offset(step * 2 + lane / 16);
+      u32 y[OUT_OCTETS * 2];
+      operands.load_y(y, stage, step);
 #pragma unroll
       for (int pair = 0; pair < PAIRS; ++pair) {
         u32 a[4];
-        load_matrices<4, true>(a, pixels + x_rows[pair]);
+        operands.load_x(a, stage, step, pair);
 #pragma unroll
-        for (int chunk = 0; chunk < OUT_CHUNKS; ++chunk) mma(sums[pair][chunk], a, y + chunk * 2);
+        for (int octet = 0; octet < OUT_OCTETS; ++octet) mma(sums[pair][octet], a, y + octet * 2);
       }
     }
   }
 
   // In register order, which keeps these stores short and whole. finish() sorts them out.
   partial += ((static_cast<i64>(cta) * SHARERS + sharer) * BLOCKS + block) * JOBS_AT_ONCE * PAIRS *
-                 OUT_CHUNKS * 128 +
-             warp % JOBS_AT_ONCE * PAIRS * OUT_CHUNKS * 128 + lane * 4;
+                 OUT_OCTETS * 128 +
+             warp % JOBS_AT_ONCE * PAIRS * OUT_OCTETS * 128 + lane * 4;
 #pragma unroll
-  for (int i = 0; i < PAIRS * OUT_CHUNKS; ++i) {
-    const float* sum = sums[i / OUT_CHUNKS][i % OUT_CHUNKS];
+  for (int i = 0; i < PAIRS * OUT_OCTETS; ++i) {
+    const float* sum = sums[i / OUT_OCTETS][i % OUT_OCTETS];
     store_global(partial + i * 128,
                  Words<4>{bits_of(sum[0]), bits_of(sum[1]), bits_of(sum[2]), bits_of(sum[3])});
   }
@@ -147,22 +199,22 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* x, const Element* dy, Ele
 KERNEL(256) finish(const float* partial, Element* result) {
   constexpr Blocking b = BLOCKING;
   constexpr int BLOCK_IN = b.merged * b.in;
-  constexpr i64 SUMS = static_cast<i64>(BLOCKS) * JOBS_AT_ONCE * PAIRS * OUT_CHUNKS * 128;
+  constexpr i64 SUMS = static_cast<i64>(BLOCKS) * JOBS_AT_ONCE * PAIRS * OUT_OCTETS * 128;
   const int lane = thread_index() % 32;
   const i64 index = static_cast<i64>(block_index()) * 32 + lane;
   const int owner = index / 4 % 32;
-  const int chunk = index / 128 % OUT_CHUNKS;
-  const int pair = index / 128 / OUT_CHUNKS % PAIRS;
-  const int job = index / 128 / OUT_CHUNKS / PAIRS % (JOBS_AT_ONCE * PARTS);
-  const int block = index / 128 / OUT_CHUNKS / PAIRS / (JOBS_AT_ONCE * PARTS);
+  const int octet = index / 128 % OUT_OCTETS;
+  const int pair = index / 128 / OUT_OCTETS % PAIRS;
+  const int job = index / 128 / OUT_OCTETS / PAIRS % (JOBS_AT_ONCE * PARTS);
+  const int block = index / 128 / OUT_OCTETS / PAIRS / (JOBS_AT_ONCE * PARTS);
   const Strip strip = STRIPS[(job * PAIRS + pair) * 2 + index % 4 / 2];
   const int folded =
-      (block / b.splits % SLICES * Input::box.chunks + strip.chunk) * 8 + owner / 4;
+      (block / b.splits % SLICES * IN_OCTETS + strip.octet) * 8 + owner / 4;
   const int out =
-      block % b.splits * b.width + (JOB_CHUNKS[job] + chunk) * 8 + owner % 4 * 2 + index % 2;
+      block % b.splits * b.width + (JOB_OCTETS[job] + octet) * 8 + owner % 4 * 2 + index % 2;
   const int in = folded % BLOCK_IN;
   const int group = block / b.splits / SLICES * b.merged + in / b.in;
-  const bool exists = strip.chunk >= 0 && folded < BLOCK_IN * Input::box.fold &&
+  const bool exists = strip.octet >= 0 && folded < BLOCK_IN * Input::box.fold &&
                       out / b.out == in / b.in && group < b.groups;
 
   float sum = 0;

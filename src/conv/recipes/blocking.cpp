@@ -57,8 +57,14 @@ bool can_fold(const Correlation& layer, const Task& task, Index merged) {
   return 4 * divide_up(channels * taps, task.chunk()) <= 3 * taps * divide_up(channels, task.chunk());
 }
 
-Epilogue::Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking) {
-  if (layer.out_channel_stride != 1) return;
+Epilogue::Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking, Index tiles, Index run) {
+  if (layer.out_channel_stride != 1) {
+    const Index along = std::gcd(output_box(layer, task.element_bytes(), 1).row_vector(), run);
+    if (along == 1 || layer.axes[width_axis].spread.phases > 1) return;
+    staged_vector = along;
+    staging_bytes = 16 * ((tiles * 16 * task.element_bytes()) + 16);
+    return;
+  }
   const Index owned = blocking.width / 4;
   const Index unit = output_box(layer, task.element_bytes(), blocking.merged).unit_bytes();
   const Index aligned = std::gcd(unit / task.element_bytes(), blocking.width);
@@ -70,7 +76,12 @@ Epilogue::Epilogue(const Correlation& layer, const Task& task, const Blocking& b
 }
 
 std::string Epilogue::constant(const Correlation& layer) const {
-  return constants({{"VECTOR", vector}, {"STAGED_VECTOR", staged_vector}}) +
+  std::string spreads = "constexpr Spread SPREADS[4] = {";
+  for (const Axis& axis : layer.axes) {
+    const Spread& s = axis.spread;
+    spreads += fmt::format("{{{}, {}, {}, {}}}, ", s.phases, s.skipped, s.size, s.taps);
+  }
+  return spreads + "};\n" + constants({{"VECTOR", vector}, {"STAGED_VECTOR", staged_vector}, {"STAGING_BYTES", staging_bytes}}) +
          constants({{"OUT_CHANNEL_STRIDE", layer.out_channel_stride}}, "i64");
 }
 

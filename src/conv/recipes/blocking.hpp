@@ -17,7 +17,7 @@ struct Blocking {
     return divide_up(merged * layer.out, width);
   }
   [[nodiscard]] Index blocks(const Correlation& layer) const {
-    return divide_up(layer.groups, merged) * splits(layer);
+    return divide_up(layer.groups, merged) * splits(layer) * layer.phases();
   }
   [[nodiscard]] std::string constant(const Correlation& layer) const;
   [[nodiscard]] std::string describe() const;
@@ -33,10 +33,11 @@ bool can_fold(const Correlation& layer, const Task& task, Index merged);
 /// How a block's results leave the registers.
 struct Epilogue {
   Index vector = 1;         ///< Adjacent channels that a thread owns.
-  Index staged_vector = 0;  ///< Channels per store, if they pass through shared memory.
+  Index staged_vector = 0;  ///< Elements per store, if they pass through shared memory.
   Index staging_bytes = 0;  ///< For each warp.
 
-  Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking);
+  /// Of each warp's `tiles`, runs of `run` pixels lie side by side.
+  Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking, Index tiles, Index run);
   [[nodiscard]] std::string constant(const Correlation& layer) const;
 };
 

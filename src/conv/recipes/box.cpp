@@ -11,6 +11,10 @@
 namespace tensorpath::conv {
 namespace {
 
+std::string_view name_of(Copy copy) {
+  return std::array{"tma", "async", "gather", "transpose"}.at(static_cast<std::size_t>(copy));
+}
+
 Reach reach_with(const Axis& axis, Index spacing, bool box_per_tap) {
   Reach reach{.spacing = spacing, .step = spacing * axis.stride};
   for (Index tap = 0; tap < axis.taps; ++tap) {
@@ -35,18 +39,26 @@ Index Box::unit_bytes() const {
   return std::gcd(elements * element_bytes, Index{16});
 }
 
+Index Box::row_vector() const {
+  if (stride[width_axis] != 1) return 1;
+  Index elements = std::gcd(size[width_axis], channels > 1 ? channel_stride : 0);
+  for (int axis = 0; axis < width_axis; ++axis) {
+    if (size[axis] > 1) elements = std::gcd(elements, stride[axis]);
+  }
+  return std::gcd(elements, Index{16 / element_bytes});
+}
+
 Index Box::row_bytes() const { return swizzled ? std::gcd(chunks * 16, Index{128}) : 16; }
 
 Index Box::slab_bytes() const {
   const Index rows = std::max(pixels(), least_pixels);
   if (copy == Copy::tma) return round_up(rows, 8) * row_bytes();
   // Eight threads write the chunks of a few pixels at once. This skew puts them in different banks.
-  return (round_up(rows, 8) + (copy == Copy::async ? divide_up(8, chunks) % 8 : 0)) * 16;
+  const Index skew = copy == Copy::async ? divide_up(8, chunks) % 8 : 1;
+  return (round_up(rows, 8) + skew) * 16;
 }
 
-bool Box::can_copy(Copy way, const Target& target) const {
-  if (way == Copy::gather) return unit_bytes() < 8;
-  if (way == Copy::async) return unit_bytes() >= 4;
+bool Box::allows_tma(const Target& target) const {
   if (target.architecture != architecture::hopper || unit_bytes() < 16 || fold > 1) return false;
   // It would fill a last chunk with the next block's channels, and a NaN there would leak in.
   if (block_channels < channels && block_channels * element_bytes % (chunks * 16) != 0) return false;
@@ -59,15 +71,60 @@ bool Box::can_copy(Copy way, const Target& target) const {
 
 Index Box::elements() const { return std::min(block_channels * fold, chunks * 16 / element_bytes); }
 
-Index Box::held_registers(Index threads) const { return divide_up(pixels(), threads) * elements(); }
+std::vector<Box> Box::plain_copies(const std::vector<Index>& starts, Index period) const {
+  std::vector<Box> all;
+  const auto add = [&](Copy way) -> Box& {
+    Box& box = all.emplace_back(*this);
+    box.copy = way;
+    box.swizzled = box.holds = false;
+    box.across = 1;
+    box.lead = 0;
+    return box;
+  };
+  if (unit_bytes() >= 4) add(Copy::async);
+  if (unit_bytes() < 8) add(Copy::gather);
+  for (Index count = row_vector(); fold == 1 && count > step[width_axis]; count /= 2) {
+    Box& box = add(Copy::transpose);
+    box.across = count;
+    const Index known = std::gcd(period, count);
+    for (const Index start : starts) box.lead = std::max(box.lead, count - known + floor_mod(start, known));
+  }
+  return all;
+}
+
+std::vector<Box> Box::copies(const std::vector<Index>& starts, Index period, const Target& target,
+                             Instructions instructions) const {
+  std::vector<Box> all = plain_copies(starts, period);
+  if (instructions == Instructions::wgmma && allows_tma(target)) {
+    all.push_back(all.front());
+    all.back().copy = Copy::tma;
+    all.back().swizzled = true;
+  }
+  return all;
+}
+
+Index Box::row_loads() const {
+  const Index columns = lead + ((extent[width_axis] - 1) * step[width_axis]) + 1;
+  return pixels() / extent[width_axis] * divide_up(columns, across);
+}
+
+Index Box::held_registers(Index threads) const {
+  if (copy == Copy::transpose) return divide_up(row_loads() * chunks, threads) * 4 * across;
+  return divide_up(pixels(), threads) * elements();
+}
+
+std::string Box::describe() const {
+  return fmt::format("{}{}{}", name_of(copy), across > 1 ? fmt::format(" of {}", across) : "",
+                     fold > 1 ? " folded" : "");
+}
 
 std::string Box::constant(std::string_view name) const {
   return fmt::format(
       "struct {} {{\n  static constexpr Box box{{Copy::{}, {{{}}}, {{{}}}, {{{}}}, {{{}}}, {}, {}, "
-      "{}, {}, {}, {}, {}, {}, {}, {}}};\n  static constexpr bool holds = {};\n}};\n",
+      "{}, {}, {}, {}, {}, {}, {}, {}, {}}};\n  static constexpr bool holds = {};\n}};\n",
       name, name_of(copy), fmt::join(size, ", "), fmt::join(stride, ", "), fmt::join(extent, ", "),
       fmt::join(step, ", "), channels, channel_stride, block_channels, fold, fold_step, chunks,
-      row_bytes(), slab_bytes(), copy == Copy::async ? unit_bytes() : 16, bytes(), holds);
+      row_bytes(), slab_bytes(), copy == Copy::async ? unit_bytes() : std::max<Index>(across * element_bytes, 4), lead, bytes(), holds);
 }
 
 std::optional<cuda::TensorMapShape> Box::tensor_map() const {
@@ -105,15 +162,17 @@ Box output_box(const Correlation& layer, int element_bytes, Index merged) {
           .channel_stride = layer.out_channel_stride,
           .block_channels = merged * layer.out};
   for (int axis = 0; axis <= width_axis; ++axis) {
-    box.size[axis] = layer.axes[axis].out;
-    box.stride[axis] = layer.axes[axis].out_stride;
+    const Axis& a = layer.axes[axis];
+    box.size[axis] = a.spread.phases > 1 ? a.spread.size : a.out;
+    box.stride[axis] = a.out_stride / a.spread.phases;
   }
   return box;
 }
 
-std::string_view name_of(Copy copy) {
-  if (copy == Copy::tma) return "tma";
-  return copy == Copy::async ? "async" : "gather";
+std::vector<Index> Reach::origins(const Axis& axis) const {
+  std::vector<Index> all = starts;
+  for (Index& start : all) start -= axis.pad;
+  return all;
 }
 
 std::vector<Reach> reaches_of(const Axis& axis) {

@@ -62,6 +62,12 @@ Demand load_demand(const Box& box, Index threads) {
     const Index units = box.pixels() * box.chunks * 16 / box.unit_bytes();
     demand.shared += static_cast<double>(units) / 8;
     demand.issue = 40 + (14 * static_cast<double>(divide_up(units, threads)));
+  } else if (box.copy == Copy::transpose) {
+    const Index squares = box.row_loads() * box.chunks;
+    const auto across = static_cast<double>(box.across);
+    demand.shared += (pixels * static_cast<double>(box.chunks) / 8) + (demand.memory / 2) +
+                     (static_cast<double>(box.row_loads()) * elements / 32);
+    demand.issue = 40 + (static_cast<double>(divide_up(squares, threads)) * (45 + (8 * across)));
   } else {
     const double lines = std::min(32.0, std::max(1.0, 32 / run) + (pitch / 4));
     demand.shared += pixels / 32 * elements * lines;
@@ -70,8 +76,7 @@ Demand load_demand(const Box& box, Index threads) {
   return demand;
 }
 
-Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking, Index run) {
-  const Epilogue epilogue(layer, task, blocking);
+Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking, const Epilogue& epilogue, Index run) {
   const auto channels = static_cast<double>(std::min(blocking.width, blocking.merged * layer.out));
   const double bytes = channels * task.element_bytes();
   const auto side_by_side = static_cast<double>(run);
@@ -79,7 +84,8 @@ Demand store_demand(const Correlation& layer, const Task& task, const Blocking& 
       channels / 2 / static_cast<double>(epilogue.staged_vector > 0 ? epilogue.staged_vector : epilogue.vector);
   double sectors = 64 * sectors_in(bytes);
   if (layer.out_channel_stride > 1) {
-    sectors = channels * std::max(8.0, 16 / side_by_side * task.element_bytes());
+    const double whole_run = side_by_side * task.element_bytes();
+    sectors = channels * 64 / side_by_side * sectors_in(epilogue.staged_vector > 0 ? whole_run : std::min(whole_run, 8.0 * task.element_bytes()));
   } else if (blocking.blocks(layer) == 1) {
     sectors = 64 / side_by_side * sectors_in(side_by_side * bytes);
   }

@@ -25,7 +25,7 @@ struct Demand {
 Demand product_demand(Instructions instructions, Index tiles, Index columns);
 Demand load_demand(const Box& box, Index threads);
 /// One tile of 64 pixels, of which `run` lie side by side.
-Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking, Index run);
+Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking, const Epilogue& epilogue, Index run);
 
 /// The larger, and a little more where the two are close.
 double overlapped(double a, double b);

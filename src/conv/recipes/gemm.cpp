@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "base/numbers.hpp"
 #include "conv/recipes/cycles.hpp"
@@ -46,6 +47,8 @@ struct GemmDesign {
   }
   [[nodiscard]] Index step_bytes() const { return box.chunks * 16 * blocking.width; }
 
+  [[nodiscard]] Epilogue epilogue() const { return {layer, task, blocking, tiles, box.extent[width_axis]}; }
+
   [[nodiscard]] Point counts() const {
     Point all{};
     for (int axis = 0; axis <= width_axis; ++axis)
@@ -53,14 +56,11 @@ struct GemmDesign {
     return all;
   }
 
-  [[nodiscard]] Index items() const {
-    const Point all = counts();
-    return all[0] * all[1] * all[2] * all[3] * blocking.blocks(layer);
-  }
+  [[nodiscard]] Index items() const { return volume(counts()) * blocking.blocks(layer); }
 
   [[nodiscard]] std::string describe() const {
-    return fmt::format("tile {} of {}, {} chunks by {}{}, {}, {} stages{}", fmt::join(box.extent, "x"),
-                       tiles * 128, box.chunks, name_of(box.copy), box.fold > 1 ? " folded" : "",
+    return fmt::format("tile {} of {}, {} chunks by {}, {}, {} stages{}", fmt::join(box.extent, "x"),
+                       tiles * 128, box.chunks, box.describe(),
                        blocking.describe(), stages, persistent ? ", persistent" : "");
   }
 
@@ -68,13 +68,13 @@ struct GemmDesign {
 };
 
 Recipe GemmDesign::recipe() const {
-  const Epilogue epilogue(layer, task, blocking);
+  
   const Index weights_at = stages * box.bytes();
   const Index staging_at = weights_at + (stages * step_bytes());
-  const Index barriers_at = staging_at + (8 * epilogue.staging_bytes);
+  const Index barriers_at = staging_at + (8 * epilogue().staging_bytes);
   const Index ctas = persistent ? std::min<Index>(items(), target.sms) : items();
   Recipe made = start_recipe(task, target, instructions);
-  made.body += axes_constant(layer) + blocking.constant(layer) + epilogue.constant(layer) +
+  made.body += axes_constant(layer) + blocking.constant(layer) + epilogue().constant(layer) +
                box.constant("Input") + array_constant("TILE", box.extent) +
                array_constant("COUNTS", counts());
   made.body += constants({{"TILES", tiles},
@@ -164,12 +164,11 @@ class GemmSearch {
       for (const Index width : widths_of(d.blocking.merged * d.layer.out, 8)) {
         d.blocking.width = width;
         if (d.tiles * width > (d.instructions == Instructions::wgmma ? 384 : 256)) continue;
-        for (const Copy copy : {Copy::tma, Copy::async, Copy::gather}) {
-          if (!d.box.can_copy(copy, d.target)) continue;
-          if (copy == Copy::tma && d.instructions != Instructions::wgmma) continue;
-          d.box.copy = copy;
-          d.box.swizzled = copy == Copy::tma;
-          d.box.holds = copy == Copy::gather &&
+        const Axis& axis = d.layer.axes[width_axis];
+        const Index period = std::gcd(d.box.extent[width_axis] * axis.stride, axis.taps > 1 ? axis.dilation : 0);
+        for (const Box& box : d.box.copies({-axis.pad}, period, d.target, d.instructions)) {
+          d.box = box;
+          d.box.holds = box.passes_registers() &&
                         d.box.held_registers(256) + (d.tiles * width / 2) <= 176;
           estimate(d, loads);
         }
@@ -179,7 +178,7 @@ class GemmSearch {
 
   void estimate(GemmDesign& d, double loads) {
     const Index in_use = d.instructions == Instructions::wgmma ? 2 : 1;
-    const Index room = d.target.shared_bytes - 64 - (8 * Epilogue(d.layer, d.task, d.blocking).staging_bytes);
+    const Index room = d.target.shared_bytes - 64 - (8 * d.epilogue().staging_bytes);
     d.stages = std::min<Index>(room / (d.box.bytes() + d.step_bytes()), 8);
     if (d.stages <= in_use || d.items() >= Index{1} << 30) return;
 
@@ -190,9 +189,9 @@ class GemmSearch {
     step.issue *= 3;
     step.add(product_demand(d.instructions, d.tiles, d.blocking.width),
              static_cast<double>(d.box.chunks));
-    const Index ahead = d.box.copy == Copy::gather ? 1 : d.stages - in_use;
+    const Index ahead = d.box.passes_registers() ? 1 : d.stages - in_use;
     const double step_cycles = overlapped(step.cycles(), 1500.0 / static_cast<double>(ahead)) + 50;
-    const Demand store = store_demand(d.layer, d.task, d.blocking, d.box.extent[width_axis]);
+    const Demand store = store_demand(d.layer, d.task, d.blocking, d.epilogue(), std::min(d.box.extent[width_axis], 16 * d.tiles));
     const auto items = static_cast<double>(d.items());
     const double item_cycles =
         (step_cycles * loads * static_cast<double>(d.slices() * d.blocking.blocks(d.layer)) / items) +

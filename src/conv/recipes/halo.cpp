@@ -45,6 +45,10 @@ struct HaloDesign {
   }
   [[nodiscard]] Index stage_bytes() const { return boxes() * box.bytes(); }
 
+  /// Outputs of one warp that lie side by side.
+  [[nodiscard]] Index run() const { return columns.spacing > 1 ? 1 : tiles * (tile[row] > 1 ? 8 : 16); }
+  [[nodiscard]] Epilogue epilogue() const { return {layer, task, blocking, tiles, run()}; }
+
   [[nodiscard]] Index packed_bytes() const {
     Index bytes = blocking.width * 4;
     for (Index phase = 0; phase < phases(); ++phase) bytes += pairs() * columns_in(phase) * 32;
@@ -65,15 +69,12 @@ struct HaloDesign {
     return all;
   }
 
-  [[nodiscard]] Index items() const {
-    const Point all = counts();
-    return all[0] * all[1] * all[2] * all[3];
-  }
+  [[nodiscard]] Index items() const { return volume(counts()); }
 
   [[nodiscard]] std::string describe() const {
-    return fmt::format("tile {} along axis {}, spacing {}, {} boxes by {}{}, {}, {} teams x {} stages",
+    return fmt::format("tile {} along axis {}, spacing {}, {} boxes by {}, {}, {} teams x {} stages",
                        fmt::join(tile, "x"), stream, fmt::join(spacing(), "x"), boxes(),
-                       name_of(box.copy), box.fold > 1 ? " folded" : "", blocking.describe(), teams,
+                       box.describe(), blocking.describe(), teams,
                        stages);
   }
 
@@ -111,12 +112,12 @@ std::string HaloDesign::tables() const {
 }
 
 Recipe HaloDesign::recipe() const {
-  const Epilogue epilogue(layer, task, blocking);
+  
   const Index weights_at = teams * stages * stage_bytes();
   const Index staging_at = weights_at + packed_bytes();
-  const Index barriers_at = staging_at + (teams * 4 * epilogue.staging_bytes);
+  const Index barriers_at = staging_at + (teams * 4 * epilogue().staging_bytes);
   Recipe made = start_recipe(task, target, instructions);
-  made.body += axes_constant(layer) + blocking.constant(layer) + epilogue.constant(layer) +
+  made.body += axes_constant(layer) + blocking.constant(layer) + epilogue().constant(layer) +
                box.constant("Input") + tables() + array_constant("TILE", tile) +
                array_constant("SPACING", spacing()) + array_constant("COUNTS", counts());
   made.body += constants({{"STREAM", stream},
@@ -208,11 +209,9 @@ class HaloSearch {
     d.box.step[d.row] = d.rows.step;
     d.box.step[width_axis] = d.columns.step;
     if (d.box.pixels() * 32 > d.target.shared_bytes) return;
-    for (const Copy copy : {Copy::tma, Copy::async, Copy::gather}) {
-      if (!d.box.can_copy(copy, d.target)) continue;
-      if (copy == Copy::tma && d.instructions != Instructions::wgmma) continue;
-      d.box.copy = copy;
-      d.box.swizzled = copy == Copy::tma;
+    const Axis& width = d.layer.axes[width_axis];
+    for (const Box& box : d.box.copies(d.columns.origins(width), d.columns.period(width, d.tile[width_axis]), d.target, d.instructions)) {
+      d.box = box;
       choose_teams(d);
     }
   }
@@ -222,18 +221,18 @@ class HaloSearch {
     const Index held = d.boxes() * d.box.held_registers(128);
     const Index registers = sums + (d.box.copy == Copy::tma ? 32 : 52) +
                             (d.instructions == Instructions::wgmma ? 0 : 12 + (4 * d.tiles));
-    const Index staging = 4 * Epilogue(d.layer, d.task, d.blocking).staging_bytes;
+    const Index staging = 4 * d.epilogue().staging_bytes;
     for (const Index teams : {1, 2, 3, 4, 6, 8}) {
       const Index spare = register_budget(teams * 128) - registers;
       const Index room = ((d.target.shared_bytes - d.packed_bytes()) / teams) - staging - 64;
-      if (spare < (d.box.copy == Copy::gather ? std::min<Index>(held, 24) : 0) ||
+      if (spare < (d.box.passes_registers() ? std::min<Index>(held, 24) : 0) ||
           room < 2 * d.stage_bytes())
         return;
       d.teams = teams;
-      d.box.holds = d.box.copy == Copy::gather && held <= std::min<Index>(spare, 72);
+      d.box.holds = d.box.passes_registers() && held <= std::min<Index>(spare, 72);
       // Enough loads in flight to cover the latency of device memory.
       const Index wanted = std::min<Index>(6, 2 + (49152 / (teams * d.stage_bytes())));
-      d.stages = d.box.copy == Copy::gather ? 2 : std::min(wanted, room / d.stage_bytes());
+      d.stages = d.box.passes_registers() ? 2 : std::min(wanted, room / d.stage_bytes());
       if (!choose_grid(d)) continue;
       shortlist.offer({d.layer.axes[width_axis].out, d.slots(0), d.tile[d.row], d.rows.spacing,
                        d.columns.spacing, d.boxes(), d.box.fold, d.blocking.merged, d.blocking.width,
@@ -252,11 +251,11 @@ class HaloSearch {
       lap.add(load_demand(d.box, 128), static_cast<double>(d.boxes()));
       products += (product.shared * static_cast<double>(d.pairs())) + 200;
     }
-    const Demand store = store_demand(d.layer, d.task, d.blocking, d.columns.spacing == 1 ? 8 : 1);
+    const Demand store = store_demand(d.layer, d.task, d.blocking, d.epilogue(), d.run());
     lap.add(store, static_cast<double>(d.tiles));
     const double trip = 1500.0 * static_cast<double>(d.phases());
     double alone = products + (3 * lap.issue) + (store.memory * static_cast<double>(d.tiles));
-    const bool waits = d.box.copy == Copy::gather && !d.box.holds;
+    const bool waits = d.box.passes_registers() && !d.box.holds;
     alone = waits ? alone + (trip * static_cast<double>(divide_up(d.box.held_registers(128), 32) * d.boxes()))
                   : overlapped(alone, trip / static_cast<double>(d.stages - 1));
     const auto round_of = [&](Index teams) {

@@ -54,6 +54,7 @@ using Sketches = std::variant<std::vector<Sketch>, Refusal>;
 
 Sketches sketch_halo(const Task& task, const Target& target, Instructions instructions);
 Sketches sketch_gemm(const Task& task, const Target& target, Instructions instructions);
+Sketches sketch_toeplitz(const Task& task, const Target& target, Instructions instructions);
 Sketches sketch_weight_gradient(const Task& task, const Target& target, Instructions instructions);
 Sketches sketch_direct(const Task& task, const Target& target, Instructions instructions);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace tensorpath::conv {
 namespace {
@@ -10,12 +11,12 @@ namespace {
 constexpr Index longest_axis = Index{1} << 29;
 constexpr Index most_channels = Index{1} << 24;
 
-bool is_pointwise(const Axis& a) { return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out; }
+bool is_pointwise(const Axis& a) { return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out && a.spread.phases == 1; }
 bool is_absent(const Axis& a) { return is_pointwise(a) && a.in == 1; }
 
 /// Whether an axis is cut into patches that neither overlap nor reach the padding.
 bool is_patched(const Axis& a) {
-  return a.taps > 1 && a.dilation == 1 && a.pad == 0 && (a.stride >= a.taps || a.out == 1) &&
+  return a.taps > 1 && a.spread.phases == 1 && a.dilation == 1 && a.pad == 0 && (a.stride >= a.taps || a.out == 1) &&
          ((a.out - 1) * a.stride) + a.taps <= a.in;
 }
 
@@ -65,7 +66,8 @@ void join_axes(Correlation& layer) {
   layer.axes = joined;
 }
 
-/// With a stride of 1, the data gradient is a convolution of dy with the mirrored weights.
+/// The data gradient is a convolution of dy with the mirrored weights. With a stride, it is one for
+/// each remainder of the stride, over the taps with that remainder.
 void mirror(Correlation& layer) {
   std::swap(layer.in, layer.out);
   std::swap(layer.in_channel_stride, layer.out_channel_stride);
@@ -73,6 +75,15 @@ void mirror(Correlation& layer) {
   for (Axis& a : layer.axes) {
     std::swap(a.in, a.out);
     std::swap(a.in_stride, a.out_stride);
+    if (a.stride > 1) {
+      const Index phases = std::exchange(a.stride, 1);
+      a.spread = {phases, a.pad % phases, a.out, a.taps};
+      a.out = divide_up(a.spread.skipped + a.out, phases);
+      a.out_stride *= phases;
+      a.taps = divide_up(a.taps, phases);
+      a.pad = a.taps - 1 - (a.pad / phases);
+      continue;
+    }
     a.pad = a.span() - 1 - a.pad;
     layer.weight_start += (a.taps - 1) * a.weight_stride;
     a.weight_stride = -a.weight_stride;
@@ -86,15 +97,19 @@ std::variant<Correlation, Refusal> matrix_form(const Task& task, Instructions in
     return Refusal{"Turing's Tensor Cores have neither bf16 nor TF32"};
   Correlation layer = task.layer;
   if (task.pass == Pass::data_gradient) {
-    if (std::ranges::any_of(layer.axes, [](const Axis& a) { return a.stride > 1; }))
-      return Refusal{"it has no strided data gradient or strided transposed convolution"};
+    for (const Axis& a : layer.axes) {
+      if (a.stride > 1 && (a.dilation > 1 || a.stride > 32))
+        return Refusal{"it has no data gradient with both stride and dilation, or a stride over 32"};
+      if (task.strict && a.taps % a.stride != 0)
+        return Refusal{"it fills the taps up to a multiple of the stride, which is not strict"};
+    }
     mirror(layer);
   }
   const bool too_long = std::ranges::any_of(layer.axes, [](const Axis& a) {
     return std::max({a.in, a.out * a.stride, a.span(), std::abs(a.pad)}) > longest_axis ||
            a.stride * a.dilation > (Index{1} << 20);
   });
-  if (too_long || layer.groups * std::max(layer.in, layer.out) > most_channels ||
+  if (too_long || layer.groups * std::max(layer.in, layer.out * layer.phases()) > most_channels ||
       layer.taps() * layer.in > longest_axis) {
     return Refusal{"an axis, a dilation or the channels are too long to count in 32 bits"};
   }
@@ -106,7 +121,7 @@ std::variant<Correlation, Refusal> matrix_form(const Task& task, Instructions in
 std::optional<Correlation> wrapped_into_rows(const Correlation& layer) {
   const Axis& line = layer.axes[width_axis];
   const Index row = std::gcd(std::gcd(line.in, line.out), std::gcd(line.dilation, line.pad));
-  if (line.taps == 1 || line.stride > 1 || row < 8 || !is_absent(layer.axes[0])) return std::nullopt;
+  if (line.taps == 1 || line.stride > 1 || row < 8 || layer.phases() > 1 || !is_absent(layer.axes[0])) return std::nullopt;
   Correlation wrapped = layer;
   wrapped.axes = {layer.axes[1],
                   layer.axes[2],

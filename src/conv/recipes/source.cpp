@@ -71,7 +71,7 @@ std::string kernels_fingerprint() {
   static const std::string fingerprint = hash_text(fmt::format(
       "{}", fmt::join(std::array{data::common_cuh, data::primitives_cuh, data::numbers_cuh,
                        data::box_loader_cuh, data::blocks_cuh, data::product_cuh, data::halo_cuh,
-                       data::gemm_cuh, data::weight_gradient_cuh, data::direct_cuh},
+                       data::gemm_cuh, data::toeplitz_cuh, data::weight_gradient_cuh, data::direct_cuh},
                       "")));
   return fingerprint;
 }

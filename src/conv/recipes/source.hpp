@@ -11,7 +11,7 @@
 /// The files under conv/kernels, compiled in by cmake/embed.cmake.
 namespace tensorpath::data {
 extern const std::string_view common_cuh, primitives_cuh, numbers_cuh, box_loader_cuh, blocks_cuh,
-    product_cuh, halo_cuh, gemm_cuh, weight_gradient_cuh, direct_cuh, bias_relu_cuh;
+    product_cuh, halo_cuh, gemm_cuh, toeplitz_cuh, weight_gradient_cuh, direct_cuh, bias_relu_cuh;
 }
 
 namespace tensorpath::conv {

@@ -115,6 +115,9 @@ Index product_of(const std::array<Axis, 4>& axes, Index Axis::* size) {
 }  // namespace
 
 Index Correlation::taps() const { return product_of(axes, &Axis::taps); }
+Index Correlation::phases() const {
+  return axes[1].spread.phases * axes[2].spread.phases * axes[3].spread.phases;
+}
 Index Correlation::in_elements() const { return groups * in * product_of(axes, &Axis::in); }
 Index Correlation::out_elements() const { return groups * out * product_of(axes, &Axis::out); }
 

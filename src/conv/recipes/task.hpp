@@ -13,7 +13,15 @@ using Index = std::int64_t;
 using Point = std::array<Index, 4>;
 inline constexpr int width_axis = 3;
 
-/// Output `o` reads input `o * stride + tap * dilation - pad`. The last three are in elements.
+/// As in kernels/common.cuh. With several phases, the axis's `out_stride` spans them all.
+struct Spread {
+  Index phases = 1;
+  Index skipped = 0;
+  Index size = 0;
+  Index taps = 0;
+};
+
+/// Output `o` reads input `o * stride + tap * dilation - pad`. Strides of tensors are in elements.
 struct Axis {
   Index in = 1;
   Index out = 1;
@@ -24,6 +32,7 @@ struct Axis {
   Index in_stride = 0;
   Index out_stride = 0;
   Index weight_stride = 0;
+  Spread spread;
 
   [[nodiscard]] Index span() const { return ((taps - 1) * dilation) + 1; }
 };
@@ -42,6 +51,7 @@ struct Correlation {
   Index weight_out_stride = 0;
 
   [[nodiscard]] Index taps() const;
+  [[nodiscard]] Index phases() const;
   [[nodiscard]] Index in_elements() const;
   [[nodiscard]] Index out_elements() const;
   [[nodiscard]] Index weight_elements() const { return groups * in * out * taps(); }
@@ -74,5 +84,7 @@ struct Task {
 Result<Task> make_task(const Problem& problem, Pass pass, bool strict);
 
 inline Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
+inline Index floor_mod(Index a, Index b) { return ((a % b) + b) % b; }
+inline Index volume(const Point& sizes) { return sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
 
 }  // namespace tensorpath::conv

@@ -20,7 +20,7 @@ struct GradientDesign {
   Blocking blocking;
   Box x;
   Box dy;
-  /// A band is chunks of x that meet the same chunks of dy; on the diagonal, only those.
+  /// A band is octets of x that meet the same octets of dy; on the diagonal, only those.
   Index band_in = 0;
   Index band_out = 0;
   bool diagonal = false;
@@ -33,8 +33,10 @@ struct GradientDesign {
   double cycles = 0;
 
   [[nodiscard]] Index taps() const { return layer.taps() / x.fold; }
-  [[nodiscard]] Index bands() const { return dy.chunks / band_out; }
-  [[nodiscard]] Index slices() const { return divide_up(x.block_channels * x.fold, x.chunks * 8); }
+  /// Chunks in an octet, which is eight channels.
+  [[nodiscard]] Index octet() const { return 8 / task.chunk(); }
+  [[nodiscard]] Index bands() const { return dy.chunks / octet() / band_out; }
+  [[nodiscard]] Index slices() const { return divide_up(x.block_channels * x.fold, x.chunks * task.chunk()); }
   [[nodiscard]] Index blocks() const { return blocking.blocks(layer) * slices() * parts; }
   [[nodiscard]] Index stage_bytes() const { return (boxes() * x.bytes()) + dy.bytes(); }
   [[nodiscard]] Index sums() const { return blocks() * warps / sharers * pairs * band_out * 128; }
@@ -52,25 +54,21 @@ struct GradientDesign {
     return all;
   }
 
-  [[nodiscard]] Index items() const {
-    const Point all = counts();
-    return all[0] * all[1] * all[2] * all[3];
-  }
+  [[nodiscard]] Index items() const { return volume(counts()); }
 
   [[nodiscard]] std::string describe() const {
     return fmt::format(
-        "tile {}, spacing {}, {} boxes of {} chunks by {}{}, {}, {} x {} warps of {} x {}, {} stages",
-        fmt::join(dy.extent, "x"), fmt::join(dy.step, "x"), boxes(), x.chunks, name_of(x.copy),
-        x.fold > 1 ? " folded" : "", blocking.describe(), parts, warps, pairs * 16, band_out * 8,
+        "tile {}, spacing {}, {} boxes of {} chunks by {}, {}, {} x {} warps of {} x {}, {} stages",
+        fmt::join(dy.extent, "x"), fmt::join(dy.step, "x"), boxes(), x.chunks, x.describe(), blocking.describe(), parts, warps, pairs * 16, band_out * 8,
         stages);
   }
 
-  [[nodiscard]] std::string strip(Index flat_tap, Index chunk) const;
+  [[nodiscard]] std::string strip(Index flat_tap, Index which) const;
   [[nodiscard]] std::string tables() const;
   [[nodiscard]] Recipe recipe() const;
 };
 
-std::string GradientDesign::strip(Index flat_tap, Index chunk) const {
+std::string GradientDesign::strip(Index flat_tap, Index which) const {
   Point tap{};
   Index box = 0;
   Index pixel = 0;
@@ -82,8 +80,8 @@ std::string GradientDesign::strip(Index flat_tap, Index chunk) const {
     box = (box * std::ssize(reaches[axis].starts)) + reaches[axis].taps[tap[axis]].box;
     pixel = (pixel * x.extent[axis]) + reaches[axis].taps[tap[axis]].shift;
   }
-  return fmt::format("{{{}, {}, {{{}}}}}, ", (box * x.bytes()) + (chunk * x.slab_bytes()) + (pixel * 16),
-                     chunk, fmt::join(tap, ","));
+  return fmt::format("{{{}, {}, {{{}}}}}, ", (box * x.bytes()) + (which * octet() * x.slab_bytes()) + (pixel * 16),
+                     which, fmt::join(tap, ","));
 }
 
 std::string GradientDesign::tables() const {
@@ -99,10 +97,10 @@ std::string GradientDesign::tables() const {
   }
   text += "};\nconstexpr Strip STRIPS[] = {";
   const Index per_band = divide_up(taps() * band_in, 2 * pairs);
-  std::vector<Index> job_chunks;
+  std::vector<Index> job_octets;
   for (Index job = 0; job < parts * warps / sharers; ++job) {
     const Index band = job / per_band;
-    job_chunks.push_back(band < bands() ? band * band_out : 0);
+    job_octets.push_back(band < bands() ? band * band_out : 0);
     for (Index i = 0; i < 2 * pairs; ++i) {
       const Index index = (job % per_band * 2 * pairs) + i;
       const bool idle = band >= bands() || index >= taps() * band_in;
@@ -110,7 +108,7 @@ std::string GradientDesign::tables() const {
                    : strip(index / band_in, (diagonal ? band * band_in : 0) + (index % band_in));
     }
   }
-  return text + fmt::format("}};\nconstexpr int JOB_CHUNKS[] = {{{}}};\n", fmt::join(job_chunks, ", "));
+  return text + fmt::format("}};\nconstexpr int JOB_OCTETS[] = {{{}}};\n", fmt::join(job_octets, ", "));
 }
 
 Recipe GradientDesign::recipe() const {
@@ -124,7 +122,7 @@ Recipe GradientDesign::recipe() const {
                           {"WARPS", warps},
                           {"SHARERS", sharers},
                           {"PAIRS", pairs},
-                          {"OUT_CHUNKS", band_out},
+                          {"OUT_OCTETS", band_out},
                           {"STAGES", stages},
                           {"CTAS", ctas},
                           {"ITEMS", items()},
@@ -166,43 +164,44 @@ class GradientSearch {
   void choose_channels(GradientDesign& d, Index fold) {
     constexpr Index most_boxes = 27;
     if (d.boxes() > most_boxes) return;
-    d.x = input_box(d.layer, 2, d.blocking.merged);
-    d.dy = output_box(d.layer, 2, d.blocking.merged);
+    d.x = input_box(d.layer, d.task.element_bytes(), d.blocking.merged);
+    d.dy = output_box(d.layer, d.task.element_bytes(), d.blocking.merged);
     d.x.fold = fold;
     for (int axis = 0; axis <= width_axis; ++axis) {
       d.x.step[axis] = d.reaches[axis].step;
       d.dy.step[axis] = d.reaches[axis].spacing;
     }
-    const Index in_chunks = divide_up(d.x.block_channels * fold, 8);
-    const Index out_chunks = divide_up(d.dy.block_channels, 8);
-    // The fewest groups that end on a chunk's edge on both sides.
+    const Index in_octets = divide_up(d.x.block_channels * fold, 8);
+    const Index out_octets = divide_up(d.dy.block_channels, 8);
+    // The fewest groups that end on an octet's edge on both sides.
     const Index groups = std::max(8 / std::gcd<Index>(d.layer.in, 8), 8 / std::gcd<Index>(d.layer.out, 8));
     d.diagonal = fold == 1 && d.blocking.merged > groups;
     if (d.diagonal) {
       d.band_in = groups * d.layer.in / 8;
       d.band_out = groups * d.layer.out / 8;
-      d.x.chunks = round_up(in_chunks, d.band_in);
-      d.dy.chunks = round_up(out_chunks, d.band_out);
+      d.x.chunks = round_up(in_octets, d.band_in) * d.octet();
+      d.dy.chunks = round_up(out_octets, d.band_out) * d.octet();
       if (d.band_out <= 8) choose_jobs(d);
       return;
     }
     for (const Index most_in : {2, 4, 8, 16}) {
-      d.x.chunks = d.band_in = divide_up(in_chunks, divide_up(in_chunks, most_in));
+      d.band_in = divide_up(in_octets, divide_up(in_octets, most_in));
+      d.x.chunks = d.band_in * d.octet();
       for (const Index most_out : {4, 8, 16}) {
-        d.band_out = divide_up(out_chunks, divide_up(out_chunks, std::min<Index>(most_out, 8)));
-        d.dy.chunks = d.band_out * (most_out > 8 ? 2 : 1);
+        d.band_out = divide_up(out_octets, divide_up(out_octets, std::min<Index>(most_out, 8)));
+        d.dy.chunks = d.band_out * (most_out > 8 ? 2 : 1) * d.octet();
         choose_jobs(d);
-        if (most_out >= out_chunks) break;
+        if (most_out >= out_octets) break;
       }
-      if (most_in >= in_chunks) break;
+      if (most_in >= in_octets) break;
     }
   }
 
   void choose_jobs(GradientDesign& d) {
-    d.blocking.width = d.dy.chunks * 8;
+    d.blocking.width = d.dy.chunks * d.task.chunk();
     const Index band_pairs = divide_up(d.taps() * d.band_in, 2);
     for (const Index warps : {8, 12, 16}) {
-      const Index most = (register_budget(warps * 32) - 64 - (2 * d.band_out)) / ((4 * d.band_out) + 1);
+      const Index most = (register_budget(warps * 32) - 64 - (2 * d.band_out)) / ((4 * d.band_out) + d.octet());
       if (most < 1) continue;
       const Index fewest_jobs = d.bands() * divide_up(band_pairs, most);
       d.warps = warps;
@@ -241,13 +240,18 @@ class GradientSearch {
   }
 
   void choose_copy(GradientDesign& d) {
-    const auto plain = [&](const Box& box) {
-      return box.can_copy(Copy::async, d.target) ? Copy::async : Copy::gather;
+    const auto cheapest = [&](const std::vector<Box>& boxes) {
+      return std::ranges::min(boxes, {}, [&](const Box& box) {
+        const Demand demand = load_demand(box, d.warps * 32);
+        return demand.shared + (demand.issue * static_cast<double>(d.warps) / 4) + (box.passes_registers() ? 1000 : 0);
+      });
     };
-    d.x.copy = plain(d.x);
-    d.dy.copy = plain(d.dy);
+    const Axis& width = d.layer.axes[width_axis];
+    const Reach& reach = d.reaches[width_axis];
+    d.x = cheapest(d.x.plain_copies(reach.origins(width), reach.period(width, d.dy.extent[width_axis])));
+    d.dy = cheapest(d.dy.plain_copies({0}, reach.period({}, d.dy.extent[width_axis])));
     estimate(d);
-    if (!d.x.can_copy(Copy::tma, d.target) || !d.dy.can_copy(Copy::tma, d.target)) return;
+    if (!d.x.allows_tma(d.target) || !d.dy.allows_tma(d.target)) return;
     d.x.copy = d.dy.copy = Copy::tma;
     estimate(d);
   }
@@ -263,11 +267,11 @@ class GradientSearch {
     loads.add(load_demand(d.x, d.warps * 32), static_cast<double>(d.boxes()));
     loads.add(load_demand(d.dy, d.warps * 32));
     loads.issue *= warps / 4;
-    const auto steps = static_cast<double>(divide_up(d.dy.pixels() / 16, d.sharers));
+    const auto steps = static_cast<double>(divide_up(d.dy.pixels() / 16 * d.octet(), d.sharers));
     const double products = steps * warps * overlapped(1.56 * pairs * outs, (4 * pairs) + (2 * outs) + 4);
     double item = overlapped(products + loads.shared + loads.issue, loads.memory) + 300;
     for (const Box* box : {&d.x, &d.dy}) {
-      if (box->copy == Copy::gather)
+      if (box->passes_registers())
         item += 1000.0 * static_cast<double>(divide_up(box->held_registers(d.warps * 32), 32) * (box == &d.x ? d.boxes() : 1));
     }
     item = overlapped(item, 1500.0 / static_cast<double>(d.stages - 1));
@@ -293,7 +297,7 @@ class GradientSearch {
 
 Sketches sketch_weight_gradient(const Task& task, const Target& target, Instructions instructions) {
   if (task.pass != Pass::weight_gradient) return Refusal{"it has only the weight gradient"};
-  if (task.type == Type::tf32) return Refusal{"its transposing loads are for 16-bit types"};
+  
   if (task.strict) return Refusal{"it multiplies the zeros around a tile, which is not strict"};
   const auto form = matrix_form(task, instructions);
   if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
