@@ -34,6 +34,12 @@ def as_text(report: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def is_right(row: dict[str, Any], type_name: str) -> bool:
+    # The bound is for the worst case, so over a very long sum it alone would pass too much.
+    usual = 2**-6 if type_name == "bf16" else 2**-8
+    return bool(row["share_of_error_bound"] <= 1 and row["relative_error"] <= usual)
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench conv", description=__doc__)
     parser.add_argument("shapes", type=Path, help="a CSV file, like examples/shapes.csv")
@@ -72,7 +78,7 @@ def main() -> int:
     except ours.Refused as error:
         return fail(2, error)
     print(json.dumps(report, indent=1) if options.format == "json" else as_text(report))
-    wrong = [row["name"] for row in report["rows"] if row["share_of_error_bound"] > 1]
+    wrong = [row["name"] for row in report["rows"] if not is_right(row, options.type)]
     return fail(1, f"results past the error bound: {wrong}") if wrong else 0
 
 

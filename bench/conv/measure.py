@@ -50,7 +50,11 @@ def measure_shape(shape: Shape, plans: dict[Form, list[Plan]], options: Namespac
     }
     times = median_times(finalists, rounds=7)
     reference = Reference(plain, options.type, options.training)
-    errors = [reference.errors(side.results) for side in ours.values()]
+    errors = [
+        reference.errors(side.results[index], index, plan.implementation == "cudnn")
+        for side in ours.values()
+        for index, plan in enumerate(side.plans)
+    ]
     return {
         "name": shape.name,
         **times,
@@ -59,8 +63,8 @@ def measure_shape(shape: Shape, plans: dict[Form, list[Plan]], options: Namespac
         "ours_how": ours_how,
         "tuned_how": tuned_how,
         "implementation": "+".join(plan.implementation for plan in ours[ours_how].plans),
-        "share_of_error_bound": min(max(share for share, _ in errors), 1e300),
-        "relative_error": min(max(norm for _, norm in errors), 1e300),
+        "share_of_error_bound": max(share for share, _ in errors),
+        "relative_error": max(norm for _, norm in errors),
     }
 
 

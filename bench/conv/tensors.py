@@ -90,7 +90,7 @@ class Reference:
             wide = Tensors(x.double(), w.double(), plain.bias, dy.double(), plain.settings)
             return [wide.convolve(None), *(wide.gradients() if training else [])]
 
-        rounding = {"fp16": 2**-11, "bf16": 2**-8, "tf32": 2**-24}[type_name]
+        self.rounding = {"fp16": 2**-11, "bf16": 2**-8, "tf32": 2**-24}[type_name]
         shortening = 2**-9 if type_name == "tf32" else 0
         terms = [
             plain.w[0].numel(),
@@ -98,19 +98,17 @@ class Reference:
             plain.dy[:, 0].numel(),
         ]
         self.exact = passes(plain.x, plain.w, plain.dy)
-        self.allowed = passes(plain.x.abs(), plain.w.abs(), plain.dy.abs())
-        for exact, allowed, count in zip(self.exact, self.allowed, terms, strict=False):
-            allowed.mul_(shortening + (count + 2) * 2**-23).add_(exact.abs(), alpha=2 * rounding)
-            allowed.add_(2**-24)
+        self.magnitudes = passes(plain.x.abs(), plain.w.abs(), plain.dy.abs())
+        self.factors = [shortening + (count + 2) * 2**-23 for count in terms]
+        self.fixed = [exact.abs().mul_(2 * self.rounding).add_(2**-24) for exact in self.exact]
         bias = plain.bias.double().view(-1, *[1] * (plain.x.dim() - 2))
-        self.allowed[0] += bias.abs() * (2 * rounding + shortening + (terms[0] + 2) * 2**-23)
+        self.fixed[0] += bias.abs() * (2 * self.rounding + self.factors[0])
         self.exact[0].add_(bias).relu_()
 
-    def errors(self, results: list[torch.Tensor]) -> tuple[float, float]:
-        """The largest share of the bound that is used, and the largest relative 2-norm error."""
-        shares, norms = [], []
-        for result, exact, allowed in zip(results, self.exact, self.allowed, strict=True):
-            error = (corner(result, exact.shape) - exact).abs_().nan_to_num_(math.inf)
-            shares.append((error / allowed).max().item())
-            norms.append((error.norm() / exact.norm().clamp(min=1e-300)).item())
-        return max(shares), max(norms)
+    def errors(self, result: torch.Tensor, index: int, by_cudnn: bool) -> tuple[float, float]:
+        """Of one pass: the largest share of the bound that is used, and the relative 2-norm."""
+        exact = self.exact[index]
+        factor = self.factors[index] + (2 * self.rounding if by_cudnn else 0)
+        error = (corner(result, exact.shape) - exact).abs_().nan_to_num_(1e100, 1e100)
+        share = (error / self.fixed[index].add(self.magnitudes[index], alpha=factor)).max()
+        return share.item(), (error.norm() / exact.norm().clamp(min=1e-100)).item()

@@ -218,7 +218,9 @@ std::vector<Candidate> engines_for(const Request& request,
                                .set(Attribute::graph_operations, fused ? builder.fused() : builder.plain())
                                .set(Attribute::graph_handle, Value::handle, handle->get())
                                .finalize();
+  // Every engine comes before any has its third variant.
   std::vector<Candidate> candidates;
+  std::vector<Candidate> later;
   std::map<Index, int> variants;
   constexpr int most_compiled = 2;
   int compiled = 0;
@@ -237,10 +239,12 @@ std::vector<Candidate> engines_for(const Request& request,
         return std::make_unique<EngineRunner>(
             request, slow_to_build ? std::make_shared<cudnn::Handle>(request.gpu.context) : handle, config, fused);
       };
-      candidates.push_back({.configuration = fmt::format("{}{}engine {}, variant {}", fused ? "fused " : "", slow_to_build ? "compiled " : "", index, ++variants[index]),
+      const int variant = ++variants[index];
+      (variant <= 2 ? candidates : later).push_back({.configuration = fmt::format("{}{}engine {}, variant {}", fused ? "fused " : "", slow_to_build ? "compiled " : "", index, variant),
                             .build = build});
     }
   }
+  candidates.insert(candidates.end(), later.begin(), later.end());
   return candidates;
 }
 

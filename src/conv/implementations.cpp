@@ -16,7 +16,7 @@ std::span<const Implementation> implementation_list() {
       {"halo-mma", sketch_halo, mma, 12, "halo-wgmma"},
       {"gemm-mma", sketch_gemm, mma, 4, "gemm-wgmma"},
       {"gradient-mma", sketch_weight_gradient, mma, 6, ""},
-      {"cudnn", nullptr, cuda_cores, 16, ""},
+      {"cudnn", nullptr, cuda_cores, 24, ""},
       {"direct", sketch_direct, cuda_cores, 1, "*"},
   }};
   return list;

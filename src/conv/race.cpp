@@ -7,6 +7,7 @@
 #include <atomic>
 #include <future>
 #include <limits>
+#include <map>
 #include <mutex>
 #include <random>
 
@@ -74,11 +75,12 @@ void drop(Entrant& entrant, const std::string& reason) {
   entrant.verdict.reason = reason;
 }
 
-/// The first launch also loads the kernel, so it counts only if it is far too slow for that.
+/// The first launch also loads the kernel, so it counts only if it is too slow to repeat.
 double first_time_us(Track& track, const Runner& runner, double best_us) {
   const double once = track.time_us(runner, 0, 1);
-  if (once > 100'000 + (3 * best_us)) return once;
-  return track.time_us(runner, once > 2000 + (3 * best_us) ? 0 : 1, static_cast<int>(std::clamp(300 / best_us, 1.0, 16.0)));
+  if (once > 3e6) return once;
+  const int repeats = static_cast<int>(std::clamp(300 / best_us, 1.0, 16.0));
+  return track.time_us(runner, once > 2000 + (3 * best_us) ? 0 : 1, repeats);
 }
 
 }  // namespace
@@ -108,24 +110,26 @@ void build_all(std::span<Entrant> entrants, std::size_t workspace_limit) {
 bool race(std::vector<Entrant>& entrants, const Task& task) {
   constexpr double contends_within = 1.25;
   constexpr int final_rounds = 3;
+  constexpr double patience_us = 150'000;
   // Threads that plan at once compile at once, but take turns on the GPU.
   static std::mutex turn;
   const std::lock_guard held(turn);
   Track track(task);
   double best_us = std::numeric_limits<double>::infinity();
-  std::string hopeless;
+  std::map<std::string, double> wasted_us;  // by each implementation
   bool complete = true;
   for (Entrant& entrant : entrants) {
     if (!entrant.runner) continue;
-    if (entrant.verdict.implementation == hopeless) {
-      drop(entrant, "not timed, as a likelier candidate was far too slow");
+    double& wasted = wasted_us[entrant.verdict.implementation];
+    if (wasted > patience_us) {
+      drop(entrant, "not timed, as likelier candidates were far too slow");
       continue;
     }
     try {
       const double us = first_time_us(track, *entrant.runner, best_us);
       entrant.verdict.time_us = us;
       best_us = std::min(best_us, us);
-      if (us > 20'000 + (10 * best_us)) hopeless = entrant.verdict.implementation;
+      if (us > 10 * best_us) wasted += us;
     } catch (const cuda::OutOfMemory& shortage) {
       drop(entrant, shortage.what());
       complete = false;

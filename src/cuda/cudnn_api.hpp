@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // The numbers of cuDNN's backend interface that tensorpath uses, so that a build needs no cuDNN.
-// tests/cuda_test.cpp holds them against cudnn.h where that is installed.
+// tests/conv/cuda_test.cpp holds the riskier ones against cudnn.h where that is installed.
 namespace tensorpath::cuda::cudnn {
 
 enum class Kind : std::uint8_t {

@@ -6,7 +6,7 @@
 #include "cuda/library.hpp"
 
 // The part of the driver's binary interface that tensorpath uses, so that a build needs no toolkit.
-// tests/cuda_test.cpp holds these numbers against cuda.h where that is installed.
+// tests/conv/cuda_test.cpp holds these numbers against cuda.h where that is installed.
 namespace tensorpath::cuda::driver_api {
 
 inline constexpr int out_of_memory = 2;

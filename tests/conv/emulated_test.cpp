@@ -107,6 +107,7 @@ INSTANTIATE_TEST_SUITE_P(
         EmulatedCase{"Transposing", "halo-wgmma", "transpose", layer(1, 20, 20, {11, 24}, 3, 1, 1, 1, Type::bf16, Layout::channels_first)},
         EmulatedCase{"Phases", "halo-wgmma", "", layer(2, 8, 16, {11, 14}, 3, 2), Pass::data_gradient},
         EmulatedCase{"Tf32Gradient", "gradient-mma", "", layer(2, 12, 9, {7, 16}, 3, 1, 1, 1, Type::tf32, Layout::channels_first), Pass::weight_gradient},
+        EmulatedCase{"Patches", "gemm-wgmma", "", {.batch = 2, .in_channels = 3, .out_channels = 24, .input = {16, 40}, .kernel = {8}, .stride = {8}, .bias = true}},
         EmulatedCase{"Direct", "direct", "", layer(2, 4, 6, {7, 9}, 3, 2, 2, 2), Pass::data_gradient}),
     [](const auto& c) { return c.param.name; });
 
@@ -137,7 +138,9 @@ TEST(EmulatedRandom, ProblemsMatchTheReference) {
     const char* name = banded ? "toeplitz-mma" : fitting[seed / 3 % fitting.size()];
     const Task task = task_of(problem, pass, seed % 11 == 0);
     const std::vector<Sketch> sketches = sketches_of(name, task, shrunk(targets[seed / 5 % 4]));
-    if (sketches.empty()) continue;
+    // A thread block for each weight is too slow here, as its threads have to take turns.
+    const bool slow = name == std::string("direct") && pass == Pass::weight_gradient && task.result_elements() > 200;
+    if (sketches.empty() || slow) continue;
     const Sketch& sketch = sketches[seed / 7 % std::min<std::size_t>(sketches.size(), 12)];
     SCOPED_TRACE(fmt::format("seed {}, {}: {}; {}", seed, name, describe(problem), sketch.configuration));
     const Example example(problem, pass, seed);

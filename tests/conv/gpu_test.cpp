@@ -151,7 +151,7 @@ TEST_F(Gpu, RandomProblemsMatchTheReferenceOnEveryImplementation) {
       const Candidate& candidate = (*candidates)[seed / 4 % std::min<std::size_t>(candidates->size(), 8)];
       std::string fault;
       try {
-        fault = example.fault_in(results_of(*candidate.build(), own.task, example));
+        fault = example.fault_in(results_of(*candidate.build(), own.task, example), implementation.name == "cudnn");
       } catch (const cuda::Failure& failure) {
         // cuDNN lists engines that it then cannot build, and a plan passes over those.
         if (implementation.name == "cudnn" && std::string(failure.what()).find("NOT_SUPPORTED") != std::string::npos) continue;
@@ -220,7 +220,7 @@ TEST_F(Gpu, EveryPassOfATransposedLayerRunsThroughThePublicInterface) {
   problem.output_padding = {0, 1, 1};
   for (const Pass pass : {Pass::forward, Pass::data_gradient, Pass::weight_gradient}) {
     const Example example(problem, pass);
-    EXPECT_EQ(example.fault_in(results_of(value_of(plan(problem, {.pass = pass})), example)), "");
+    EXPECT_EQ(example.fault_in(results_of(value_of(plan(problem, {.pass = pass})), example), true), "");
   }
 }
 

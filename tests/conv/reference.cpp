@@ -107,7 +107,7 @@ Problem draw_problem(std::mt19937& random, std::size_t rank) {
   const auto channels = [&] {
     return below(2) == 0 ? one_of({8, 16, 24, 32, 48, 64, 80, 128, 264}) : 1 + below(one_of({4, 40, 300}));
   };
-  Problem p{.batch = one_of({1, 1, 2, 3, 9}), .groups = one_of({1, 1, 1, 1, 1, 2, 3, 8, 20, 32})};
+  Problem p{.batch = one_of({1, 1, 2, 3, 9}), .groups = one_of({1, 1, 1, 1, 1, 1, 2, 3, 5, 8, 20, 32})};
   const bool narrow = p.groups > 3;
   p.in_channels = p.groups * (narrow ? one_of({1, 1, 1, 1, 1, 2, 4, 8}) : channels());
   p.out_channels = p.groups * (narrow ? p.in_channels / p.groups * one_of({1, 1, 2}) : channels());
@@ -115,8 +115,9 @@ Problem draw_problem(std::mt19937& random, std::size_t rank) {
   const bool strided = below(3) == 0;
   const bool dilated = below(3) == 0;
   const bool patches = below(12) == 0;
+  if (patches && p.groups == 1 && below(2) == 0) p.in_channels = 3;
   for (std::size_t axis = 0; axis < rank; ++axis) {
-    const std::int64_t taps = one_of({1, 2, 3, 3, 3, 4, 5, 7, rank < 3 ? 13. : 3.});
+    const std::int64_t taps = patches && rank < 3 ? one_of({2, 4, 8, 14, 16}) : one_of({1, 2, 3, 3, 3, 4, 5, 7, rank < 3 ? 13. : 3.});
     const std::int64_t dilation = dilated && !patches ? one_of({1, 2, 3, 4, 9, rank == 1 ? 64. : 2.}) : 1;
     const std::int64_t same = dilation * (taps / 2);
     const std::int64_t longest = std::array{700, 70, 24}[rank - 1];
@@ -199,25 +200,28 @@ void Example::solve() {
   const double shortening = problem.type == Type::tf32 ? 0x1p-9 : 0;
   const std::size_t run = problem.layout == Layout::channels_last ? 1 : volume(Geometry(problem).output);
   allowed.resize(exact.size());
+  cudnn_slack.resize(exact.size());
   for (std::size_t i = 0; i < exact.size(); ++i) {
     const auto [sum, magnitude, terms] = totals[i];
     const double offset = bias.empty() ? 0 : bias[i / run % bias.size()];
     exact[i] = sum + offset;
     allowed[i] = (2 * rounding * (std::abs(sum) + std::abs(offset))) + 0x1p-24 +
                  ((shortening + ((terms + 2) * 0x1p-23)) * (magnitude + std::abs(offset)));
+    cudnn_slack[i] = 2 * rounding * magnitude;
     if (problem.relu && pass == Pass::forward && exact[i] < 0) exact[i] = 0;
   }
 }
 
-std::string Example::fault_in(const std::vector<double>& results) const {
+std::string Example::fault_in(const std::vector<double>& results, bool by_cudnn) const {
   if (results.size() != exact.size())
     return fmt::format("{} results, not {}", results.size(), exact.size());
   std::size_t faults = 0;
   std::string example;
   for (std::size_t i = 0; i < exact.size(); ++i) {
     const bool alike = results[i] == exact[i] || (std::isnan(results[i]) && std::isnan(exact[i]));
-    if (alike || (std::isfinite(allowed[i]) && std::abs(results[i] - exact[i]) <= allowed[i])) continue;
-    if (faults++ == 0) example = fmt::format("[{}] is {}, not {} within {:.2g}", i, results[i], exact[i], allowed[i]);
+    const double bound = allowed[i] + (by_cudnn ? cudnn_slack[i] : 0);
+    if (alike || (std::isfinite(bound) && std::abs(results[i] - exact[i]) <= bound)) continue;
+    if (faults++ == 0) example = fmt::format("[{}] is {}, not {} within {:.2g}", i, results[i], exact[i], bound);
   }
   return faults == 0 ? "" : fmt::format("{} of {} wrong: {}", faults, exact.size(), example);
 }

@@ -19,13 +19,14 @@ constexpr int GROUP_PITCH = (PATCHES ? Input::box.extent[3] : 8 * TILES) * ROW_B
 /// With a stride, successive input planes meet different taps. These are the phases.
 constexpr INLINE int slots_in(int phase) { return divide_up(AXES[STREAM].taps - phase, LAP); }
 constexpr INLINE int columns_in(int phase) { return divide_up(slots_in(phase) * WIDTH, 8) * 8; }
-constexpr INLINE int weights_before(int phase) {
-  int bytes = 0;
-  for (int earlier = 0; earlier < phase; ++earlier) bytes += PAIRS * columns_in(earlier) * 32;
-  return bytes;
-}
 constexpr int PHASES = least(LAP, AXES[STREAM].taps);
 constexpr int SLOTS = slots_in(0);
+/// The phases after these have one tap fewer.
+constexpr int EARLY_PHASES = (AXES[STREAM].taps - 1) % LAP + 1;
+constexpr int LATE_COLUMNS = columns_in(PHASES - 1);
+constexpr INLINE int weights_before(int phase) {
+  return PAIRS * 32 * (least(phase, EARLY_PHASES) * COLUMNS + most(phase - EARLY_PHASES, 0) * LATE_COLUMNS);
+}
 constexpr int WEIGHT_BYTES = weights_before(PHASES);
 constexpr int PACKED_BYTES = WEIGHT_BYTES + WIDTH * 4;
 
@@ -121,17 +122,15 @@ struct Prefetcher {
   }
 };
 
-template <int PHASE>
-INLINE void multiply(Sums& sums, u32 stage, int thread) {
-  constexpr int USED = columns_in(PHASE);
-  constexpr int BEFORE = weights_before(PHASE);
+template <int USED>
+INLINE void multiply(Sums& sums, u32 stage, u32 weights, int thread) {
   sums.pin_all();
   sums.open();
 #pragma unroll
   for (int pair = 0; pair < PAIRS; ++pair) {
     const int offset = PIECES[2 * pair].offset;
     sums.add<USED, GROUP_PITCH>(stage, offset, PIECES[2 * pair + 1].offset - offset,
-                                            WEIGHTS_AT, BEFORE + pair * USED * 32, thread);
+                                            weights, pair * USED * 32, thread);
   }
   sums.close();
   sums.wait<0>();
@@ -140,19 +139,6 @@ INLINE void multiply(Sums& sums, u32 stage, int thread) {
 /// Adding 0 keeps the compiler from renaming the register, which it would pay for with several
 /// copies of every sum, as wgmma needs them in a row.
 INLINE float moved(float sum) { return sum + 0.0F; }
-
-template <int VALUE>
-struct Constant {
-  static constexpr int value = VALUE;
-};
-
-template <int COUNT, typename Body>
-INLINE void repeat(Body body) {
-  if constexpr (COUNT > 0) {
-    repeat<COUNT - 1>(body);
-    body(Constant<COUNT - 1>{});
-  }
-}
 
 KERNEL(TEAMS * 128)
 convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned char* packed,
@@ -204,8 +190,10 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned cha
         return load_shared<float>(WEIGHTS_AT + WEIGHT_BYTES + channel * 4);
       });
 
-      repeat<PHASES>([&](auto phase) {
-        if (!item.reads(lap, phase.value)) return;
+      constexpr int UNROLL = PHASES <= 2 ? PHASES : 1;
+#pragma unroll UNROLL
+      for (int phase = 0; phase < PHASES; ++phase) {
+        if (!item.reads(lap, phase)) continue;
         if constexpr (!TMA) {
           prefetcher.finish(stages, thread);
           wait_for_copies<STAGES - 2>();
@@ -214,9 +202,14 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned cha
         sync_team(team, 128);  // and so everyone is done with the last stage
         prefetcher.start(maps.first, input, block.in_base, stages, barriers, thread);
         if constexpr (TMA) wait_for_barrier(barriers + ring.index * 8, ring.lap);
-        multiply<decltype(phase)::value>(sums, stages + ring.index * STAGE_BYTES, thread);
+        const u32 stage = stages + ring.index * STAGE_BYTES;
+        if (LATE_COLUMNS == COLUMNS || phase < EARLY_PHASES) {
+          multiply<COLUMNS>(sums, stage, WEIGHTS_AT + weights_before(phase), thread);
+        } else {
+          multiply<LATE_COLUMNS>(sums, stage, WEIGHTS_AT + weights_before(phase), thread);
+        }
         ring.advance();
-      });
+      }
 
       if (lap < SLOTS - 1) continue;
       Point first = item.out;

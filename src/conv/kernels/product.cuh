@@ -135,15 +135,17 @@ struct Sums {
 #pragma unroll
     for (int first = 0; first < WIDTH; first += 16) {
 #pragma unroll
-      for (int i = 0; i < least(16, WIDTH - first) / 4 * 2 * TILES; ++i) {
+      for (int i = 0; i < 4 * 2 * TILES; ++i) {
         const int owned = i / (2 * TILES);
+        if (first / 4 + owned >= OWNED) continue;
         const int run = i % (2 * TILES);
         store_shared(staging + (owned * 4 + lane % 4) * PITCH + (run * 8 + lane / 4) * ELEMENT_BYTES,
                      results<1>(run % TILES, run / TILES, FIRST + first / 4 + owned));
       }
       sync_warp();
 #pragma unroll
-      for (int start = 0; start < least(16, WIDTH - first) * PER_CHANNEL; start += 32) {
+      for (int start = 0; start < 16 * PER_CHANNEL; start += 32) {
+        if (first + start / PER_CHANNEL >= WIDTH) continue;
         const int channel = (start + lane) / PER_CHANNEL;
         const u32 at = (start + lane) % PER_CHANNEL * COUNT;
         const Destination pixel = locate(at / 8 % TILES, at / 8 / TILES * 8 + at % 8);

@@ -63,7 +63,7 @@ bool Box::allows_tma(const Target& target) const {
   // It would fill a last chunk with the next block's channels, and a NaN there would leak in.
   if (block_channels < channels && block_channels * element_bytes % (chunks * 16) != 0) return false;
   for (int axis = 0; axis <= width_axis; ++axis) {
-    if (extent[axis] > 1 && (step[axis] > 8 || extent[axis] * step[axis] > 256)) return false;
+    if (extent[axis] > tma_extent_limit(step[axis])) return false;
     if (stride[axis] * element_bytes >= Index{1} << 40) return false;
   }
   return true;

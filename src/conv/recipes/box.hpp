@@ -56,6 +56,9 @@ struct Box {
   [[nodiscard]] std::optional<cuda::TensorMapShape> tensor_map() const;
 };
 
+/// The most positions `step` apart that TMA loads along one axis.
+inline Index tma_extent_limit(Index step) { return step <= 8 ? 256 / step : 1; }
+
 /// One pixel of a layer's input or output, whose blocks have `merged` groups each.
 Box input_box(const Correlation& layer, int element_bytes, Index merged);
 Box output_box(const Correlation& layer, int element_bytes, Index merged);

@@ -105,11 +105,11 @@ struct GemmTile {
 
 /// The box of at most `pixels` that needs the fewest loads, with `run` pixels side by side if the
 /// width has as many.
-GemmTile best_gemm_tile(const Correlation& layer, Index pixels, Index run, bool folded) {
+GemmTile best_gemm_tile(const Correlation& layer, Index pixels, Index run, bool folded, bool for_tma) {
   std::array<std::vector<std::pair<Index, double>>, 4> options;
   for (int i = 0; i <= width_axis; ++i) {
     const Axis& axis = layer.axes[i];
-    const Index longest = std::min({axis.out, pixels, axis.stride <= 8 ? 256 / axis.stride : 256});
+    const Index longest = std::min({axis.out, pixels, for_tma ? tma_extent_limit(axis.stride) : pixels});
     const Index shortest = i == width_axis ? std::min(run, longest) : 1;
     for (Index tile = shortest; tile <= longest; ++tile) {
       if (tile == longest || std::has_single_bit(static_cast<std::uint64_t>(tile)) ||
@@ -140,17 +140,19 @@ class GemmSearch {
   Shortlist<GemmDesign> shortlist;
 
   void choose_tile(GemmDesign d) {
-    const Index run = d.layer.in_channel_stride == 1 ? 1 : 32;
+    const Index run = d.layer.in_channel_stride == 1 && d.layer.out_channel_stride == 1 ? 1 : 32;
     for (const Index merged : merges_of(d.layer, d.task)) {
       d.blocking.merged = merged;
       d.box = input_box(d.layer, d.task.element_bytes(), merged);
       if (can_fold(d.layer, d.task, merged)) d.box.fold = d.layer.axes[width_axis].taps;
       for (int axis = 0; axis <= width_axis; ++axis) d.box.step[axis] = d.layer.axes[axis].stride;
       for (d.tiles = 1; d.tiles <= 2; ++d.tiles) {
-        const GemmTile tile = best_gemm_tile(d.layer, d.tiles * 128, run, d.box.fold > 1);
-        d.box.extent = tile.extent;
-        d.box.least_pixels = d.tiles * 128;
-        choose_channels(d, tile.loads);
+        for (const bool for_tma : {true, false}) {
+          const GemmTile tile = best_gemm_tile(d.layer, d.tiles * 128, run, d.box.fold > 1, for_tma);
+          d.box.extent = tile.extent;
+          d.box.least_pixels = d.tiles * 128;
+          choose_channels(d, tile.loads);
+        }
       }
     }
   }

@@ -44,6 +44,15 @@ void absorb_patches(Correlation& layer) {
       width.in_stride == layer.in && width.weight_stride == layer.in) {
     layer.in *= width.taps;
     keep_one_tap(width);
+  } else if (is_patched(width) && width.in_stride == 1 && width.taps >= 8 && layer.in < width.taps &&
+             is_absent(layer.axes[1])) {
+    // Channels-first: the width's taps are the channels, and the channels are the taps of the depth.
+    layer.axes[1] = {.in = layer.in, .taps = layer.in, .in_stride = layer.in_channel_stride,
+                     .weight_stride = layer.weight_in_stride};
+    layer.in = width.taps;
+    layer.in_channel_stride = 1;
+    layer.weight_in_stride = width.weight_stride;
+    keep_one_tap(width);
   }
 }
 
