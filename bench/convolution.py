@@ -50,7 +50,14 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--tuning", choices=["none", "quick", "thorough"], default="quick")
     parser.add_argument("--implementation", default="", help="force one of ours")
     parser.add_argument("--verdicts", action="store_true", help="list each plan's candidates")
-    parser.add_argument("--jobs", type=int, choices=range(1, 17), default=4, metavar="1..16", help="plans made at once")
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        choices=range(1, 17),
+        default=4,
+        metavar="1..16",
+        help="plans made at once",
+    )
     return parser.parse_args()
 
 

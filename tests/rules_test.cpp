@@ -111,15 +111,37 @@ TEST(Rules, AComplexMatmulOutsideCudnnIsNoConvolution) {
               IsEmpty());
 }
 
-TEST(Rules, SlowConvolutionGivesTheLimitAndNoSaving) {
+Json slow_convolution_on(const TestGpu& gpu, double us) {
   const TestConvolution thin{{1, 24, 128, 128, 128}, {24, 24, 3, 3, 3}, fp16, 2, true};
-  const Json found =
-      finding(TraceBuilder()
-                  .op("aten::cudnn_convolution", thin.for_cudnn(), {{kernel::tensor_conv, 590}})
-                  .explain(),
-              "slow-convolution");
+  return finding(TraceBuilder(gpu)
+                     .op("aten::cudnn_convolution", thin.for_cudnn(), {{kernel::tensor_conv, us}})
+                     .explain(),
+                 "slow-convolution");
+}
+
+TEST(Rules, SlowConvolutionOffersOurKernelsOnHopper) {
+  const Json found = slow_convolution_on(h200(), 590);
   EXPECT_THAT(words_of(found["why"]), HasSubstr("9 times the hardware's limit of 65.9 us"));
+  EXPECT_THAT(words_of(found["fix"]), HasSubstr("tensorpath::conv::plan"));
+  constexpr double measured_saving = 590 - 107;  // this layer on an H200
+  EXPECT_LT(found["saving_us"]["low"], measured_saving);
+  EXPECT_GT(found["saving_us"]["high"], measured_saving);
+}
+
+TEST(Rules, SlowConvolutionGivesOnlyTheLimitWhereOurKernelsAreUnmeasured) {
+  const Json found = slow_convolution_on(a100(), 1500);
+  EXPECT_THAT(words_of(found["why"]), HasSubstr("times the hardware's limit"));
+  EXPECT_THAT(words_of(found["fix"]), Not(HasSubstr("tensorpath")));
   EXPECT_TRUE(found["saving_us"].is_null());
+}
+
+TEST(Rules, ATypeThatWasNeverMeasuredGetsNoSaving) {
+  const TestConvolution wide{{2, 16, 64, 64, 64}, {16, 16, 3, 3, 3}, "double", 2};
+  const Json report = TraceBuilder()
+                          .op("aten::slow_conv_dilated3d", wide.for_native(),
+                              {{"void at::native::vol2col_kernel<double>(long)", 90000}})
+                          .explain();
+  EXPECT_TRUE(finding(report, "library-bypassed").at("saving_us").is_null());
 }
 
 TEST(Rules, LowerPrecisionStatesItsCostAndNeedsTheHardware) {

@@ -79,7 +79,9 @@ def measure(shapes: list[Shape], options: Namespace) -> dict[str, Any]:
     forms = list(dict.fromkeys(form for shape in shapes for form in forms_of(shape)))
     print(f"planning {len(forms)} forms of {len(shapes)} shapes", file=sys.stderr)
     with ThreadPoolExecutor(options.jobs) as pool:
-        plans = dict(zip(forms, pool.map(lambda form: plans_for(form, options), forms), strict=True))
+        plans = dict(
+            zip(forms, pool.map(lambda form: plans_for(form, options), forms), strict=True)
+        )
 
     rows = []
     for shape in shapes:

@@ -88,7 +88,9 @@ class Reference:
     def __init__(self, plain: Tensors, type_name: str, training: bool) -> None:
         def passes(x: torch.Tensor, w: torch.Tensor, dy: torch.Tensor) -> list[torch.Tensor]:
             wide = Tensors(x.double(), w.double(), plain.bias, dy.double(), plain.settings)
-            return [wide.convolve(None), *(wide.gradients() if training else [])]
+            # cuDNN's fp64 data gradient can take minutes with a wide stride.
+            with torch.backends.cudnn.flags(enabled=max(plain.settings["stride"]) < 4):
+                return [wide.convolve(None), *(wide.gradients() if training else [])]
 
         self.rounding = {"fp16": 2**-11, "bf16": 2**-8, "tf32": 2**-24}[type_name]
         shortening = 2**-9 if type_name == "tf32" else 0

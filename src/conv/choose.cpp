@@ -27,11 +27,11 @@ std::string version_or_none(std::string (*version)()) {
 
 /// Everything that could change the winner.
 std::string choice_key(const Request& request, const Options& options) {
-  return fmt::format("choice\n{}\n{} sm_{} x {}\n{} {} {}\ntuning {} limit {} only {}\n",
-                     request.task.key(), request.gpu.name, request.target.architecture,
-                     request.target.sms, kernels_fingerprint(), version_or_none(cuda::compiler_version),
-                     version_or_none(cuda::cudnn::version), static_cast<int>(options.tuning),
-                     options.workspace_limit, options.implementation);
+  return fmt::format(
+      "choice\n{}\n{} sm_{} x {}\n{} {} {}\ntuning {} limit {} only {}\n", request.task.key(),
+      request.gpu.name, request.target.architecture, request.target.sms, kernels_fingerprint(),
+      version_or_none(cuda::compiler_version), version_or_none(cuda::cudnn::version),
+      static_cast<int>(options.tuning), options.workspace_limit, options.implementation);
 }
 
 std::optional<Choice> recall(const Request& request, const std::string& key) {
@@ -43,7 +43,8 @@ std::optional<Choice> recall(const Request& request, const std::string& key) {
     const Offer offer = implementation.offer(request);
     const auto* candidates = std::get_if<std::vector<Candidate>>(&offer);
     if (candidates == nullptr) break;
-    const auto same = std::ranges::find(*candidates, winner->configuration, &Candidate::configuration);
+    const auto same =
+        std::ranges::find(*candidates, winner->configuration, &Candidate::configuration);
     if (same == candidates->end()) break;
     try {
       Choice choice{same->build(), verdicts};
@@ -97,7 +98,8 @@ std::vector<Entrant> gather_entrants(const Request& request, const Options& opti
     const double ratio = entrant.candidate.cycles / fewest_cycles;
     if (ratio < (thorough ? 3 : 2)) {
       likely.push_back(std::move(entrant));
-    } else if (likely.empty() || likely.back().verdict.implementation != entrant.verdict.implementation) {
+    } else if (likely.empty() ||
+               likely.back().verdict.implementation != entrant.verdict.implementation) {
       likely.push_back(bystander(entrant.verdict.implementation,
                                  fmt::format("estimated {:.0f} times as slow as another", ratio)));
     }
@@ -114,7 +116,8 @@ void build_first(std::vector<Entrant>& entrants, std::size_t workspace_limit) {
     if (entrant.candidate.build) order.push_back(&entrant);
   }
   std::ranges::stable_sort(order, {}, [](const Entrant* entrant) {
-    return entrant->candidate.cycles > 0 ? entrant->candidate.cycles : std::numeric_limits<double>::max();
+    return entrant->candidate.cycles > 0 ? entrant->candidate.cycles
+                                         : std::numeric_limits<double>::max();
   });
   for (Entrant* entrant : order) {
     build_all(std::span(entrant, 1), workspace_limit);
@@ -123,11 +126,13 @@ void build_first(std::vector<Entrant>& entrants, std::size_t workspace_limit) {
 }
 
 /// Where every candidate failed, as over a workspace limit, the last resort gets its turn.
-void call_last_resort(std::vector<Entrant>& entrants, const Request& request, const Options& options) {
+void call_last_resort(std::vector<Entrant>& entrants, const Request& request,
+                      const Options& options) {
   if (!options.implementation.empty() || entrants.back().candidate.build) return;
   const Offer offer = implementation_list().back().offer(request);
   entrants.back().candidate = std::get<std::vector<Candidate>>(offer).front();
-  entrants.back().verdict = {entrants.back().verdict.implementation, entrants.back().candidate.configuration};
+  entrants.back().verdict = {entrants.back().verdict.implementation,
+                             entrants.back().candidate.configuration};
   build_all(std::span(&entrants.back(), 1), options.workspace_limit);
 }
 
@@ -153,7 +158,8 @@ Choice crown(std::vector<Entrant>& entrants, const std::string& untimed) {
   for (Entrant& entrant : entrants) {
     Verdict& verdict = entrant.verdict;
     if (verdict.time_us && winner.verdict.time_us && !verdict.chosen) {
-      verdict.reason = fmt::format("{:.2f} times as slow", *verdict.time_us / *winner.verdict.time_us);
+      verdict.reason =
+          fmt::format("{:.2f} times as slow", *verdict.time_us / *winner.verdict.time_us);
     } else if (verdict.reason.empty() && !verdict.chosen) {
       verdict.reason = untimed;
     }

@@ -32,9 +32,7 @@ class GraphBuilder {
  public:
   explicit GraphBuilder(const Task& task) : task_(task) {}
 
-  [[nodiscard]] std::vector<Descriptor> plain() const {
-    return {convolution(x('x'), y('y'))};
-  }
+  [[nodiscard]] std::vector<Descriptor> plain() const { return {convolution(x('x'), y('y'))}; }
 
   /// The form that cuDNN's precompiled engines know has a second input, here scaled by 0.
   [[nodiscard]] std::vector<Descriptor> fused() const {
@@ -44,10 +42,12 @@ class GraphBuilder {
     const Descriptor bias =
         tensor('b', 1, task_.result_channels(), std::vector<Index>(std::max(task_.rank, 2), 1));
     Descriptor ignored = pointwise(cudnn::pointwise_add, product, sum);
-    ignored.set(Attribute::operation_b, {y('z')}).set(Attribute::operation_alpha2, Value::float32, 0.F);
-    return {convolution(x('x'), product), ignored.finalize(),
-            pointwise(cudnn::pointwise_add, sum, biased).set(Attribute::operation_b, {bias}).finalize(),
-            pointwise(cudnn::pointwise_relu, biased, y('y')).finalize()};
+    ignored.set(Attribute::operation_b, {y('z')})
+        .set(Attribute::operation_alpha2, Value::float32, 0.F);
+    return {
+        convolution(x('x'), product), ignored.finalize(),
+        pointwise(cudnn::pointwise_add, sum, biased).set(Attribute::operation_b, {bias}).finalize(),
+        pointwise(cudnn::pointwise_relu, biased, y('y')).finalize()};
   }
 
  private:
@@ -100,7 +100,8 @@ class GraphBuilder {
             .set(Attribute::filter_strides, spatial(task_, &Axis::stride))
             .finalize();
     const Correlation& layer = task_.layer;
-    const Descriptor w = tensor('w', layer.groups * layer.out, layer.in, spatial(task_, &Axis::taps));
+    const Descriptor w =
+        tensor('w', layer.groups * layer.out, layer.in, spatial(task_, &Axis::taps));
 
     struct Names {
       Kind kind;
@@ -131,7 +132,8 @@ class GraphBuilder {
     settings.set(Attribute::pointwise_mode, Value::pointwise_mode, mode)
         .set(Attribute::pointwise_precision, Value::data_type, cudnn::data_float);
     if (mode == cudnn::pointwise_relu)
-      settings.set(Attribute::pointwise_nan_propagation, Value::nan_propagation, cudnn::propagate_nan);
+      settings.set(Attribute::pointwise_nan_propagation, Value::nan_propagation,
+                   cudnn::propagate_nan);
     return Descriptor(Kind::pointwise_operation)
         .set(Attribute::operation_pointwise, {settings.finalize()})
         .set(Attribute::operation_x, {from})
@@ -146,7 +148,8 @@ class EngineRunner : public Runner {
   EngineRunner(const Request& request, std::shared_ptr<cudnn::Handle> handle,
                const Descriptor& config, bool fused)
       : task_(request.task), handle_(std::move(handle)), fused_(fused) {
-    if (!fused && (task_.bias || task_.relu)) epilogue_ = load_recipe(bias_relu_recipe(task_), request);
+    if (!fused && (task_.bias || task_.relu))
+      epilogue_ = load_recipe(bias_relu_recipe(task_), request);
     const cuda::Scope scope(request.gpu.context);
     const auto lock = handle_->lock();
     plan_.set(Attribute::plan_handle, Value::handle, handle_->get())
@@ -165,7 +168,8 @@ class EngineRunner : public Runner {
 
   void run(const void* first, const void* second, void* result, void* workspace,
            cuda::Stream stream) const override {
-    const void* bias = task_.bias ? static_cast<const std::byte*>(second) + plain_bias_offset(task_) : nullptr;
+    const void* bias =
+        task_.bias ? static_cast<const std::byte*>(second) + plain_bias_offset(task_) : nullptr;
     const std::array<const void*, 5> pointers{first, second, result, result, bias};
     std::array<Index, 5> ids{'x', 'w', 'y', 'z', 'b'};
     if (task_.pass == Pass::data_gradient) ids = {'y', 'w', 'x'};
@@ -202,7 +206,8 @@ bool is_exact(const Descriptor& engine, const Task& task) {
            note == cudnn::note_winograd ||
            (note == cudnn::note_down_converts && task.type != Type::tf32);
   };
-  return std::ranges::none_of(engine.notes(Attribute::engine_numerical_notes, Value::numerical_note), inexact);
+  return std::ranges::none_of(
+      engine.notes(Attribute::engine_numerical_notes, Value::numerical_note), inexact);
 }
 
 bool compiles(const Descriptor& engine) {
@@ -214,10 +219,11 @@ std::vector<Candidate> engines_for(const Request& request,
                                    const std::shared_ptr<cudnn::Handle>& handle, bool fused) {
   const GraphBuilder builder(request.task);
   const auto lock = handle->lock();
-  const Descriptor graph = Descriptor(Kind::graph)
-                               .set(Attribute::graph_operations, fused ? builder.fused() : builder.plain())
-                               .set(Attribute::graph_handle, Value::handle, handle->get())
-                               .finalize();
+  const Descriptor graph =
+      Descriptor(Kind::graph)
+          .set(Attribute::graph_operations, fused ? builder.fused() : builder.plain())
+          .set(Attribute::graph_handle, Value::handle, handle->get())
+          .finalize();
   // Every engine comes before any has its third variant.
   std::vector<Candidate> candidates;
   std::vector<Candidate> later;
@@ -229,19 +235,25 @@ std::vector<Candidate> engines_for(const Request& request,
                                       .set(Attribute::heuristics_graph, {graph})
                                       .set(Attribute::heuristics_mode, Value::heuristics_mode, mode)
                                       .finalize();
-    for (const Descriptor& config : heuristics.descriptors(Attribute::heuristics_results, Kind::engine_config)) {
+    for (const Descriptor& config :
+         heuristics.descriptors(Attribute::heuristics_results, Kind::engine_config)) {
       const Descriptor engine = config.descriptors(Attribute::config_engine, Kind::engine).at(0);
       const bool slow_to_build = compiles(engine);
-      if (!is_exact(engine, request.task) || (slow_to_build && ++compiled > most_compiled)) continue;
+      if (!is_exact(engine, request.task) || (slow_to_build && ++compiled > most_compiled))
+        continue;
       const Index index = engine.number(Attribute::engine_index);
       const auto build = [=] {
         // A handle of its own lets it compile beside the others.
         return std::make_unique<EngineRunner>(
-            request, slow_to_build ? std::make_shared<cudnn::Handle>(request.gpu.context) : handle, config, fused);
+            request, slow_to_build ? std::make_shared<cudnn::Handle>(request.gpu.context) : handle,
+            config, fused);
       };
       const int variant = ++variants[index];
-      (variant <= 2 ? candidates : later).push_back({.configuration = fmt::format("{}{}engine {}, variant {}", fused ? "fused " : "", slow_to_build ? "compiled " : "", index, variant),
-                            .build = build});
+      (variant <= 2 ? candidates : later)
+          .push_back(
+              {.configuration = fmt::format("{}{}engine {}, variant {}", fused ? "fused " : "",
+                                            slow_to_build ? "compiled " : "", index, variant),
+               .build = build});
     }
   }
   candidates.insert(candidates.end(), later.begin(), later.end());
@@ -253,8 +265,9 @@ std::vector<Candidate> engines_for(const Request& request,
 Offer offer_cudnn(const Request& request) {
   const Task& task = request.task;
   if (task.strict) return Refusal{"cuDNN does not say how far a NaN spreads"};
-  if (task.pass == Pass::weight_gradient && task.layout == Layout::channels_last && task.rank == 3 &&
-      task.layer.groups > 1 && task.layer.in == 1 && task.type != Type::tf32 &&  task.layer.in_elements() > 10'000'000)
+  if (task.pass == Pass::weight_gradient && task.layout == Layout::channels_last &&
+      task.rank == 3 && task.layer.groups > 1 && task.layer.in == 1 && task.type != Type::tf32 &&
+      task.layer.in_elements() > 10'000'000)
     return Refusal{"its channels-last 3D depthwise weight gradient takes seconds at this size"};
   const std::shared_ptr<cudnn::Handle> handle = cudnn::Handle::of(request.gpu.context);
   std::vector<Candidate> fused;

@@ -43,8 +43,9 @@ Offer Implementation::offer(const Request& request) const {
   if (const auto* refusal = std::get_if<Refusal>(&sketches)) return *refusal;
   std::vector<Candidate> candidates;
   for (const Sketch& sketched : std::get<std::vector<Sketch>>(sketches)) {
-    candidates.push_back({sketched.configuration, sketched.cycles,
-                          [request, recipe = sketched.recipe] { return load_recipe(recipe(), request); }});
+    candidates.push_back(
+        {sketched.configuration, sketched.cycles,
+         [request, recipe = sketched.recipe] { return load_recipe(recipe(), request); }});
   }
   return candidates;
 }

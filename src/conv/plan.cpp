@@ -84,15 +84,18 @@ Result<Plan> plan(const Problem& problem, const Options& options) {
   try {
     const Task& task = std::get<Task>(made);
     const cuda::Gpu gpu = cuda::current_gpu();
-    const Index bytes = (task.layer.in_elements() + task.layer.out_elements() +
-                         task.layer.weight_elements()) * task.element_bytes();
+    const Index bytes =
+        (task.layer.in_elements() + task.layer.out_elements() + task.layer.weight_elements()) *
+        task.element_bytes();
     if (std::cmp_greater(bytes, gpu.memory_bytes)) {
-      return Error{fmt::format("too little GPU memory: the tensors take {} MiB, and the {} has {} MiB",
-                               bytes >> 20, gpu.name, gpu.memory_bytes >> 20)};
+      return Error{
+          fmt::format("too little GPU memory: the tensors take {} MiB, and the {} has {} MiB",
+                      bytes >> 20, gpu.name, gpu.memory_bytes >> 20)};
     }
     const cuda::Scope scope(gpu.context);
     const Request request{task, gpu, {gpu.architecture, gpu.sms, gpu.shared_bytes}};
-    return Plan(std::make_shared<PlanState>(PlanState{task, gpu.context, choose(request, options)}));
+    return Plan(
+        std::make_shared<PlanState>(PlanState{task, gpu.context, choose(request, options)}));
   } catch (const cuda::Failure& failure) {
     return Error{failure.what()};
   }
@@ -107,10 +110,12 @@ std::optional<Error> Plan::pack(const void* weights, const void* bias, void* pac
   const Task& task = state_->task;
   if (task.pass == Pass::weight_gradient) return std::nullopt;
   const std::uintptr_t element = task.element_bytes();
-  if (auto error = check_pointers(
-          {{"weights", weights, true, element}, {"bias", bias, task.bias, element}, {"packed", packed}}))
+  if (auto error = check_pointers({{"weights", weights, true, element},
+                                   {"bias", bias, task.bias, element},
+                                   {"packed", packed}}))
     return error;
-  return in_context(state_->context, [&] { state_->choice.runner->pack(weights, bias, packed, stream); });
+  return in_context(state_->context,
+                    [&] { state_->choice.runner->pack(weights, bias, packed, stream); });
 }
 
 std::optional<Error> Plan::run(const void* first, const void* second, void* result, void* workspace,
@@ -129,10 +134,11 @@ std::optional<Error> Plan::run(const void* first, const void* second, void* resu
 std::string Plan::explain() const {
   std::string text;
   for (const Verdict& verdict : verdicts()) {
-    text += fmt::format("{} {:<12} {:>9}  {}{}{}\n", verdict.chosen ? '*' : ' ', verdict.implementation,
-                        verdict.time_us ? format_time(*verdict.time_us) : "-",
-                        verdict.chosen ? "chosen" : verdict.reason,
-                        verdict.configuration.empty() ? "" : ": ", verdict.configuration);
+    text +=
+        fmt::format("{} {:<12} {:>9}  {}{}{}\n", verdict.chosen ? '*' : ' ', verdict.implementation,
+                    verdict.time_us ? format_time(*verdict.time_us) : "-",
+                    verdict.chosen ? "chosen" : verdict.reason,
+                    verdict.configuration.empty() ? "" : ": ", verdict.configuration);
   }
   return text;
 }

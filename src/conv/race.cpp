@@ -40,7 +40,8 @@ class Track {
   explicit Track(const Task& task)
       : reduces_(task.pass == Pass::weight_gradient),
         first_(random_tensor(task.first_elements(), task)),
-        second_(random_tensor(reduces_ ? task.layer.out_elements() : task.layer.weight_elements(), task)),
+        second_(random_tensor(reduces_ ? task.layer.out_elements() : task.layer.weight_elements(),
+                              task)),
         result_(random_tensor(task.result_elements(), task)) {}
 
   double time_us(const Runner& runner, int warm_ups, int repeats) {

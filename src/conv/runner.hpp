@@ -39,7 +39,7 @@ struct Request {
 
 struct Candidate {
   std::string configuration;
-  double cycles = 0;  ///< An estimate, or 0 if there is none.
+  double cycles = 0;                               ///< An estimate, or 0 if there is none.
   std::function<std::unique_ptr<Runner>()> build;  ///< Any thread may call it.
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cost/measurements.hpp"
+#include "cost/own_convolution.hpp"
 #include "devices/catalogue.hpp"
 
 namespace tensorpath {
@@ -42,7 +43,7 @@ const Points& points_of(const Workload& workload) {
 Estimate slowdown_near(const Workload& workload, const Points& points) {
   constexpr std::size_t neighbours = 8;
   constexpr double least_spread = 0.08;  // neighbours can agree by luck
-  if (points.empty()) return {2, 0.7};
+  if (points.empty()) return Estimate::guess(2);
   std::vector<std::pair<double, const Measurements::Point*>> nearest;
   for (const Measurements::Point& point : points) {
     double squares = 0;
@@ -185,6 +186,16 @@ Estimate CostModel::typical_padding_ratio(DataType type, int alignment) const {
     odd.n += alignment;
     return matmul(aligned, type) / matmul(odd, type);
   });
+}
+
+std::optional<Estimate> CostModel::own_convolution(const Convolution& conv, DataType type) const {
+  if (architecture_ != own_convolution_architecture) return std::nullopt;
+  const std::optional<Estimate> there = own_convolution_time(conv, type);
+  if (!there) return std::nullopt;
+  // Of the two peaks, scale by the one that this GPU lacks more.
+  const Rates& measured = measurements().rates;
+  return *there * std::max(measured.fp16_tflops / rates_.fp16_tflops,
+                           measured.memory_gbs / rates_.memory_gbs);
 }
 
 double CostModel::limit_us(const Convolution& conv, DataType type) const {

@@ -31,6 +31,10 @@ class CostModel {
   /// Likewise for padding a matmul whose loads were `alignment` elements wide.
   [[nodiscard]] Estimate typical_padding_ratio(DataType type, int alignment) const;
 
+  /// With tensorpath's own kernels. Nothing where they have not been measured to win.
+  [[nodiscard]] std::optional<Estimate> own_convolution(const Convolution& conv,
+                                                        DataType type) const;
+
   /// The time under which no kernel can do this work, by the rated peaks.
   [[nodiscard]] double limit_us(const Convolution& conv, DataType type) const;
 

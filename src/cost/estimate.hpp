@@ -16,6 +16,14 @@ class Estimate {
   /// `spread` is the standard deviation of the logarithm: 0.1 is about 10%.
   Estimate(double us, double spread) : us_(us), errors_{{assumptions, us * spread}} {}
 
+  /// For work of a kind that was never measured. Whatever includes it is a guess too.
+  static Estimate guess(double us) {
+    Estimate estimate(us, 0);
+    estimate.add_error(guesses, 0.7);
+    return estimate;
+  }
+
+  [[nodiscard]] bool is_guess() const { return errors_.contains(guesses); }
   [[nodiscard]] double us() const { return us_; }
   [[nodiscard]] double spread() const;
 
@@ -37,6 +45,7 @@ class Estimate {
 
  private:
   static constexpr std::uint32_t assumptions = 0;
+  static constexpr std::uint32_t guesses = UINT32_MAX;
 
   double us_ = 0;
   std::map<std::uint32_t, double> errors_;

@@ -101,7 +101,7 @@ const Measurements& measurements() {
     const Device device = complete_device({.name = std::string(name)});
     if (!device.rates)
       throw std::logic_error("op_times.tsv is from a device that is not catalogued");
-    Measurements all{.architecture = device.architecture};
+    Measurements all{.architecture = device.architecture, .rates = device.rates.value_or(Rates{})};
     Interner shapes;
     for (const DataRow& cells : data_rows(data::op_times)) {
       const Measured row(cells);

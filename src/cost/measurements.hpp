@@ -16,6 +16,7 @@ struct Measurements {
   };
 
   int architecture = 0;
+  Rates rates;
   std::map<Workload::Group, std::vector<Point>> groups;  ///< Each in order of shape.
   /// Sizeable, regular problems among them, to stand in where a profile has no shapes.
   std::vector<Matmul> typical_matmuls;

@@ -13,8 +13,7 @@ namespace {
 struct Functions {
   using Count = std::int64_t;
 
-  Library library{{"libcudnn.so.9"},
-                  "install cuDNN 9, or name its folder in TENSORPATH_CUDA_PATH"};
+  Library library{{"libcudnn.so.9"}, "install cuDNN 9, or name its folder in TENSORPATH_CUDA_PATH"};
   Function<std::size_t()> version{library, "cudnnGetVersion"};
   Function<const char*(int)> error_text{library, "cudnnGetErrorString"};
   Function<int(void**)> create_handle{library, "cudnnCreate"};
@@ -139,7 +138,7 @@ Handle::~Handle() {
   try {
     const Scope scope(context_);
     api().destroy_handle(handle_);
-  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): at exit, the driver can go first
+  } catch (...) {  // NOLINT(bugprone-empty-catch): at exit, the driver can go first
   }
 }
 

@@ -73,10 +73,12 @@ void DiskCache::keep(std::string_view key, std::string_view value) const {
   std::string draft = (unfinished / "XXXXXX").string();
   const int file = mkstemp(draft.data());
   if (file < 0) return;
-  const bool written = write_durably(file, fmt::format("{}{}{}", entry_header(key, value), key, value));
+  const bool written =
+      write_durably(file, fmt::format("{}{}{}", entry_header(key, value), key, value));
   const bool closed = close(file) == 0;
   // A rename is atomic, so a reader sees the old entry or the new one, whole.
-  if (written && closed) std::filesystem::rename(draft, folder_ / (hash_text(key) + ".entry"), error);
+  if (written && closed)
+    std::filesystem::rename(draft, folder_ / (hash_text(key) + ".entry"), error);
   if (!written || !closed || error) std::filesystem::remove(draft, error);
 }
 

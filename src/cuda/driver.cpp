@@ -134,7 +134,9 @@ Event::Event() {
   event_ = owned(event, driver().destroy_event);
 }
 
-void Event::record(Stream stream) const { call_driver(driver().record_event, event_.get(), stream); }
+void Event::record(Stream stream) const {
+  call_driver(driver().record_event, event_.get(), stream);
+}
 
 double Event::microseconds_since(const Event& start) const {
   float milliseconds = 0;
@@ -143,7 +145,7 @@ double Event::microseconds_since(const Event& start) const {
   return milliseconds * 1e3;
 }
 
-std::shared_ptr<void> load_module(std::string_view cubin, Context context) {
+std::shared_ptr<void> load_module(const std::string& cubin, Context context) {
   const Scope scope(context);
   void* module = nullptr;
   call_driver(driver().load_module, &module, cubin.data());

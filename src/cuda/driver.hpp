@@ -6,7 +6,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 
 // The CUDA driver, loaded on first use. Every function throws a Failure that names the cause.
 namespace tensorpath::cuda {
@@ -90,7 +89,7 @@ class Kernel {
   Grid grid_;
 };
 
-std::shared_ptr<void> load_module(std::string_view cubin, Context context);
+std::shared_ptr<void> load_module(const std::string& cubin, Context context);
 
 /// A tensor of five axes as the Tensor Memory Accelerator reads it, innermost first.
 struct TensorMapShape {

@@ -33,7 +33,8 @@ template <typename Returned, typename... Arguments>
 class Function<Returned(Arguments...)> {
  public:
   Function(const Library& library, const char* name)
-      : name_(name), address_(reinterpret_cast<Returned (*)(Arguments...)>(library.require(name))) {}
+      : name_(name),
+        address_(reinterpret_cast<Returned (*)(Arguments...)>(library.require(name))) {}
 
   Returned operator()(Arguments... arguments) const { return address_(arguments...); }
   [[nodiscard]] const char* name() const { return name_; }

@@ -59,8 +59,9 @@ const Nvrtc& nvrtc() {
 
 std::vector<std::string> flags_for(int architecture) {
   constexpr int hopper = 90;  // wgmma exists only in the variant "a"
-  return {fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == hopper ? "a" : ""),
-          "--std=c++17", "--device-as-default-execution-space", "--disable-warnings"};
+  return {
+      fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == hopper ? "a" : ""),
+      "--std=c++17", "--device-as-default-execution-space", "--disable-warnings"};
 }
 
 }  // namespace
@@ -90,8 +91,9 @@ std::string compile(const std::string& source, int architecture) {
   std::string result(size, '\0');
   (status == 0 ? api.cubin : api.log)(program, result.data());
   if (status == 0) return result;
+  std::erase(result, '\0');
   throw Failure(fmt::format("{} cannot compile for sm_{}: {}: {}", compiler_version(), architecture,
-                            api.error_text(status), shorten(trim(result.c_str()), 1000)));
+                            api.error_text(status), shorten(trim(result), 1000)));
 }
 
 }  // namespace tensorpath::cuda

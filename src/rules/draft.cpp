@@ -25,8 +25,9 @@ void Draft::blame(const Site& site, const std::optional<Estimate>& after,
   const double time = site.time_in(filter);
   blamed_.push_back({&site, longest->kernel, time});
   time_us_ += time;
-  unestimated_us_ += after ? 0 : time;
-  also_change(site, after.value_or(Estimate(time, 0)), filter);
+  const bool estimated = after && !after->is_guess();
+  unestimated_us_ += estimated ? 0 : time;
+  also_change(site, estimated ? *after : Estimate(time, 0), filter);
 }
 
 void Draft::also_change(const Site& site, const Estimate& after, const KernelFilter& filter) {

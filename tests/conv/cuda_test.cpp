@@ -18,7 +18,7 @@ namespace {
 
 std::filesystem::path only_entry(const std::filesystem::path& folder) {
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    if (file.is_regular_file()) return file;
+    if (file.is_regular_file()) return file.path();
   }
   return {};
 }
@@ -70,7 +70,9 @@ TEST(DiskCache, SurvivesRacingWritersThatAreKilled) {
   for (const char filling : {'1', '2', '3', '4', '5', '6'}) {
     const pid_t child = fork();
     ASSERT_GE(child, 0);
-    while (child == 0) cache.keep("key", std::string(size, filling));
+    if (child == 0) {
+      while (true) cache.keep("key", std::string(size, filling));
+    }
     writers.push_back(child);
   }
   for (const pid_t writer : writers) {
@@ -92,7 +94,8 @@ TEST(DiskCache, SurvivesRacingWritersThatAreKilled) {
 
 TEST(Libraries, AMissingOneIsNamedWithItsRemedy) {
   EXPECT_THAT([] { cuda::Library({"libabsent.so.2", "libabsent.so.1"}, "install it"); },
-              ::testing::ThrowsMessage<cuda::Failure>("cannot load libabsent.so.2 or libabsent.so.1: install it"));
+              ::testing::ThrowsMessage<cuda::Failure>(
+                  "cannot load libabsent.so.2 or libabsent.so.1: install it"));
 }
 
 /// Compiles a static_assert for each of our numbers against NVIDIA's own header.
@@ -106,7 +109,9 @@ class Interface : public ::testing::Test {
   void check_against(const char* header) {
     const std::filesystem::path folder = "/usr/local/cuda/include";
     if (!exists(folder / header)) GTEST_SKIP() << "there is no " << folder / header;
-    EXPECT_NO_THROW(output_of({TENSORPATH_CXX, "-w", "-fsyntax-only", "-include", folder / header, "-I", folder, "-xc++", "-"}, source_));
+    EXPECT_NO_THROW(output_of({TENSORPATH_CXX, "-w", "-fsyntax-only", "-include", folder / header,
+                               "-I", folder, "-xc++", "-"},
+                              source_));
   }
 
   std::string prefix;

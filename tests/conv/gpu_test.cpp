@@ -66,7 +66,8 @@ struct Resident {
 
   void launch(const Plan& plan, cuda::Stream stream) const {
     succeed(plan.pack(second.data(), bias.data(), packed.data(), stream));
-    succeed(plan.run(first.data(), (packs ? packed : second).data(), result.data(), workspace.data(), stream));
+    succeed(plan.run(first.data(), (packs ? packed : second).data(), result.data(),
+                     workspace.data(), stream));
   }
 
   [[nodiscard]] std::vector<double> results() const {
@@ -109,12 +110,12 @@ class Gpu : public ::testing::Test {
   template <typename Work>
   void in_parallel(std::uint32_t count, Work work) {
     std::atomic<std::uint32_t> next = 0;
-    std::vector<std::future<void>> threads;
-    for (unsigned i = 0; i < std::thread::hardware_concurrency(); ++i) {
-      threads.push_back(std::async(std::launch::async, [&] {
+    std::vector<std::future<void>> threads(std::thread::hardware_concurrency());
+    for (std::future<void>& thread : threads) {
+      thread = std::async(std::launch::async, [&] {
         const cuda::Scope own(gpu.context);
         for (std::uint32_t index = next++; index < count; index = next++) work(index);
-      }));
+      });
     }
     for (std::future<void>& thread : threads) thread.get();
   }
@@ -124,9 +125,15 @@ class Gpu : public ::testing::Test {
   Scratch cache;
 };
 
-const Problem small_volume{.batch = 2, .in_channels = 16, .out_channels = 24, .input = {9, 17, 20},
-                           .kernel = {3}, .padding = {1}, .layout = Layout::channels_last,
-                           .bias = true, .relu = true};
+const Problem small_volume{.batch = 2,
+                           .in_channels = 16,
+                           .out_channels = 24,
+                           .input = {9, 17, 20},
+                           .kernel = {3},
+                           .padding = {1},
+                           .layout = Layout::channels_last,
+                           .bias = true,
+                           .relu = true};
 
 TEST_F(Gpu, RandomProblemsMatchTheReferenceOnEveryImplementation) {
   std::mutex mutex;
@@ -137,28 +144,37 @@ TEST_F(Gpu, RandomProblemsMatchTheReferenceOnEveryImplementation) {
     const Problem problem = random_problem(seed, 6e7);
     const auto pass = static_cast<Pass>(seed % 4 % 3);
     const Example example(problem, pass, seed);
-    Request request{task_of(problem, pass), gpu, {gpu.architecture, gpu.sms, gpu.shared_bytes}, cuda::DiskCache("")};
+    Request request{task_of(problem, pass),
+                    gpu,
+                    {gpu.architecture, gpu.sms, gpu.shared_bytes},
+                    cuda::DiskCache("")};
     // With few multiprocessors, a small problem gives each thread block several items.
     if (seed % 3 == 0) request.target.sms = 3;
     for (const Implementation& implementation : implementation_list()) {
       // A later GPU can run the code that is meant for Turing.
       Request own = request;
-      if (implementation.instructions == Instructions::mma && problem.type == Type::fp16 && seed % 5 < 2)
+      if (implementation.instructions == Instructions::mma && problem.type == Type::fp16 &&
+          seed % 5 < 2)
         own.target = {turing.architecture, request.target.sms, turing.shared_bytes};
       const Offer offer = implementation.offer(own);
       const auto* candidates = std::get_if<std::vector<Candidate>>(&offer);
       if (candidates == nullptr) continue;
-      const Candidate& candidate = (*candidates)[seed / 4 % std::min<std::size_t>(candidates->size(), 8)];
+      const Candidate& candidate =
+          (*candidates)[seed / 4 % std::min<std::size_t>(candidates->size(), 8)];
       std::string fault;
       try {
-        fault = example.fault_in(results_of(*candidate.build(), own.task, example), implementation.name == "cudnn");
+        fault = example.fault_in(results_of(*candidate.build(), own.task, example),
+                                 implementation.name == "cudnn");
       } catch (const cuda::Failure& failure) {
         // cuDNN lists engines that it then cannot build, and a plan passes over those.
-        if (implementation.name == "cudnn" && std::string(failure.what()).find("NOT_SUPPORTED") != std::string::npos) continue;
+        if (implementation.name == "cudnn" &&
+            std::string(failure.what()).find("NOT_SUPPORTED") != std::string::npos)
+          continue;
         fault = failure.what();
       }
-      EXPECT_EQ(fault, "") << fmt::format("seed {}, pass {}, {}: {}; {}", seed, static_cast<int>(pass),
-                                          implementation.name, describe(problem), candidate.configuration);
+      EXPECT_EQ(fault, "") << fmt::format("seed {}, pass {}, {}: {}; {}", seed,
+                                          static_cast<int>(pass), implementation.name,
+                                          describe(problem), candidate.configuration);
       const std::lock_guard lock(mutex);
       ++runs[implementation.name];
     }
@@ -177,9 +193,11 @@ TEST_F(Gpu, StrictPlansKeepNanAndInfinityWhereTheyBelong) {
     example.first.back() = -std::numeric_limits<double>::infinity();
     example.solve();
     for (const std::string& name : implementations()) {
-      const auto made = plan(problem, {.pass = pass, .tuning = Tuning::none, .strict = true, .implementation = name});
+      const auto made = plan(
+          problem, {.pass = pass, .tuning = Tuning::none, .strict = true, .implementation = name});
       if (name != "direct" && std::holds_alternative<Error>(made)) continue;
-      EXPECT_EQ(example.fault_in(results_of(value_of(made), example)), "") << name << ": " << describe(problem);
+      EXPECT_EQ(example.fault_in(results_of(value_of(made), example)), "")
+          << name << ": " << describe(problem);
     }
   });
 }
@@ -191,8 +209,8 @@ TEST_F(Gpu, ANanInOnePixelStaysInsideItsWindows) {
   example.first[(96 * 1234) + 5] = std::numeric_limits<double>::quiet_NaN();
   example.solve();
   for (const char* name : {"halo-mma", "gemm-mma"}) {
-    const std::vector<double> results =
-        results_of(value_of(plan(problem, {.tuning = Tuning::none, .implementation = name})), example);
+    const std::vector<double> results = results_of(
+        value_of(plan(problem, {.tuning = Tuning::none, .implementation = name})), example);
     for (std::size_t i = 0; i < results.size(); ++i) {
       const bool in_window = std::isnan(example.exact[(i / 96 * 96) + 5]);
       if (i % 96 == 5 || i % 96 >= 64 || !in_window) {
@@ -220,7 +238,8 @@ TEST_F(Gpu, EveryPassOfATransposedLayerRunsThroughThePublicInterface) {
   problem.output_padding = {0, 1, 1};
   for (const Pass pass : {Pass::forward, Pass::data_gradient, Pass::weight_gradient}) {
     const Example example(problem, pass);
-    EXPECT_EQ(example.fault_in(results_of(value_of(plan(problem, {.pass = pass})), example), true), "");
+    EXPECT_EQ(example.fault_in(results_of(value_of(plan(problem, {.pass = pass})), example), true),
+              "");
   }
 }
 
@@ -228,13 +247,15 @@ TEST_F(Gpu, EveryImplementationCanBeCapturedInAGraph) {
   const cuda::Library driver({"libcuda.so.1"}, "");
   const cuda::Function<int(void*, int)> begin(driver, "cuStreamBeginCapture_v2");
   const cuda::Function<int(void*, void**)> end(driver, "cuStreamEndCapture");
-  const cuda::Function<int(void**, void*, std::uint64_t)> instantiate(driver, "cuGraphInstantiateWithFlags");
+  const cuda::Function<int(void**, void*, std::uint64_t)> instantiate(
+      driver, "cuGraphInstantiateWithFlags");
   const cuda::Function<int(void*, void*)> launch(driver, "cuGraphLaunch");
   const std::shared_ptr<void> stream = cuda::make_stream();
   int captured = 0;
   for (const std::string& name : implementations()) {
     const Pass pass = name == "gradient-mma" ? Pass::weight_gradient : Pass::forward;
-    const auto made = plan(small_volume, {.pass = pass, .tuning = Tuning::none, .implementation = name});
+    const auto made =
+        plan(small_volume, {.pass = pass, .tuning = Tuning::none, .implementation = name});
     if (std::holds_alternative<Error>(made)) continue;
     const Example example(small_volume, pass);
     const Resident resident(example, std::get<Plan>(made));
@@ -257,13 +278,20 @@ TEST_F(Gpu, BadPointersAndLimitsAreRefused) {
   const Plan made = value_of(plan(small_volume, {.tuning = Tuning::none}));
   const cuda::Buffer buffer(256);
   auto* at = static_cast<std::byte*>(buffer.data());
-  const auto message = [](const std::optional<Error>& error) { return error.value_or(Error{}).message; };
-  EXPECT_EQ(message(made.run(at + 2, at + 16, at + 32, nullptr, nullptr)), "first is not aligned to 16 bytes");
+  const auto message = [](const std::optional<Error>& error) {
+    return error.value_or(Error{}).message;
+  };
+  EXPECT_EQ(message(made.run(at + 2, at + 16, at + 32, nullptr, nullptr)),
+            "first is not aligned to 16 bytes");
   EXPECT_EQ(message(made.pack(at, nullptr, at, nullptr)), "bias is null");
   EXPECT_THAT(message(made.run(at, at + 16, at, nullptr, nullptr)), HasSubstr("in place"));
   EXPECT_THAT(std::get<Error>(plan(small_volume, {.implementation = "gradient-mma"})).message,
               HasSubstr("only the weight gradient"));
-  EXPECT_EQ(value_of(plan(small_volume, {.pass = Pass::weight_gradient, .tuning = Tuning::none, .workspace_limit = 0})).workspace_bytes(), 0);
+  EXPECT_EQ(
+      value_of(plan(small_volume,
+                    {.pass = Pass::weight_gradient, .tuning = Tuning::none, .workspace_limit = 0}))
+          .workspace_bytes(),
+      0);
   Problem huge = small_volume;
   huge.batch = 1 << 22;
   EXPECT_THAT(std::get<Error>(plan(huge)).message, HasSubstr("too little GPU memory"));
@@ -271,7 +299,7 @@ TEST_F(Gpu, BadPointersAndLimitsAreRefused) {
 
 TEST_F(Gpu, WithNoRoomToTimeAPlanSaysSoAndStillWorks) {
   Problem large = small_volume;
-  large.batch = static_cast<Index>(gpu.memory_bytes / 3 / (9 * 17 * 20 * 24 * 2));
+  large.batch = static_cast<Index>(gpu.memory_bytes / 3 / (Index{9} * 17 * 20 * 24 * 2));
   const cuda::Buffer hog(gpu.memory_bytes / 8 * 7);
   EXPECT_THAT(value_of(plan(large)).explain(), HasSubstr("not timed: too little GPU memory"));
 }
@@ -281,8 +309,14 @@ TEST_F(Gpu, TensorsPast2To32ElementsAreRight) {
   if (gpu.memory_bytes < std::size_t{30} << 30) GTEST_SKIP() << "it needs 30 GiB of GPU memory";
   constexpr Index copies = (Index{1} << 17) + 3;
   for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
-    const Problem one{.in_channels = 8, .out_channels = 8, .input = {64, 64}, .kernel = {3},
-                      .padding = {1}, .layout = layout, .bias = true, .relu = true};
+    const Problem one{.in_channels = 8,
+                      .out_channels = 8,
+                      .input = {64, 64},
+                      .kernel = {3},
+                      .padding = {1},
+                      .layout = layout,
+                      .bias = true,
+                      .relu = true};
     Problem many = one;
     many.batch = copies;
     const Example example(one, Pass::forward);
@@ -295,7 +329,8 @@ TEST_F(Gpu, TensorsPast2To32ElementsAreRight) {
       const Resident r(example, value_of(made));
       const cuda::Buffer output = poisoned(input.size());
       succeed(value_of(made).pack(r.second.data(), r.bias.data(), r.packed.data(), nullptr));
-      succeed(value_of(made).run(input.data(), r.packed.data(), output.data(), r.workspace.data(), nullptr));
+      succeed(value_of(made).run(input.data(), r.packed.data(), output.data(), r.workspace.data(),
+                                 nullptr));
       for (const Index index : {Index{0}, copies / 2, copies - 1}) {
         Bytes result(image.size());
         output.read(result, index * image.size());

@@ -61,18 +61,29 @@ class MachineCode : public ::testing::TestWithParam<Family> {
 TEST_P(MachineCode, HasItsInstructions) {
   const Family& family = GetParam();
   const std::string_view name = family.implementation;
-  const Problem problem{.batch = 8, .in_channels = 32, .out_channels = 32, .input = {64, 64}, .kernel = {3},
-                        .padding = {1}, .groups = name == "toeplitz-mma" ? 32 : 1, .type = family.type,
-                        .layout = family.layout, .bias = true, .relu = true};
-  const Task task = task_of(problem, name == "gradient-mma" ? Pass::weight_gradient : Pass::forward);
+  const Problem problem{.batch = 8,
+                        .in_channels = 32,
+                        .out_channels = 32,
+                        .input = {64, 64},
+                        .kernel = {3},
+                        .padding = {1},
+                        .groups = name == "toeplitz-mma" ? 32 : 1,
+                        .type = family.type,
+                        .layout = family.layout,
+                        .bias = true,
+                        .relu = true};
+  const Task task =
+      task_of(problem, name == "gradient-mma" ? Pass::weight_gradient : Pass::forward);
   const Recipe recipe = sketches_of(name, task, family.target).at(0).recipe();
   const Scratch scratch;
   write_file(scratch.path / "cubin", cuda::compile(recipe.source(), family.target.architecture));
-  const std::string code = output_of({"nvdisasm", "--print-code", "--no-dataflow", scratch.path / "cubin"});
+  const std::string code =
+      output_of({"nvdisasm", "--print-code", "--no-dataflow", scratch.path / "cubin"});
   for (const char* instruction : family.instructions)
     EXPECT_NE(code.find(instruction), std::string::npos) << instruction;
   if (name == "direct") {
-    EXPECT_THAT(cuda::compile(bias_relu_recipe(task).source(), family.target.architecture), HasSubstr("convolve"));
+    EXPECT_THAT(cuda::compile(bias_relu_recipe(task).source(), family.target.architecture),
+                HasSubstr("convolve"));
   }
 }
 

@@ -47,16 +47,29 @@ TEST(Problems, ImpossibleOnesAreRefusedWithTheCause) {
   EXPECT_THAT(refusal_of([](Problem& p) { p.input = {}; }), HasSubstr("0 spatial sizes"));
   EXPECT_THAT(refusal_of([](Problem& p) { p.input = {2, 2, 2, 2}; }), HasSubstr("1, 2 or 3"));
   EXPECT_THAT(refusal_of([](Problem& p) { p.kernel = {}; }), HasSubstr("kernel has no size"));
-  EXPECT_THAT(refusal_of([](Problem& p) { p.stride = {1, 1, 1}; }), HasSubstr("stride has 3 entries"));
+  EXPECT_THAT(refusal_of([](Problem& p) { p.stride = {1, 1, 1}; }),
+              HasSubstr("stride has 3 entries"));
   EXPECT_THAT(refusal_of([](Problem& p) { p.batch = 0; }), HasSubstr("batch is 0"));
   EXPECT_THAT(refusal_of([](Problem& p) { p.padding = {-1}; }), HasSubstr("padding is -1"));
   EXPECT_THAT(refusal_of([](Problem& p) { p.groups = 3; }), HasSubstr("must divide both 4 and 8"));
-  EXPECT_THAT(refusal_of([](Problem& p) { p.dilation = {1, 6}; }), HasSubstr("axis 1 the kernel spans 13"));
-  EXPECT_THAT(refusal_of([](Problem& p) { p.output_padding = {1}; }), HasSubstr("only for a transposed"));
-  EXPECT_THAT(refusal_of([](Problem& p) { p.input = {huge, huge}; }), HasSubstr("the input would have more"));
-  EXPECT_THAT(refusal_of([](Problem& p) { p.padding = {huge}; }), HasSubstr("the output would have more"));
-  EXPECT_THAT(refusal_of([](Problem& p) { p.transposed = true; p.padding = {9}; }), HasSubstr("leaves no output"));
-  EXPECT_THAT(refusal_of([](Problem& p) { p.transposed = true; p.stride = {1 << 20}; }), HasSubstr("the output would have more"));
+  EXPECT_THAT(refusal_of([](Problem& p) { p.dilation = {1, 6}; }),
+              HasSubstr("axis 1 the kernel spans 13"));
+  EXPECT_THAT(refusal_of([](Problem& p) { p.output_padding = {1}; }),
+              HasSubstr("only for a transposed"));
+  EXPECT_THAT(refusal_of([](Problem& p) { p.input = {huge, huge}; }),
+              HasSubstr("the input would have more"));
+  EXPECT_THAT(refusal_of([](Problem& p) { p.padding = {huge}; }),
+              HasSubstr("the output would have more"));
+  EXPECT_THAT(refusal_of([](Problem& p) {
+                p.transposed = true;
+                p.padding = {9};
+              }),
+              HasSubstr("leaves no output"));
+  EXPECT_THAT(refusal_of([](Problem& p) {
+                p.transposed = true;
+                p.stride = {1 << 20};
+              }),
+              HasSubstr("the output would have more"));
   EXPECT_THAT(std::get<Error>(plan(plain_image, {.implementation = "fast\x1b"})).message,
               HasSubstr("no implementation \"fast\\u001b\", only toeplitz-mma"));
 }
@@ -64,7 +77,8 @@ TEST(Problems, ImpossibleOnesAreRefusedWithTheCause) {
 TEST(Problems, WithNoGpuAPlanSaysWhatIsMissing) {
   const Result<std::string> gpu = current_gpu();
   if (std::holds_alternative<std::string>(gpu)) GTEST_SKIP() << "this machine has a GPU";
-  EXPECT_THAT(std::get<Error>(gpu).message, ::testing::AnyOf(HasSubstr("NVIDIA GPU"), HasSubstr("NVRTC")));
+  EXPECT_THAT(std::get<Error>(gpu).message,
+              ::testing::AnyOf(HasSubstr("NVIDIA GPU"), HasSubstr("NVRTC")));
   EXPECT_TRUE(std::holds_alternative<Error>(plan(plain_image)));
 }
 
@@ -76,7 +90,8 @@ TEST(Problems, ImplementationsSayWhyTheyDecline) {
   EXPECT_EQ(reason("halo-wgmma", task_of(problem), ampere), "only Hopper has wgmma");
   EXPECT_EQ(reason("gemm-mma", task_of(problem), {70, 80, 98304}), "it needs Turing or later");
   EXPECT_THAT(reason("toeplitz-mma", task_of(problem), hopper), HasSubstr("depthwise"));
-  EXPECT_THAT(reason("gradient-mma", task_of(problem, Pass::weight_gradient, true), hopper), HasSubstr("strict"));
+  EXPECT_THAT(reason("gradient-mma", task_of(problem, Pass::weight_gradient, true), hopper),
+              HasSubstr("strict"));
   problem.type = Type::bf16;
   EXPECT_THAT(reason("halo-mma", task_of(problem), turing), HasSubstr("neither bf16 nor TF32"));
   problem.in_channels = 8192;
@@ -99,10 +114,12 @@ TEST(Problems, EveryRecipeFitsItsGpu) {
     const Target target = std::array{turing, hopper, blackwell}[seed / 3 % 3];
     for (const std::string& name : implementations()) {
       if (name == "cudnn") continue;
-      for (const Sketch& sketch : sketches_of(name, std::get<Task>(task), target) | std::views::take(3)) {
+      for (const Sketch& sketch :
+           sketches_of(name, std::get<Task>(task), target) | std::views::take(3)) {
         const cuda::Grid grid = sketch.recipe().convolve;
-        EXPECT_TRUE(grid.shared_bytes >= 0 && grid.shared_bytes <= target.shared_bytes && grid.threads <= 1024 &&
-                    grid.blocks > 0 && grid.blocks < Index{1} << 31 && std::isfinite(sketch.cycles))
+        EXPECT_TRUE(grid.shared_bytes >= 0 && grid.shared_bytes <= target.shared_bytes &&
+                    grid.threads <= 1024 && grid.blocks > 0 && grid.blocks < Index{1} << 31 &&
+                    std::isfinite(sketch.cycles))
             << name << ": " << describe(problem) << "; " << sketch.configuration;
         ++checked;
       }
@@ -112,8 +129,9 @@ TEST(Problems, EveryRecipeFitsItsGpu) {
 }
 
 TEST(Verdicts, SurviveTheCache) {
-  const std::vector<Verdict> verdicts = read_verdicts(write_verdicts(
-      {{"halo-mma", "tile 8x8", true, 12.5, ""}, {"cudnn", "", false, {}, "two\tcells\non two lines"}}));
+  const std::vector<Verdict> verdicts =
+      read_verdicts(write_verdicts({{"halo-mma", "tile 8x8", true, 12.5, ""},
+                                    {"cudnn", "", false, {}, "two\tcells\non two lines"}}));
   ASSERT_EQ(verdicts.size(), 2);
   EXPECT_TRUE(verdicts[0].chosen);
   EXPECT_EQ(verdicts[0].configuration, "tile 8x8");

@@ -34,7 +34,8 @@ struct Geometry {
         stride(three_of(p.stride, p.input.size(), 1)),
         dilation(three_of(p.dilation, p.input.size(), 1)),
         padding(three_of(p.padding, p.input.size(), 0)) {
-    const Sizes after = p.padding_after.empty() ? padding : three_of(p.padding_after, p.input.size(), 0);
+    const Sizes after =
+        p.padding_after.empty() ? padding : three_of(p.padding_after, p.input.size(), 0);
     const Sizes extra = three_of(p.output_padding, p.input.size(), 0);
     for (int i = 0; i < 3; ++i) {
       const std::int64_t lost = (dilation[i] * (kernel[i] - 1)) - padding[i] - after[i];
@@ -53,7 +54,8 @@ struct Geometry {
     std::int64_t pixel = 0;
     std::int64_t pitch = 1;
     for (int i = 2; i >= 0; --i) {
-      const std::int64_t at = (from % near[i] * stride[i]) + (tap % kernel[i] * dilation[i]) - padding[i];
+      const std::int64_t at =
+          (from % near[i] * stride[i]) + (tap % kernel[i] * dilation[i]) - padding[i];
       if (at < 0 || at >= far[i]) return -1;
       pixel += at * pitch;
       pitch *= far[i];
@@ -105,9 +107,11 @@ Problem draw_problem(std::mt19937& random, std::size_t rank) {
   };
   const auto below = [&](std::int64_t end) { return static_cast<std::int64_t>(random() % end); };
   const auto channels = [&] {
-    return below(2) == 0 ? one_of({8, 16, 24, 32, 48, 64, 80, 128, 264}) : 1 + below(one_of({4, 40, 300}));
+    return below(2) == 0 ? one_of({8, 16, 24, 32, 48, 64, 80, 128, 264})
+                         : 1 + below(one_of({4, 40, 300}));
   };
-  Problem p{.batch = one_of({1, 1, 2, 3, 9}), .groups = one_of({1, 1, 1, 1, 1, 1, 2, 3, 5, 8, 20, 32})};
+  Problem p{.batch = one_of({1, 1, 2, 3, 9}),
+            .groups = one_of({1, 1, 1, 1, 1, 1, 2, 3, 5, 8, 20, 32})};
   const bool narrow = p.groups > 3;
   p.in_channels = p.groups * (narrow ? one_of({1, 1, 1, 1, 1, 2, 4, 8}) : channels());
   p.out_channels = p.groups * (narrow ? p.in_channels / p.groups * one_of({1, 1, 2}) : channels());
@@ -117,8 +121,11 @@ Problem draw_problem(std::mt19937& random, std::size_t rank) {
   const bool patches = below(12) == 0;
   if (patches && p.groups == 1 && below(2) == 0) p.in_channels = 3;
   for (std::size_t axis = 0; axis < rank; ++axis) {
-    const std::int64_t taps = patches && rank < 3 ? one_of({2, 4, 8, 14, 16}) : one_of({1, 2, 3, 3, 3, 4, 5, 7, rank < 3 ? 13. : 3.});
-    const std::int64_t dilation = dilated && !patches ? one_of({1, 2, 3, 4, 9, rank == 1 ? 64. : 2.}) : 1;
+    const std::int64_t taps = patches && rank < 3
+                                  ? one_of({2, 4, 8, 14, 16})
+                                  : one_of({1, 2, 3, 3, 3, 4, 5, 7, rank < 3 ? 13. : 3.});
+    const std::int64_t dilation =
+        dilated && !patches ? one_of({1, 2, 3, 4, 9, rank == 1 ? 64. : 2.}) : 1;
     const std::int64_t same = dilation * (taps / 2);
     const std::int64_t longest = std::array{700, 70, 24}[rank - 1];
     p.kernel.push_back(taps);
@@ -177,8 +184,10 @@ Example::Example(const Problem& of, Pass which, std::uint32_t seed) : problem(of
   const std::int64_t outputs = of.batch * of.out_channels * volume(g.output);
   const std::int64_t weights = of.in_channels / of.groups * of.out_channels * volume(g.kernel);
   first = random_values(pass == Pass::data_gradient ? outputs : inputs, of.type, 3 * seed);
-  second = random_values(pass == Pass::weight_gradient ? outputs : weights, of.type, (3 * seed) + 1);
-  if (of.bias && pass == Pass::forward) bias = random_values(of.out_channels, of.type, (3 * seed) + 2);
+  second =
+      random_values(pass == Pass::weight_gradient ? outputs : weights, of.type, (3 * seed) + 1);
+  if (of.bias && pass == Pass::forward)
+    bias = random_values(of.out_channels, of.type, (3 * seed) + 2);
   exact.resize(std::array{outputs, inputs, weights}[static_cast<int>(pass)]);
   solve();
 }
@@ -189,7 +198,8 @@ void Example::solve() {
   };
   std::vector<Total> totals(exact.size());
   const auto add = [&](std::int64_t at, double product) {
-    totals[at] = {totals[at].sum + product, totals[at].magnitude + std::abs(product), totals[at].terms + 1};
+    totals[at] = {totals[at].sum + product, totals[at].magnitude + std::abs(product),
+                  totals[at].terms + 1};
   };
   for_each_product(problem, [&](std::int64_t x, std::int64_t w, std::int64_t y) {
     if (pass == Pass::forward) add(y, first[x] * second[w]);
@@ -198,7 +208,8 @@ void Example::solve() {
   });
   const double rounding = std::array{0x1p-11, 0x1p-8, 0x1p-24}[static_cast<int>(problem.type)];
   const double shortening = problem.type == Type::tf32 ? 0x1p-9 : 0;
-  const std::size_t run = problem.layout == Layout::channels_last ? 1 : volume(Geometry(problem).output);
+  const std::size_t run =
+      problem.layout == Layout::channels_last ? 1 : volume(Geometry(problem).output);
   allowed.resize(exact.size());
   cudnn_slack.resize(exact.size());
   for (std::size_t i = 0; i < exact.size(); ++i) {
@@ -221,7 +232,8 @@ std::string Example::fault_in(const std::vector<double>& results, bool by_cudnn)
     const bool alike = results[i] == exact[i] || (std::isnan(results[i]) && std::isnan(exact[i]));
     const double bound = allowed[i] + (by_cudnn ? cudnn_slack[i] : 0);
     if (alike || (std::isfinite(bound) && std::abs(results[i] - exact[i]) <= bound)) continue;
-    if (faults++ == 0) example = fmt::format("[{}] is {}, not {} within {:.2g}", i, results[i], exact[i], bound);
+    if (faults++ == 0)
+      example = fmt::format("[{}] is {}, not {} within {:.2g}", i, results[i], exact[i], bound);
   }
   return faults == 0 ? "" : fmt::format("{} of {} wrong: {}", faults, exact.size(), example);
 }
@@ -234,9 +246,11 @@ Problem random_problem(std::uint32_t seed, double most_products) {
     const Geometry g(p);
     if (std::ranges::min(g.output) < 1) continue;
     const std::int64_t pixels = p.batch * std::max(volume(g.input), volume(g.output));
-    const std::int64_t products = p.batch * volume(p.transposed ? g.input : g.output) * volume(g.kernel) *
-                                  p.out_channels * std::max<std::int64_t>(p.in_channels / p.groups, 8);
-    if (static_cast<double>(std::max(products, 16 * pixels * (p.in_channels + p.out_channels))) > most_products)
+    const std::int64_t products = p.batch * volume(p.transposed ? g.input : g.output) *
+                                  volume(g.kernel) * p.out_channels *
+                                  std::max<std::int64_t>(p.in_channels / p.groups, 8);
+    if (static_cast<double>(std::max(products, 16 * pixels * (p.in_channels + p.out_channels))) >
+        most_products)
       continue;
     p.type = static_cast<Type>(random() % 3);
     p.layout = random() % 5 < 2 ? Layout::channels_first : Layout::channels_last;
@@ -251,7 +265,8 @@ std::string describe(const Problem& p) {
     return fmt::format("{}", fmt::join(values, "x"));
   };
   return fmt::format(
-      "{} {}{} batch {}, {} to {} channels in {} groups, input {}, kernel {}, stride {}, dilation {}, "
+      "{} {}{} batch {}, {} to {} channels in {} groups, input {}, kernel {}, stride {}, dilation "
+      "{}, "
       "padding {} and {}{}{}",
       std::array{"fp16", "bf16", "tf32"}[static_cast<int>(p.type)],
       p.layout == Layout::channels_last ? "last" : "first",

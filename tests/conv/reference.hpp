@@ -23,14 +23,15 @@ struct Example {
   Pass pass;
   std::vector<double> first, second, bias;
   std::vector<double> exact;
-  std::vector<double> allowed;  ///< The error bound of docs/convolution.md, for each result.
+  std::vector<double> allowed;      ///< The error bound of docs/convolution.md, for each result.
   std::vector<double> cudnn_slack;  ///< What that bound adds for cuDNN.
 
   Example(const Problem& of, Pass which, std::uint32_t seed = 1);
   /// Works `exact` out again, after the tensors were changed.
   void solve();
   /// Empty if every result is within the bound, and every NaN and infinity is where it belongs.
-  [[nodiscard]] std::string fault_in(const std::vector<double>& results, bool by_cudnn = false) const;
+  [[nodiscard]] std::string fault_in(const std::vector<double>& results,
+                                     bool by_cudnn = false) const;
 };
 
 /// Valid, and of at most `most_products` multiplications.

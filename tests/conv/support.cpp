@@ -53,7 +53,8 @@ std::string output_of(const std::vector<std::string>& command, const std::string
   posix_spawn_file_actions_destroy(&files);
   if (status == 0) waitpid(child, &status, 0);
   if (status != 0)
-    throw std::runtime_error(command[0] + " failed: " + read_file(scratch.path / "2").substr(0, 3000));
+    throw std::runtime_error(command[0] +
+                             " failed: " + read_file(scratch.path / "2").substr(0, 3000));
   return read_file(scratch.path / "1");
 }
 

@@ -94,7 +94,13 @@ void start_fiber(Fiber& fiber) {
   getcontext(&fiber.context);
   fiber.context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_size = fiber.stack.size()};
   fiber.context.uc_link = &machine.scheduler;
-  makecontext(&fiber.context, [] { machine.kernel(); self().done = true; }, 0);
+  makecontext(
+      &fiber.context,
+      [] {
+        machine.kernel();
+        self().done = true;
+      },
+      0);
 }
 
 void run_block() {
@@ -142,7 +148,8 @@ int block_count() { return static_cast<int>(machine.grid.blocks); }
 void synchronize(int barrier, int threads) {
   Barrier& state = machine.barriers.at(barrier);
   const int generation = state.generation;
-  if (++state.arrived == (threads > 0 ? threads : machine.grid.threads)) state = {0, generation + 1};
+  if (++state.arrived == (threads > 0 ? threads : machine.grid.threads))
+    state = {0, generation + 1};
   wait_until([&state, generation] { return state.generation != generation; });
 }
 
@@ -192,13 +199,15 @@ void expect_bytes(std::uint32_t barrier, std::uint32_t bytes) {
 
 void wait_for_barrier(std::uint32_t barrier, std::uint32_t parity) {
   TransactionBarrier& state = machine.transactions[barrier];
-  wait_until([&state, parity] { return state.parity != parity || (state.armed && state.awaited == 0); });
+  wait_until(
+      [&state, parity] { return state.parity != parity || (state.armed && state.awaited == 0); });
   if (state.parity != parity) return;
   deliver(state.deliveries);
   state = {.parity = parity ^ 1};
 }
 
-void bulk_load(std::uint32_t offset, const void* source, std::uint32_t bytes, std::uint32_t barrier) {
+void bulk_load(std::uint32_t offset, const void* source, std::uint32_t bytes,
+               std::uint32_t barrier) {
   machine.transactions[barrier].deliveries.push_back(promise(offset, source, bytes));
   machine.transactions[barrier].awaited -= bytes;
 }
@@ -225,7 +234,8 @@ void tma_load(std::uint32_t offset, const Map& map, const std::array<int, 5>& or
       inside = inside && at < map.sizes[axis];
       source += at * map.stride_bytes[axis - 1];
     }
-    bulk_load(swizzle(offset + byte, row_bytes), inside ? map.tensor + source : nullptr, 16, barrier);
+    bulk_load(swizzle(offset + byte, row_bytes), inside ? map.tensor + source : nullptr, 16,
+              barrier);
   }
 }
 
@@ -242,7 +252,8 @@ int run(const Kernels& kernels) {
   job.maps[1].tensor = second;
   launch(job.pack, [&] { kernels.pack(second, bias, packed); });
   launch(job.convolve, [&] {
-    kernels.convolve(job.maps.data(), first, job.pack.blocks > 0 ? packed : second, result, workspace);
+    kernels.convolve(job.maps.data(), first, job.pack.blocks > 0 ? packed : second, result,
+                     workspace);
   });
   launch(job.finish, [&] { kernels.finish(workspace, result); });
   std::fwrite(result, 1, job.result_bytes, stdout);

@@ -61,7 +61,8 @@ void wait_for_copies(std::size_t pending);
 
 void expect_bytes(std::uint32_t barrier, std::uint32_t bytes);
 void wait_for_barrier(std::uint32_t barrier, std::uint32_t parity);
-void bulk_load(std::uint32_t offset, const void* source, std::uint32_t bytes, std::uint32_t barrier);
+void bulk_load(std::uint32_t offset, const void* source, std::uint32_t bytes,
+               std::uint32_t barrier);
 void tma_load(std::uint32_t offset, const Map& map, const std::array<int, 5>& origin,
               std::uint32_t barrier);
 

@@ -7,7 +7,8 @@ convolve(GRID_CONSTANT TensorMaps, const Element*, const Element* bias, Element*
        first < RESULTS; first += static_cast<u64>(block_count()) * 256 * CHUNK) {
     alignas(16) Element elements[CHUNK] = {};
     const bool whole = first + CHUNK <= RESULTS;
-    if (whole) *reinterpret_cast<Words<4>*>(elements) = *reinterpret_cast<Words<4>*>(result + first);
+    if (whole)
+      *reinterpret_cast<Words<4>*>(elements) = *reinterpret_cast<Words<4>*>(result + first);
 #pragma unroll
     for (int i = 0; i < CHUNK; ++i) {
       if (first + i >= RESULTS) break;

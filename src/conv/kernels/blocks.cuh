@@ -25,7 +25,8 @@ struct Block {
     i64 offset = out_base * OUT_CHANNEL_STRIDE;
 #pragma unroll
     for (int axis = 0; axis < 4; ++axis)
-      offset += (phase.at[axis] - SPREADS[axis].skipped) * (AXES[axis].out_stride / SPREADS[axis].phases);
+      offset +=
+          (phase.at[axis] - SPREADS[axis].skipped) * (AXES[axis].out_stride / SPREADS[axis].phases);
     return offset;
   }
 };

@@ -137,17 +137,20 @@ struct BoxLoader {
       Words<4> words;
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        words.word[j] = ELEMENT_BYTES == 4 ? rows[j].word[i]
-                                           : join_halves(rows[2 * j % CHUNK].word[i / 2],
-                                                         rows[(2 * j + 1) % CHUNK].word[i / 2], i % 2);
+        words.word[j] = ELEMENT_BYTES == 4
+                            ? rows[j].word[i]
+                            : join_halves(rows[2 * j % CHUNK].word[i / 2],
+                                          rows[(2 * j + 1) % CHUNK].word[i / 2], i % 2);
       }
-      store_shared(target + index % box.chunks * box.slab_bytes + (first_pixel + column / STEP) * 16, words);
+      store_shared(
+          target + index % box.chunks * box.slab_bytes + (first_pixel + column / STEP) * 16, words);
     }
   }
 
   INLINE void transpose(u32 target, const Element* tensor, Point origin, const Channels& channels,
                         int thread) {
-    constexpr int BATCH = HOLDS ? SQUARE_ROUNDS : least(SQUARE_ROUNDS, most(128 / CHUNK / box.unit_bytes, 1));
+    constexpr int BATCH =
+        HOLDS ? SQUARE_ROUNDS : least(SQUARE_ROUNDS, most(128 / CHUNK / box.unit_bytes, 1));
     lead = origin.at[3] & (ACROSS - 1);
     origin.at[3] -= lead;
 #pragma unroll 1
@@ -194,10 +197,10 @@ struct BoxLoader {
     } else if constexpr (box.copy == Copy::async) {
       copy(target, tensor, origin, channels, thread);
     } else if constexpr (box.copy == Copy::gather) {
- gather(target, tensor, origin, channels, thread);
- } else {
- transpose(target, tensor, origin, channels, thread);
- }
+      gather(target, tensor, origin, channels, thread);
+    } else {
+      transpose(target, tensor, origin, channels, thread);
+    }
   }
 
   /// Writes out what the last start() left in registers.

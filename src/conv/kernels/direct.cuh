@@ -42,8 +42,8 @@ convolve(GRID_CONSTANT TensorMaps, const Element* source, const Element* weights
   constexpr i64 KEPT = FORWARD ? OUT : IN;
   for (i64 index = static_cast<i64>(block_index()) * THREADS + thread_index(); index < RESULTS;
        index += static_cast<i64>(block_count()) * THREADS) {
-    const Place place =
-        place_of(index, GROUPS * KEPT, [](const auto& axis) { return FORWARD ? axis.out : axis.in; });
+    const Place place = place_of(index, GROUPS * KEPT,
+                                 [](const auto& axis) { return FORWARD ? axis.out : axis.in; });
     const i64 group = place.channel / KEPT;
     float sum = BIAS ? widen(load_global(weights + BIAS_AT + place.channel)) : 0;
 #pragma unroll 1

@@ -97,9 +97,9 @@ struct Prefetcher {
       const u32 barrier = BARRIERS_AT + ring.index * 8;
       if constexpr (TMA) {
         if (elected()) {
-expect_bytes(barrier, Loader::TMA_BYTES + STEP_BYTES);
- bulk_load(WEIGHTS_AT + ring.index * STEP_BYTES, weights, STEP_BYTES, barrier);
-}
+          expect_bytes(barrier, Loader::TMA_BYTES + STEP_BYTES);
+          bulk_load(WEIGHTS_AT + ring.index * STEP_BYTES, weights, STEP_BYTES, barrier);
+        }
       } else {
         copy_plain<STEP_BYTES, THREADS>(WEIGHTS_AT + ring.index * STEP_BYTES, weights,
                                         thread_index());
@@ -174,9 +174,11 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned cha
     sums.wait<0>();
 
     const Block block = block_at(item.block);
-    sums.store<0>(output, block, STAGING_AT + thread_index() / 32 * STAGING_BYTES,
-                  lane, [&](int tile, int row) {
-                    u32 pixel = first_row + ((thread_index() / 32 % 4 * 2 + row / 8) * TILES + tile) * 8 + row % 8;
+    sums.store<0>(output, block, STAGING_AT + thread_index() / 32 * STAGING_BYTES, lane,
+                  [&](int tile, int row) {
+                    u32 pixel = first_row +
+                                ((thread_index() / 32 % 4 * 2 + row / 8) * TILES + tile) * 8 +
+                                row % 8;
                     Destination found{0, pixel < Loader::PIXELS};
 #pragma unroll
                     for (int axis = 3; axis >= 0; --axis) {

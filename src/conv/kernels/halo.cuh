@@ -25,7 +25,8 @@ constexpr int SLOTS = slots_in(0);
 constexpr int EARLY_PHASES = (AXES[STREAM].taps - 1) % LAP + 1;
 constexpr int LATE_COLUMNS = columns_in(PHASES - 1);
 constexpr INLINE int weights_before(int phase) {
-  return PAIRS * 32 * (least(phase, EARLY_PHASES) * COLUMNS + most(phase - EARLY_PHASES, 0) * LATE_COLUMNS);
+  return PAIRS * 32 *
+         (least(phase, EARLY_PHASES) * COLUMNS + most(phase - EARLY_PHASES, 0) * LATE_COLUMNS);
 }
 constexpr int WEIGHT_BYTES = weights_before(PHASES);
 constexpr int PACKED_BYTES = WEIGHT_BYTES + WIDTH * 4;
@@ -43,8 +44,8 @@ struct Item {
       index /= COUNTS[axis];
       out.at[axis] = along % SPACING[axis] + along / SPACING[axis] * (TILE[axis] * SPACING[axis]);
     }
-    planes = least(TILE[STREAM],
-                   divide_up(most(AXES[STREAM].out - out.at[STREAM], 0), SPACING[STREAM]));
+    planes =
+        least(TILE[STREAM], divide_up(most(AXES[STREAM].out - out.at[STREAM], 0), SPACING[STREAM]));
   }
 
   INLINE int laps() const { return planes > 0 ? planes + SLOTS - 1 : 0; }
@@ -91,8 +92,8 @@ struct Prefetcher {
     if ((!TMA || leads) && seek()) {
       const u32 barrier = barriers + ring.index * 8;
       if constexpr (TMA) {
- if (elected()) expect_bytes(barrier, BOXES * Loader::TMA_BYTES);
-}
+        if (elected()) expect_bytes(barrier, BOXES * Loader::TMA_BYTES);
+      }
 #pragma unroll
       for (int box = 0; box < BOXES; ++box) {
         Point origin;
@@ -129,8 +130,8 @@ INLINE void multiply(Sums& sums, u32 stage, u32 weights, int thread) {
 #pragma unroll
   for (int pair = 0; pair < PAIRS; ++pair) {
     const int offset = PIECES[2 * pair].offset;
-    sums.add<USED, GROUP_PITCH>(stage, offset, PIECES[2 * pair + 1].offset - offset,
-                                            weights, pair * USED * 32, thread);
+    sums.add<USED, GROUP_PITCH>(stage, offset, PIECES[2 * pair + 1].offset - offset, weights,
+                                pair * USED * 32, thread);
   }
   sums.close();
   sums.wait<0>();
@@ -219,7 +220,8 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* input, const unsigned cha
 #pragma unroll
       for (int axis = 0; axis < 4; ++axis) {
         start += first.at[axis] * AXES[axis].out_stride;
-        if (axis != ROW && axis != 3 && SPREADS[axis].phases > 1) exists &= block.has(axis, first.at[axis]);
+        if (axis != ROW && axis != 3 && SPREADS[axis].phases > 1)
+          exists &= block.has(axis, first.at[axis]);
       }
       if (!exists) continue;
       sums.store<(SLOTS - 1) * OWNED>(

@@ -1,7 +1,8 @@
 // Every instruction that plain C++ cannot say. tests/emulator has a twin of this file for CPUs.
 
 #define INLINE __device__ __forceinline__
-#define RESIDENT_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks) void
+#define RESIDENT_KERNEL(threads, blocks) \
+  extern "C" __global__ __launch_bounds__(threads, blocks) void
 #define KERNEL(threads) RESIDENT_KERNEL(threads, 1)
 #define GRID_CONSTANT const __grid_constant__
 
@@ -26,7 +27,9 @@ INLINE float float_from_bits(u32 bits) { return __uint_as_float(bits); }
 INLINE u32 bits_of(float value) { return __float_as_uint(value); }
 
 /// The low halves of two words as one word, or the high halves.
-INLINE u32 join_halves(u32 a, u32 b, bool high) { return __byte_perm(a, b, high ? 0x7632 : 0x5410); }
+INLINE u32 join_halves(u32 a, u32 b, bool high) {
+  return __byte_perm(a, b, high ? 0x7632 : 0x5410);
+}
 
 INLINE float half_to_float(u16 half) {
   float value;
@@ -144,7 +147,8 @@ INLINE void publish_shared() {
 /// True in one thread of a warp, all of which must call it.
 INLINE bool elected() {
   u32 chosen;
-  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }" : "=r"(chosen));
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }"
+               : "=r"(chosen));
   return chosen;
 }
 

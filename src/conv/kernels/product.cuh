@@ -128,7 +128,8 @@ struct Sums {
 
   /// For channels-first results, 16 channels at a time.
   template <int FIRST, typename Locate>
-  INLINE void store_rows(Element* output, const Block& block, u32 staging, u32 lane, Locate locate) {
+  INLINE void store_rows(Element* output, const Block& block, u32 staging, u32 lane,
+                         Locate locate) {
     constexpr int COUNT = most(STAGED_VECTOR, 1);
     constexpr int PITCH = TILES * 16 * ELEMENT_BYTES + 16;
     constexpr int PER_CHANNEL = TILES * 16 / COUNT;
@@ -139,8 +140,9 @@ struct Sums {
         const int owned = i / (2 * TILES);
         if (first / 4 + owned >= OWNED) continue;
         const int run = i % (2 * TILES);
-        store_shared(staging + (owned * 4 + lane % 4) * PITCH + (run * 8 + lane / 4) * ELEMENT_BYTES,
-                     results<1>(run % TILES, run / TILES, FIRST + first / 4 + owned));
+        store_shared(
+            staging + (owned * 4 + lane % 4) * PITCH + (run * 8 + lane / 4) * ELEMENT_BYTES,
+            results<1>(run % TILES, run / TILES, FIRST + first / 4 + owned));
       }
       sync_warp();
 #pragma unroll
@@ -159,7 +161,8 @@ struct Sums {
   }
 
   template <int FIRST, typename Locate>
-  INLINE void store_pixels(Element* output, const Block& block, u32 staging, int lane, Locate locate) {
+  INLINE void store_pixels(Element* output, const Block& block, u32 staging, int lane,
+                           Locate locate) {
 #pragma unroll
     for (int tile = 0; tile < TILES; ++tile) {
 #pragma unroll
@@ -197,5 +200,3 @@ struct Sums {
     }
   }
 };
-
-

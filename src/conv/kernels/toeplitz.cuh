@@ -43,7 +43,8 @@ INLINE void load_box(const Element* input, const Point& out) {
       valid &= within(at, AXES[axis].in);
       source += at * AXES[axis].in_stride;
     }
-    const u32 target = plane * PLANE_PITCH + row_offset(inside.at[2]) + inside.at[3] * ELEMENT_BYTES;
+    const u32 target =
+        plane * PLANE_PITCH + row_offset(inside.at[2]) + inside.at[3] * ELEMENT_BYTES;
     if constexpr (LOAD_VECTOR * ELEMENT_BYTES == 2) {
       store_shared<Element>(target, valid ? load_global(source) : 0);
     } else {
@@ -57,13 +58,15 @@ INLINE void multiply(float (&sums)[STACK][RUNS][4], u32 rows, u32 table) {
   constexpr Axis height = AXES[2];
   u32 band[height.taps][BAND];
 #pragma unroll
-  for (int row = 0; row <= (STACK - 1) * height.stride + (height.taps - 1) * height.dilation; ++row) {
+  for (int row = 0; row <= (STACK - 1) * height.stride + (height.taps - 1) * height.dilation;
+       ++row) {
     u32 a[ROW_CHUNKS * 2];
     bool loaded = false;
 #pragma unroll
     for (int level = 0; level < STACK; ++level) {
       const int reach = row - level * height.stride;
-      if (reach < 0 || reach % height.dilation != 0 || reach / height.dilation >= height.taps) continue;
+      if (reach < 0 || reach % height.dilation != 0 || reach / height.dilation >= height.taps)
+        continue;
       const int tap = reach / height.dilation;
 #pragma unroll
       for (int chunk = 0; chunk < ROW_CHUNKS; chunk += 2) {
@@ -72,7 +75,8 @@ INLINE void multiply(float (&sums)[STACK][RUNS][4], u32 rows, u32 table) {
       loaded = true;
 #pragma unroll
       for (int k = 0; k < BAND; ++k) {
-        if (level == 0) band[tap][k] = load_shared<u32>(table + (tap * TABLE_WORDS + k * CHUNK) * 4);
+        if (level == 0)
+          band[tap][k] = load_shared<u32>(table + (tap * TABLE_WORDS + k * CHUNK) * 4);
       }
 #pragma unroll
       for (int k = 0; k < BAND; ++k) {
@@ -121,8 +125,9 @@ INLINE void store(float (&sums)[STACK][RUNS][4], Element* output, const Point& o
         target += at * AXES[axis].out_stride;
       }
       if (valid) {
-        store_global(target, load_shared<Unit<STORE_VECTOR>>(staging + (row - first_row) * STAGING_PITCH +
-                                                             column * ELEMENT_BYTES));
+        store_global(target,
+                     load_shared<Unit<STORE_VECTOR>>(staging + (row - first_row) * STAGING_PITCH +
+                                                     column * ELEMENT_BYTES));
       }
     }
     sync_warp();
@@ -189,7 +194,8 @@ KERNEL(256) pack(const Element* weights, const Element* bias, unsigned char* pac
       const int reach = word % TABLE_WORDS + i - 7 * AXES[3].stride - LEAD;
       const int tap = reach / AXES[3].dilation;
       if (word < BIAS_WORD && reach >= 0 && reach % AXES[3].dilation == 0 && tap < AXES[3].taps)
-        bits |= static_cast<u32>(as_operand(load_global(taps + tap * AXES[3].weight_stride))) << 16 * i;
+        bits |= static_cast<u32>(as_operand(load_global(taps + tap * AXES[3].weight_stride)))
+                << 16 * i;
     }
     store_global(packed + at * 4, bits);
   }

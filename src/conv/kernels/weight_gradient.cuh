@@ -18,7 +18,8 @@ constexpr int IN_OCTETS = Input::box.chunks * CHUNK / 8;
 constexpr int Y_OCTET_BYTES = 8 / CHUNK * Gradient::box.slab_bytes;
 /// Warps that share a job split its pixels.
 constexpr int JOBS_AT_ONCE = WARPS / SHARERS;
-constexpr int BLOCKS = divide_up(BLOCKING.groups, BLOCKING.merged) * SLICES * BLOCKING.splits * PARTS;
+constexpr int BLOCKS =
+    divide_up(BLOCKING.groups, BLOCKING.merged) * SLICES * BLOCKING.splits * PARTS;
 
 INLINE Point first_output(u32 index) {
   Point out;
@@ -102,7 +103,8 @@ struct Operands {
   INLINE void load_y(u32* to, u32 stage, int step) const {
 #pragma unroll
     for (int i = 0; i < OUT_OCTETS * 2; ++i)
-      to[i] = load_shared<u32>(stage + y_start + step * STEP * 16 + i / 2 * Y_OCTET_BYTES + i % 2 * 16);
+      to[i] =
+          load_shared<u32>(stage + y_start + step * STEP * 16 + i / 2 * Y_OCTET_BYTES + i % 2 * 16);
   }
 #endif
 };
@@ -135,8 +137,8 @@ convolve(GRID_CONSTANT TensorMaps maps, const Element* x, const Element* dy, Ele
       const u32 barrier = BARRIERS_AT + filling.index * 8;
       const Point out = first_output(item);
       if constexpr (TMA) {
- if (elected()) expect_bytes(barrier, BOXES * XLoader::TMA_BYTES + YLoader::TMA_BYTES);
-}
+        if (elected()) expect_bytes(barrier, BOXES * XLoader::TMA_BYTES + YLoader::TMA_BYTES);
+      }
 #pragma unroll 1
       for (int box = 0; box < BOXES; ++box) {
         Point origin;
@@ -208,8 +210,7 @@ KERNEL(256) finish(const float* partial, Element* result) {
   const int job = index / 128 / OUT_OCTETS / PAIRS % (JOBS_AT_ONCE * PARTS);
   const int block = index / 128 / OUT_OCTETS / PAIRS / (JOBS_AT_ONCE * PARTS);
   const Strip strip = STRIPS[(job * PAIRS + pair) * 2 + index % 4 / 2];
-  const int folded =
-      (block / b.splits % SLICES * IN_OCTETS + strip.octet) * 8 + owner / 4;
+  const int folded = (block / b.splits % SLICES * IN_OCTETS + strip.octet) * 8 + owner / 4;
   const int out =
       block % b.splits * b.width + (JOB_OCTETS[job] + octet) * 8 + owner % 4 * 2 + index % 2;
   const int in = folded % BLOCK_IN;

@@ -25,7 +25,8 @@ std::string Blocking::constant(const Correlation& layer) const {
 }
 
 std::string Blocking::describe() const {
-  return fmt::format("{} channels{}", width, merged > 1 ? fmt::format(" of {} groups", merged) : "");
+  return fmt::format("{} channels{}", width,
+                     merged > 1 ? fmt::format(" of {} groups", merged) : "");
 }
 
 std::vector<Index> merges_of(const Correlation& layer, const Task& task) {
@@ -54,10 +55,12 @@ std::vector<Index> widths_of(Index channels, Index unit) {
 bool can_fold(const Correlation& layer, const Task& task, Index merged) {
   const Index taps = layer.axes[width_axis].taps;
   const Index channels = merged * layer.in;
-  return 4 * divide_up(channels * taps, task.chunk()) <= 3 * taps * divide_up(channels, task.chunk());
+  return 4 * divide_up(channels * taps, task.chunk()) <=
+         3 * taps * divide_up(channels, task.chunk());
 }
 
-Epilogue::Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking, Index tiles, Index run) {
+Epilogue::Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking,
+                   Index tiles, Index run) {
   if (layer.out_channel_stride != 1) {
     const Index along = std::gcd(output_box(layer, task.element_bytes(), 1).row_vector(), run);
     if (along == 1 || layer.axes[width_axis].spread.phases > 1) return;
@@ -81,7 +84,10 @@ std::string Epilogue::constant(const Correlation& layer) const {
     const Spread& s = axis.spread;
     spreads += fmt::format("{{{}, {}, {}, {}}}, ", s.phases, s.skipped, s.size, s.taps);
   }
-  return spreads + "};\n" + constants({{"VECTOR", vector}, {"STAGED_VECTOR", staged_vector}, {"STAGING_BYTES", staging_bytes}}) +
+  return spreads + "};\n" +
+         constants({{"VECTOR", vector},
+                    {"STAGED_VECTOR", staged_vector},
+                    {"STAGING_BYTES", staging_bytes}}) +
          constants({{"OUT_CHANNEL_STRIDE", layer.out_channel_stride}}, "i64");
 }
 

@@ -37,7 +37,8 @@ struct Epilogue {
   Index staging_bytes = 0;  ///< For each warp.
 
   /// Of each warp's `tiles`, runs of `run` pixels lie side by side.
-  Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking, Index tiles, Index run);
+  Epilogue(const Correlation& layer, const Task& task, const Blocking& blocking, Index tiles,
+           Index run);
   [[nodiscard]] std::string constant(const Correlation& layer) const;
 };
 

@@ -61,7 +61,8 @@ Index Box::slab_bytes() const {
 bool Box::allows_tma(const Target& target) const {
   if (target.architecture != architecture::hopper || unit_bytes() < 16 || fold > 1) return false;
   // It would fill a last chunk with the next block's channels, and a NaN there would leak in.
-  if (block_channels < channels && block_channels * element_bytes % (chunks * 16) != 0) return false;
+  if (block_channels < channels && block_channels * element_bytes % (chunks * 16) != 0)
+    return false;
   for (int axis = 0; axis <= width_axis; ++axis) {
     if (extent[axis] > tma_extent_limit(step[axis])) return false;
     if (stride[axis] * element_bytes >= Index{1} << 40) return false;
@@ -87,7 +88,8 @@ std::vector<Box> Box::plain_copies(const std::vector<Index>& starts, Index perio
     Box& box = add(Copy::transpose);
     box.across = count;
     const Index known = std::gcd(period, count);
-    for (const Index start : starts) box.lead = std::max(box.lead, count - known + floor_mod(start, known));
+    for (const Index start : starts)
+      box.lead = std::max(box.lead, count - known + floor_mod(start, known));
   }
   return all;
 }
@@ -124,7 +126,9 @@ std::string Box::constant(std::string_view name) const {
       "{}, {}, {}, {}, {}, {}, {}, {}, {}}};\n  static constexpr bool holds = {};\n}};\n",
       name, name_of(copy), fmt::join(size, ", "), fmt::join(stride, ", "), fmt::join(extent, ", "),
       fmt::join(step, ", "), channels, channel_stride, block_channels, fold, fold_step, chunks,
-      row_bytes(), slab_bytes(), copy == Copy::async ? unit_bytes() : std::max<Index>(across * element_bytes, 4), lead, bytes(), holds);
+      row_bytes(), slab_bytes(),
+      copy == Copy::async ? unit_bytes() : std::max<Index>(across * element_bytes, 4), lead,
+      bytes(), holds);
 }
 
 std::optional<cuda::TensorMapShape> Box::tensor_map() const {

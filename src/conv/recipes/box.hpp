@@ -24,8 +24,8 @@ struct Box {
   Index fold_step = 1;
   Index chunks = 0;
   Copy copy = Copy::gather;
-  Index across = 1;  ///< Pixels in one load along the width, to transpose.
-  Index lead = 0;    ///< The most of them that lie before the box.
+  Index across = 1;       ///< Pixels in one load along the width, to transpose.
+  Index lead = 0;         ///< The most of them that lie before the box.
   bool swizzled = false;  ///< Only with TMA, and only for wgmma.
   bool holds = false;
   Index least_pixels = 0;  ///< Room to leave, where products read past the box.
@@ -45,7 +45,9 @@ struct Box {
   /// The same, and TMA where wgmma will read the box.
   [[nodiscard]] std::vector<Box> copies(const std::vector<Index>& starts, Index period,
                                         const Target& target, Instructions instructions) const;
-  [[nodiscard]] bool passes_registers() const { return copy == Copy::gather || copy == Copy::transpose; }
+  [[nodiscard]] bool passes_registers() const {
+    return copy == Copy::gather || copy == Copy::transpose;
+  }
   /// Of one channel, where it is transposed.
   [[nodiscard]] Index row_loads() const;
   [[nodiscard]] std::string describe() const;
@@ -62,8 +64,6 @@ inline Index tma_extent_limit(Index step) { return step <= 8 ? 256 / step : 1; }
 /// One pixel of a layer's input or output, whose blocks have `merged` groups each.
 Box input_box(const Correlation& layer, int element_bytes, Index merged);
 Box output_box(const Correlation& layer, int element_bytes, Index merged);
-
-
 
 /// How the taps of one axis reach into boxes, for outputs that are `spacing` apart. A stride needs
 /// a box for each remainder, so that a tap's inputs are adjacent in shared memory.
@@ -82,7 +82,9 @@ struct Reach {
   /// Where the boxes of an axis's first tile start.
   [[nodiscard]] std::vector<Index> origins(const Axis& axis) const;
   /// What all tiles' starts are a multiple of.
-  [[nodiscard]] Index period(const Axis& axis, Index tile) const { return (spacing > 1 ? 1 : tile) * axis.stride; }
+  [[nodiscard]] Index period(const Axis& axis, Index tile) const {
+    return (spacing > 1 ? 1 : tile) * axis.stride;
+  }
 };
 
 /// The ways to cover an axis: outputs side by side, one residue class of the dilation at a time,

@@ -36,7 +36,8 @@ Demand product_demand(Instructions instructions, Index tiles, Index columns) {
   const auto m = static_cast<double>(tiles);
   const auto n = static_cast<double>(columns);
   // Luo et al. (arXiv 2501.12084) measured these rates; operands come at 128 bytes a cycle.
-  if (instructions == Instructions::wgmma) return {.shared = m * std::max(n / 2, 16 + (n / 4)), .issue = 4 * m};
+  if (instructions == Instructions::wgmma)
+    return {.shared = m * std::max(n / 2, 16 + (n / 4)), .issue = 4 * m};
   return {.shared = std::max(0.78 * m * n, (16 * m) + n), .issue = (m * n / 4) + m + (n / 16)};
 }
 
@@ -49,7 +50,8 @@ Demand load_demand(const Box& box, Index threads) {
   const auto run = static_cast<double>(box.extent[3]);
   Demand demand{.shared = pixels * static_cast<double>(box.chunks) / 16};
   if (box.channel_stride > 1) {
-    demand.memory = pixels / run * channels * ((run * std::min(pitch, sector_bytes) / sector_bytes) + 1);
+    demand.memory =
+        pixels / run * channels * ((run * std::min(pitch, sector_bytes) / sector_bytes) + 1);
   } else {
     demand.memory = pixels / run * std::min(run * sectors_in(pixel_bytes), sectors_in(run * pitch));
   }
@@ -76,16 +78,21 @@ Demand load_demand(const Box& box, Index threads) {
   return demand;
 }
 
-Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking, const Epilogue& epilogue, Index run) {
+Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking,
+                    const Epilogue& epilogue, Index run) {
   const auto channels = static_cast<double>(std::min(blocking.width, blocking.merged * layer.out));
   const double bytes = channels * task.element_bytes();
   const auto side_by_side = static_cast<double>(run);
   const double stores =
-      channels / 2 / static_cast<double>(epilogue.staged_vector > 0 ? epilogue.staged_vector : epilogue.vector);
+      channels / 2 /
+      static_cast<double>(epilogue.staged_vector > 0 ? epilogue.staged_vector : epilogue.vector);
   double sectors = 64 * sectors_in(bytes);
   if (layer.out_channel_stride > 1) {
     const double whole_run = side_by_side * task.element_bytes();
-    sectors = channels * 64 / side_by_side * sectors_in(epilogue.staged_vector > 0 ? whole_run : std::min(whole_run, 8.0 * task.element_bytes()));
+    sectors =
+        channels * 64 / side_by_side *
+        sectors_in(epilogue.staged_vector > 0 ? whole_run
+                                              : std::min(whole_run, 8.0 * task.element_bytes()));
   } else if (blocking.blocks(layer) == 1) {
     sectors = 64 / side_by_side * sectors_in(side_by_side * bytes);
   }

@@ -25,7 +25,8 @@ struct Demand {
 Demand product_demand(Instructions instructions, Index tiles, Index columns);
 Demand load_demand(const Box& box, Index threads);
 /// One tile of 64 pixels, of which `run` lie side by side.
-Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking, const Epilogue& epilogue, Index run);
+Demand store_demand(const Correlation& layer, const Task& task, const Blocking& blocking,
+                    const Epilogue& epilogue, Index run);
 
 /// The larger, and a little more where the two are close.
 double overlapped(double a, double b);
@@ -50,13 +51,15 @@ class Shortlist {
     constexpr std::size_t longest = 48;
     if (best_.empty()) return Refusal{reason_if_none};
     std::vector<const Design*> designs;
+    designs.reserve(best_.size());
     for (const auto& [kind, design] : best_) designs.push_back(&design);
     std::ranges::stable_sort(designs, {}, [](const Design* design) { return design->cycles; });
     designs.resize(std::min(designs.size(), longest));
     std::vector<Sketch> list;
     list.reserve(designs.size());
     for (const Design* design : designs)
-      list.push_back({design->describe(), design->cycles, [kept = *design] { return kept.recipe(); }});
+      list.push_back(
+          {design->describe(), design->cycles, [kept = *design] { return kept.recipe(); }});
     return list;
   }
 

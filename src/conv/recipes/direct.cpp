@@ -45,11 +45,12 @@ Recipe bias_relu_recipe(const Task& task) {
   const Target any{.sms = 256};
   Recipe recipe = start_recipe(task, any, Instructions::cuda_cores);
   const Correlation& layer = task.layer;
-  recipe.body += constants({{"RESULTS", task.result_elements()},
-                            {"CHANNELS", task.result_channels()},
-                            {"CHANNEL_STRIDE", task.pass == Pass::forward ? layer.out_channel_stride
-                                                                          : layer.in_channel_stride}},
-                           "u64");
+  recipe.body +=
+      constants({{"RESULTS", task.result_elements()},
+                 {"CHANNELS", task.result_channels()},
+                 {"CHANNEL_STRIDE",
+                  task.pass == Pass::forward ? layer.out_channel_stride : layer.in_channel_stride}},
+                "u64");
   recipe.body += data::bias_relu_cuh;
   recipe.convolve = strided_grid(divide_up(task.result_elements(), task.chunk()), any);
   return recipe;

@@ -47,7 +47,9 @@ struct GemmDesign {
   }
   [[nodiscard]] Index step_bytes() const { return box.chunks * 16 * blocking.width; }
 
-  [[nodiscard]] Epilogue epilogue() const { return {layer, task, blocking, tiles, box.extent[width_axis]}; }
+  [[nodiscard]] Epilogue epilogue() const {
+    return {layer, task, blocking, tiles, box.extent[width_axis]};
+  }
 
   [[nodiscard]] Point counts() const {
     Point all{};
@@ -59,8 +61,8 @@ struct GemmDesign {
   [[nodiscard]] Index items() const { return volume(counts()) * blocking.blocks(layer); }
 
   [[nodiscard]] std::string describe() const {
-    return fmt::format("tile {} of {}, {} chunks by {}, {}, {} stages{}", fmt::join(box.extent, "x"),
-                       tiles * 128, box.chunks, box.describe(),
+    return fmt::format("tile {} of {}, {} chunks by {}, {}, {} stages{}",
+                       fmt::join(box.extent, "x"), tiles * 128, box.chunks, box.describe(),
                        blocking.describe(), stages, persistent ? ", persistent" : "");
   }
 
@@ -68,7 +70,6 @@ struct GemmDesign {
 };
 
 Recipe GemmDesign::recipe() const {
-  
   const Index weights_at = stages * box.bytes();
   const Index staging_at = weights_at + (stages * step_bytes());
   const Index barriers_at = staging_at + (8 * epilogue().staging_bytes);
@@ -105,11 +106,13 @@ struct GemmTile {
 
 /// The box of at most `pixels` that needs the fewest loads, with `run` pixels side by side if the
 /// width has as many.
-GemmTile best_gemm_tile(const Correlation& layer, Index pixels, Index run, bool folded, bool for_tma) {
+GemmTile best_gemm_tile(const Correlation& layer, Index pixels, Index run, bool folded,
+                        bool for_tma) {
   std::array<std::vector<std::pair<Index, double>>, 4> options;
   for (int i = 0; i <= width_axis; ++i) {
     const Axis& axis = layer.axes[i];
-    const Index longest = std::min({axis.out, pixels, for_tma ? tma_extent_limit(axis.stride) : pixels});
+    const Index longest =
+        std::min({axis.out, pixels, for_tma ? tma_extent_limit(axis.stride) : pixels});
     const Index shortest = i == width_axis ? std::min(run, longest) : 1;
     for (Index tile = shortest; tile <= longest; ++tile) {
       if (tile == longest || std::has_single_bit(static_cast<std::uint64_t>(tile)) ||
@@ -148,7 +151,8 @@ class GemmSearch {
       for (int axis = 0; axis <= width_axis; ++axis) d.box.step[axis] = d.layer.axes[axis].stride;
       for (d.tiles = 1; d.tiles <= 2; ++d.tiles) {
         for (const bool for_tma : {true, false}) {
-          const GemmTile tile = best_gemm_tile(d.layer, d.tiles * 128, run, d.box.fold > 1, for_tma);
+          const GemmTile tile =
+              best_gemm_tile(d.layer, d.tiles * 128, run, d.box.fold > 1, for_tma);
           d.box.extent = tile.extent;
           d.box.least_pixels = d.tiles * 128;
           choose_channels(d, tile.loads);
@@ -167,11 +171,12 @@ class GemmSearch {
         d.blocking.width = width;
         if (d.tiles * width > (d.instructions == Instructions::wgmma ? 384 : 256)) continue;
         const Axis& axis = d.layer.axes[width_axis];
-        const Index period = std::gcd(d.box.extent[width_axis] * axis.stride, axis.taps > 1 ? axis.dilation : 0);
+        const Index period =
+            std::gcd(d.box.extent[width_axis] * axis.stride, axis.taps > 1 ? axis.dilation : 0);
         for (const Box& box : d.box.copies({-axis.pad}, period, d.target, d.instructions)) {
           d.box = box;
-          d.box.holds = box.passes_registers() &&
-                        d.box.held_registers(256) + (d.tiles * width / 2) <= 176;
+          d.box.holds =
+              box.passes_registers() && d.box.held_registers(256) + (d.tiles * width / 2) <= 176;
           estimate(d, loads);
         }
       }
@@ -193,10 +198,12 @@ class GemmSearch {
              static_cast<double>(d.box.chunks));
     const Index ahead = d.box.passes_registers() ? 1 : d.stages - in_use;
     const double step_cycles = overlapped(step.cycles(), 1500.0 / static_cast<double>(ahead)) + 50;
-    const Demand store = store_demand(d.layer, d.task, d.blocking, d.epilogue(), std::min(d.box.extent[width_axis], 16 * d.tiles));
+    const Demand store = store_demand(d.layer, d.task, d.blocking, d.epilogue(),
+                                      std::min(d.box.extent[width_axis], 16 * d.tiles));
     const auto items = static_cast<double>(d.items());
     const double item_cycles =
-        (step_cycles * loads * static_cast<double>(d.slices() * d.blocking.blocks(d.layer)) / items) +
+        (step_cycles * loads * static_cast<double>(d.slices() * d.blocking.blocks(d.layer)) /
+         items) +
         (2 * static_cast<double>(d.tiles) * (store.memory + store.issue)) + 500;
     const auto waves = static_cast<double>(divide_up(d.items(), d.target.sms));
     for (const bool persistent : {true, false}) {

@@ -46,7 +46,9 @@ struct HaloDesign {
   [[nodiscard]] Index stage_bytes() const { return boxes() * box.bytes(); }
 
   /// Outputs of one warp that lie side by side.
-  [[nodiscard]] Index run() const { return columns.spacing > 1 ? 1 : tiles * (tile[row] > 1 ? 8 : 16); }
+  [[nodiscard]] Index run() const {
+    return columns.spacing > 1 ? 1 : tiles * (tile[row] > 1 ? 8 : 16);
+  }
   [[nodiscard]] Epilogue epilogue() const { return {layer, task, blocking, tiles, run()}; }
 
   [[nodiscard]] Index packed_bytes() const {
@@ -72,10 +74,10 @@ struct HaloDesign {
   [[nodiscard]] Index items() const { return volume(counts()); }
 
   [[nodiscard]] std::string describe() const {
-    return fmt::format("tile {} along axis {}, spacing {}, {} boxes by {}, {}, {} teams x {} stages",
-                       fmt::join(tile, "x"), stream, fmt::join(spacing(), "x"), boxes(),
-                       box.describe(), blocking.describe(), teams,
-                       stages);
+    return fmt::format(
+        "tile {} along axis {}, spacing {}, {} boxes by {}, {}, {} teams x {} stages",
+        fmt::join(tile, "x"), stream, fmt::join(spacing(), "x"), boxes(), box.describe(),
+        blocking.describe(), teams, stages);
   }
 
   [[nodiscard]] std::string tables() const;
@@ -112,7 +114,6 @@ std::string HaloDesign::tables() const {
 }
 
 Recipe HaloDesign::recipe() const {
-  
   const Index weights_at = teams * stages * stage_bytes();
   const Index staging_at = weights_at + packed_bytes();
   const Index barriers_at = staging_at + (teams * 4 * epilogue().staging_bytes);
@@ -137,7 +138,8 @@ Recipe HaloDesign::recipe() const {
                            data::halo_cuh);
   if (instructions == Instructions::wgmma) {
     made.wgmma_shapes = {columns_in(0)};
-    if (columns_in(phases() - 1) != columns_in(0)) made.wgmma_shapes.push_back(columns_in(phases() - 1));
+    if (columns_in(phases() - 1) != columns_in(0))
+      made.wgmma_shapes.push_back(columns_in(phases() - 1));
   }
   made.convolve = {ctas * blocking.blocks(layer), static_cast<int>(teams * 128),
                    static_cast<int>(barriers_at + (teams * stages * 8))};
@@ -210,7 +212,9 @@ class HaloSearch {
     d.box.step[width_axis] = d.columns.step;
     if (d.box.pixels() * 32 > d.target.shared_bytes) return;
     const Axis& width = d.layer.axes[width_axis];
-    for (const Box& box : d.box.copies(d.columns.origins(width), d.columns.period(width, d.tile[width_axis]), d.target, d.instructions)) {
+    for (const Box& box :
+         d.box.copies(d.columns.origins(width), d.columns.period(width, d.tile[width_axis]),
+                      d.target, d.instructions)) {
       d.box = box;
       choose_teams(d);
     }
@@ -235,8 +239,8 @@ class HaloSearch {
       d.stages = d.box.passes_registers() ? 2 : std::min(wanted, room / d.stage_bytes());
       if (!choose_grid(d)) continue;
       shortlist.offer({d.layer.axes[width_axis].out, d.slots(0), d.tile[d.row], d.rows.spacing,
-                       d.columns.spacing, d.boxes(), d.box.fold, d.blocking.merged, d.blocking.width,
-                       static_cast<Index>(d.box.copy), d.tiles},
+                       d.columns.spacing, d.boxes(), d.box.fold, d.blocking.merged,
+                       d.blocking.width, static_cast<Index>(d.box.copy), d.tiles},
                       d);
     }
   }
@@ -256,7 +260,8 @@ class HaloSearch {
     const double trip = 1500.0 * static_cast<double>(d.phases());
     double alone = products + (3 * lap.issue) + (store.memory * static_cast<double>(d.tiles));
     const bool waits = d.box.passes_registers() && !d.box.holds;
-    alone = waits ? alone + (trip * static_cast<double>(divide_up(d.box.held_registers(128), 32) * d.boxes()))
+    alone = waits ? alone + (trip * static_cast<double>(divide_up(d.box.held_registers(128), 32) *
+                                                        d.boxes()))
                   : overlapped(alone, trip / static_cast<double>(d.stages - 1));
     const auto round_of = [&](Index teams) {
       return teams == 0 ? 0 : overlapped(static_cast<double>(teams) * lap.cycles(), alone);
@@ -288,7 +293,6 @@ class HaloSearch {
         }
         if (d.target.sms % blocks <= d.target.sms / 16) break;
       }
-      
     }
     d.tile[d.stream] = best_length;
     d.cycles = overlapped(d.cycles, memory_floor(d.task, d.target));

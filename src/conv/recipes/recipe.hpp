@@ -23,7 +23,7 @@ struct Target {
 
 struct Recipe {
   std::string macros;
-  std::string body;                ///< Constants and kernels. They need the macros and primitives.
+  std::string body;                 ///< Constants and kernels. They need the macros and primitives.
   std::vector<Index> wgmma_shapes;  ///< The column counts that the body uses.
   Type type = Type::fp16;
   cuda::Grid convolve;

@@ -11,13 +11,15 @@ namespace {
 constexpr Index longest_axis = Index{1} << 29;
 constexpr Index most_channels = Index{1} << 24;
 
-bool is_pointwise(const Axis& a) { return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out && a.spread.phases == 1; }
+bool is_pointwise(const Axis& a) {
+  return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out && a.spread.phases == 1;
+}
 bool is_absent(const Axis& a) { return is_pointwise(a) && a.in == 1; }
 
 /// Whether an axis is cut into patches that neither overlap nor reach the padding.
 bool is_patched(const Axis& a) {
-  return a.taps > 1 && a.spread.phases == 1 && a.dilation == 1 && a.pad == 0 && (a.stride >= a.taps || a.out == 1) &&
-         ((a.out - 1) * a.stride) + a.taps <= a.in;
+  return a.taps > 1 && a.spread.phases == 1 && a.dilation == 1 && a.pad == 0 &&
+         (a.stride >= a.taps || a.out == 1) && ((a.out - 1) * a.stride) + a.taps <= a.in;
 }
 
 void keep_one_tap(Axis& a) {
@@ -44,10 +46,13 @@ void absorb_patches(Correlation& layer) {
       width.in_stride == layer.in && width.weight_stride == layer.in) {
     layer.in *= width.taps;
     keep_one_tap(width);
-  } else if (is_patched(width) && width.in_stride == 1 && width.taps >= 8 && layer.in < width.taps &&
-             is_absent(layer.axes[1])) {
-    // Channels-first: the width's taps are the channels, and the channels are the taps of the depth.
-    layer.axes[1] = {.in = layer.in, .taps = layer.in, .in_stride = layer.in_channel_stride,
+  } else if (is_patched(width) && width.in_stride == 1 && width.taps >= 8 &&
+             layer.in < width.taps && is_absent(layer.axes[1])) {
+    // Channels-first: the width's taps are the channels, and the channels are the taps of the
+    // depth.
+    layer.axes[1] = {.in = layer.in,
+                     .taps = layer.in,
+                     .in_stride = layer.in_channel_stride,
                      .weight_stride = layer.weight_in_stride};
     layer.in = width.taps;
     layer.in_channel_stride = 1;
@@ -108,7 +113,8 @@ std::variant<Correlation, Refusal> matrix_form(const Task& task, Instructions in
   if (task.pass == Pass::data_gradient) {
     for (const Axis& a : layer.axes) {
       if (a.stride > 1 && (a.dilation > 1 || a.stride > 32))
-        return Refusal{"it has no data gradient with both stride and dilation, or a stride over 32"};
+        return Refusal{
+            "it has no data gradient with both stride and dilation, or a stride over 32"};
       if (task.strict && a.taps % a.stride != 0)
         return Refusal{"it fills the taps up to a multiple of the stride, which is not strict"};
     }
@@ -130,13 +136,16 @@ std::variant<Correlation, Refusal> matrix_form(const Task& task, Instructions in
 std::optional<Correlation> wrapped_into_rows(const Correlation& layer) {
   const Axis& line = layer.axes[width_axis];
   const Index row = std::gcd(std::gcd(line.in, line.out), std::gcd(line.dilation, line.pad));
-  if (line.taps == 1 || line.stride > 1 || row < 8 || layer.phases() > 1 || !is_absent(layer.axes[0])) return std::nullopt;
+  if (line.taps == 1 || line.stride > 1 || row < 8 || layer.phases() > 1 ||
+      !is_absent(layer.axes[0]))
+    return std::nullopt;
   Correlation wrapped = layer;
-  wrapped.axes = {layer.axes[1],
-                  layer.axes[2],
-                  {line.in / row, line.out / row, line.taps, 1, line.dilation / row, line.pad / row,
-                   line.in_stride * row, line.out_stride * row, line.weight_stride},
-                  {.in = row, .out = row, .in_stride = line.in_stride, .out_stride = line.out_stride}};
+  wrapped.axes = {
+      layer.axes[1],
+      layer.axes[2],
+      {line.in / row, line.out / row, line.taps, 1, line.dilation / row, line.pad / row,
+       line.in_stride * row, line.out_stride * row, line.weight_stride},
+      {.in = row, .out = row, .in_stride = line.in_stride, .out_stride = line.out_stride}};
   return wrapped;
 }
 

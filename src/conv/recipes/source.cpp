@@ -19,7 +19,8 @@ std::string wgmma_wrapper(Index columns, Type type) {
   const char* types = type == Type::fp16 ? "k16.f32.f16.f16" : "k16.f32.bf16.bf16";
   return fmt::format(
       "template <> INLINE void wgmma<{0}>(float* sum, u64 a, u64 b) {{\n"
-      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}}, %{3}, %{4}, 1, 1, 1{5};\"\n"
+      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}}, %{3}, %{4}, 1, 1, "
+      "1{5};\"\n"
       "      : {6} : \"l\"(a), \"l\"(b) : \"memory\");\n}}\n",
       columns, type == Type::tf32 ? "k8.f32.tf32.tf32" : types, fmt::join(registers, ","), sums,
       sums + 1, type == Type::tf32 ? "" : ", 0, 0", fmt::join(operands, ", "));
@@ -70,8 +71,9 @@ cuda::Grid strided_grid(Index elements, const Target& target) {
 std::string kernels_fingerprint() {
   static const std::string fingerprint = hash_text(fmt::format(
       "{}", fmt::join(std::array{data::common_cuh, data::primitives_cuh, data::numbers_cuh,
-                       data::box_loader_cuh, data::blocks_cuh, data::product_cuh, data::halo_cuh,
-                       data::gemm_cuh, data::toeplitz_cuh, data::weight_gradient_cuh, data::direct_cuh},
+                                 data::box_loader_cuh, data::blocks_cuh, data::product_cuh,
+                                 data::halo_cuh, data::gemm_cuh, data::toeplitz_cuh,
+                                 data::weight_gradient_cuh, data::direct_cuh},
                       "")));
   return fingerprint;
 }

@@ -35,18 +35,18 @@ std::optional<Error> check_settings(const Problem& p) {
   const std::vector<Index> in{p.in_channels};
   const std::vector<Index> out{p.out_channels};
   const std::vector<Index> groups{p.groups};
-  for (const Setting& setting : std::initializer_list<Setting>{
-           {"batch", &batch, 1, largest_tensor},
-           {"in_channels", &in, 1, largest_tensor},
-           {"out_channels", &out, 1, largest_tensor},
-           {"groups", &groups, 1, largest_tensor},
-           {"input", &p.input, 1, largest_tensor},
-           {"kernel", &p.kernel, 1, largest_tensor},
-           {"stride", &p.stride, 1, largest_setting},
-           {"dilation", &p.dilation, 1, largest_setting},
-           {"padding", &p.padding, 0, largest_tensor},
-           {"padding_after", &p.padding_after, 0, largest_tensor},
-           {"output_padding", &p.output_padding, 0, largest_setting}}) {
+  for (const Setting& setting :
+       std::initializer_list<Setting>{{"batch", &batch, 1, largest_tensor},
+                                      {"in_channels", &in, 1, largest_tensor},
+                                      {"out_channels", &out, 1, largest_tensor},
+                                      {"groups", &groups, 1, largest_tensor},
+                                      {"input", &p.input, 1, largest_tensor},
+                                      {"kernel", &p.kernel, 1, largest_tensor},
+                                      {"stride", &p.stride, 1, largest_setting},
+                                      {"dilation", &p.dilation, 1, largest_setting},
+                                      {"padding", &p.padding, 0, largest_tensor},
+                                      {"padding_after", &p.padding_after, 0, largest_tensor},
+                                      {"output_padding", &p.output_padding, 0, largest_setting}}) {
     if (setting.values->size() > 1 && setting.values->size() != rank) {
       return Error{fmt::format("{} has {} entries, but input has {}", setting.name,
                                setting.values->size(), rank)};
@@ -75,14 +75,16 @@ Result<Axis> make_axis(const Problem& p, std::size_t index, Index after) {
   if (!p.transposed) {
     if (extra != 0) return Error{"output_padding is only for a transposed convolution"};
     if (given + axis.pad + after < axis.span()) {
-      return Error{fmt::format("on spatial axis {} the kernel spans {}, but the padded input only {}",
-                               index, axis.span(), given + axis.pad + after)};
+      return Error{
+          fmt::format("on spatial axis {} the kernel spans {}, but the padded input only {}", index,
+                      axis.span(), given + axis.pad + after)};
     }
     axis.in = given;
     axis.out = ((given + axis.pad + after - axis.span()) / axis.stride) + 1;
   } else {
     if (extra >= std::max(axis.stride, axis.dilation))
-      return Error{fmt::format("output_padding is {}, but must be under stride or dilation", extra)};
+      return Error{
+          fmt::format("output_padding is {}, but must be under stride or dilation", extra)};
     axis.out = given;
     axis.in = ((given - 1) * axis.stride) + axis.span() + extra - axis.pad - after;
     if (axis.in < 1)
@@ -135,10 +137,10 @@ Index Task::result_channels() const {
 }
 
 std::string Task::key() const {
-  std::string text = fmt::format(
-      "pass {} type {} layout {} bias {} relu {} strict {} channels {} x {} to {}",
-      static_cast<int>(pass), static_cast<int>(type), static_cast<int>(layout), bias, relu, strict,
-      layer.groups, layer.in, layer.out);
+  std::string text =
+      fmt::format("pass {} type {} layout {} bias {} relu {} strict {} channels {} x {} to {}",
+                  static_cast<int>(pass), static_cast<int>(type), static_cast<int>(layout), bias,
+                  relu, strict, layer.groups, layer.in, layer.out);
   for (int i = 0; i <= width_axis; ++i) {
     const Axis& a = layer.axes[i];
     text += fmt::format(", {} to {} k{} s{} d{} p{} {}", a.in, a.out, a.taps, a.stride, a.dilation,

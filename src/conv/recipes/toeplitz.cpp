@@ -54,7 +54,8 @@ struct ToeplitzDesign {
   [[nodiscard]] Index plane_pitch() const {
     const Index rows = extent()[2];
     const Index least = (rows * row_pitch()) + ((rows - 1) / stack_rows() * skew());
-    return least + floor_mod((tile[2] / stack * ((stack_rows() * row_pitch()) + skew())) - least, 128);
+    return least +
+           floor_mod((tile[2] / stack * ((stack_rows() * row_pitch()) + skew())) - least, 128);
   }
 
   [[nodiscard]] Index packed_bytes() const {
@@ -69,7 +70,8 @@ struct ToeplitzDesign {
 
   [[nodiscard]] Point counts() const {
     Point all{};
-    for (int axis = 0; axis <= width_axis; ++axis) all[axis] = divide_up(layer.axes[axis].out, tile[axis]);
+    for (int axis = 0; axis <= width_axis; ++axis)
+      all[axis] = divide_up(layer.axes[axis].out, tile[axis]);
     return all;
   }
 
@@ -83,8 +85,9 @@ struct ToeplitzDesign {
 
 Recipe ToeplitzDesign::recipe() const {
   Recipe made = start_recipe(task, target, instructions);
-  made.body += axes_constant(layer) + Blocking{.width = 1}.constant(layer) + array_constant("TILE", tile) +
-               array_constant("EXTENT", extent()) + array_constant("COUNTS", counts());
+  made.body += axes_constant(layer) + Blocking{.width = 1}.constant(layer) +
+               array_constant("TILE", tile) + array_constant("EXTENT", extent()) +
+               array_constant("COUNTS", counts());
   made.body += constants({{"CHANNELS", channels()},
                           {"LOAD_VECTOR", load_vector},
                           {"STORE_VECTOR", output_box(layer, task.element_bytes(), 1).row_vector()},
@@ -120,7 +123,8 @@ class ToeplitzSearch {
     const Index widest = input_box(d.layer, d.task.element_bytes(), 1).row_vector();
     const Index all_runs = divide_up(d.width().out, 8);
     Index narrowest_band = 17;
-    for (d.load_vector = widest; d.load_vector >= std::min<Index>(widest, d.task.chunk() / 4); d.load_vector /= 2) {
+    for (d.load_vector = widest; d.load_vector >= std::min<Index>(widest, d.task.chunk() / 4);
+         d.load_vector /= 2) {
       // Narrower loads are worth it only for a narrower band.
       if (d.band() >= narrowest_band) continue;
       narrowest_band = d.band();
@@ -154,7 +158,8 @@ class ToeplitzSearch {
   void choose_planes(ToeplitzDesign& d) {
     for (d.tile[1] = 1; d.tile[1] < 2 * d.layer.axes[1].out && d.tile[1] <= 64; d.tile[1] *= 2) {
       const bool whole = d.tile[1] >= d.layer.axes[1].out;
-      for (d.tile[0] = 1; d.tile[0] <= (whole ? std::min<Index>(d.layer.axes[0].out, 16) : 1); d.tile[0] *= 2) {
+      for (d.tile[0] = 1; d.tile[0] <= (whole ? std::min<Index>(d.layer.axes[0].out, 16) : 1);
+           d.tile[0] *= 2) {
         d.warps = divide_up(d.jobs(), divide_up(d.jobs(), 8));
         if (d.warps > 1 || volume(d.counts()) == 1) estimate(d);
       }
@@ -163,28 +168,36 @@ class ToeplitzSearch {
 
   void estimate(ToeplitzDesign& d) {
     const Index row_chunks = d.chunks_for(8 * d.runs);
-    const Index registers = (4 * d.stack * d.runs) + (2 * row_chunks) + (2 * d.stack * d.band()) + 28;
+    const Index registers =
+        (4 * d.stack * d.runs) + (2 * row_chunks) + (2 * d.stack * d.band()) + 28;
     const Index blocks = volume(d.counts()) * d.channels();
-    d.resident = std::min({d.target.shared_bytes / (d.shared_bytes() + 1024),
-                           register_budget(32 * 8) * 8 / round_up(registers, 8) / round_up(d.warps, 4),
-                           32 / d.warps, Index{8}});
+    d.resident =
+        std::min({d.target.shared_bytes / (d.shared_bytes() + 1024),
+                  register_budget(32 * 8) * 8 / round_up(registers, 8) / round_up(d.warps, 4),
+                  32 / d.warps, Index{8}});
     if (d.resident < 1 || blocks >= Index{1} << 31) return;
 
     const Axis& height = d.layer.axes[2];
     const auto count = [](Index value) { return static_cast<double>(value); };
     const Index planes = d.jobs() * d.layer.axes[1].taps;
     const double products = count(planes * height.taps * d.stack * d.runs * (d.band() + 1)) / 2;
-    const Index rows = std::min(d.stack * height.taps, ((d.stack - 1) * height.stride) + height.span());
-    const double reads = count(planes * ((rows * round_up(row_chunks, 2) * 2) + (height.taps * d.band())));
+    const Index rows =
+        std::min(d.stack * height.taps, ((d.stack - 1) * height.stride) + height.span());
+    const double reads =
+        count(planes * ((rows * round_up(row_chunks, 2) * 2) + (height.taps * d.band())));
     const double loads = count(volume(d.extent())) / count(32 * d.load_vector);
     const double stores = count(d.jobs() * d.stack * d.runs);
     const double bytes = count((volume(d.extent()) + volume(d.tile)) * d.task.element_bytes());
     const double compute = overlapped(1.35 * products, reads + (6 * stores));
-    const double issue = (products + (reads / 4) + (22 * loads) + (12 * stores) + count(60 * d.warps)) / 4;
+    const double issue =
+        (products + (reads / 4) + (22 * loads) + (12 * stores) + count(60 * d.warps)) / 4;
     const double busy = overlapped(overlapped(compute, issue + (2 * loads)), bytes / 28);
-    const double alone = 2000 + (bytes / 48) + ((compute + issue) * std::max(1.0, 6 / count(d.warps)));
-    d.cycles = overlapped(3000 + alone + (count(divide_up(blocks, d.target.sms)) * overlapped(busy, alone / count(d.resident))),
-                          memory_floor(d.task, d.target));
+    const double alone =
+        2000 + (bytes / 48) + ((compute + issue) * std::max(1.0, 6 / count(d.warps)));
+    d.cycles = overlapped(
+        3000 + alone +
+            (count(divide_up(blocks, d.target.sms)) * overlapped(busy, alone / count(d.resident))),
+        memory_floor(d.task, d.target));
     shortlist.offer({d.load_vector, d.runs, d.stack, std::min<Index>(d.resident, 4)}, d);
   }
 };
@@ -197,11 +210,13 @@ Sketches sketch_toeplitz(const Task& task, const Target& target, Instructions in
   if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
   const auto& layer = std::get<Correlation>(form);
   const Axis& width = layer.axes[width_axis];
-  if (layer.in > 1 || layer.out > 4 || width.in_stride != 1 || width.out_stride != 1 || layer.phases() > 1)
+  if (layer.in > 1 || layer.out > 4 || width.in_stride != 1 || width.out_stride != 1 ||
+      layer.phases() > 1)
     return Refusal{"it is for channels-first depthwise layers"};
   if (task.strict) return Refusal{"it multiplies the zeros beside its band, which is not strict"};
   ToeplitzSearch search;
-  if (std::ranges::all_of(layer.axes, [](const Axis& a) { return a.span() <= 256 && a.stride <= 16; }))
+  if (std::ranges::all_of(layer.axes,
+                          [](const Axis& a) { return a.span() <= 256 && a.stride <= 16; }))
     search.choose_width({task, target, instructions, layer});
   return search.shortlist.sketches("the kernel reaches too far");
 }

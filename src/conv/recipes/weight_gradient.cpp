@@ -36,7 +36,9 @@ struct GradientDesign {
   /// Chunks in an octet, which is eight channels.
   [[nodiscard]] Index octet() const { return 8 / task.chunk(); }
   [[nodiscard]] Index bands() const { return dy.chunks / octet() / band_out; }
-  [[nodiscard]] Index slices() const { return divide_up(x.block_channels * x.fold, x.chunks * task.chunk()); }
+  [[nodiscard]] Index slices() const {
+    return divide_up(x.block_channels * x.fold, x.chunks * task.chunk());
+  }
   [[nodiscard]] Index blocks() const { return blocking.blocks(layer) * slices() * parts; }
   [[nodiscard]] Index stage_bytes() const { return (boxes() * x.bytes()) + dy.bytes(); }
   [[nodiscard]] Index sums() const { return blocks() * warps / sharers * pairs * band_out * 128; }
@@ -59,8 +61,8 @@ struct GradientDesign {
   [[nodiscard]] std::string describe() const {
     return fmt::format(
         "tile {}, spacing {}, {} boxes of {} chunks by {}, {}, {} x {} warps of {} x {}, {} stages",
-        fmt::join(dy.extent, "x"), fmt::join(dy.step, "x"), boxes(), x.chunks, x.describe(), blocking.describe(), parts, warps, pairs * 16, band_out * 8,
-        stages);
+        fmt::join(dy.extent, "x"), fmt::join(dy.step, "x"), boxes(), x.chunks, x.describe(),
+        blocking.describe(), parts, warps, pairs * 16, band_out * 8, stages);
   }
 
   [[nodiscard]] std::string strip(Index flat_tap, Index which) const;
@@ -80,8 +82,9 @@ std::string GradientDesign::strip(Index flat_tap, Index which) const {
     box = (box * std::ssize(reaches[axis].starts)) + reaches[axis].taps[tap[axis]].box;
     pixel = (pixel * x.extent[axis]) + reaches[axis].taps[tap[axis]].shift;
   }
-  return fmt::format("{{{}, {}, {{{}}}}}, ", (box * x.bytes()) + (which * octet() * x.slab_bytes()) + (pixel * 16),
-                     which, fmt::join(tap, ","));
+  return fmt::format("{{{}, {}, {{{}}}}}, ",
+                     (box * x.bytes()) + (which * octet() * x.slab_bytes()) + (pixel * 16), which,
+                     fmt::join(tap, ","));
 }
 
 std::string GradientDesign::tables() const {
@@ -108,7 +111,8 @@ std::string GradientDesign::tables() const {
                    : strip(index / band_in, (diagonal ? band * band_in : 0) + (index % band_in));
     }
   }
-  return text + fmt::format("}};\nconstexpr int JOB_OCTETS[] = {{{}}};\n", fmt::join(job_octets, ", "));
+  return text +
+         fmt::format("}};\nconstexpr int JOB_OCTETS[] = {{{}}};\n", fmt::join(job_octets, ", "));
 }
 
 Recipe GradientDesign::recipe() const {
@@ -174,7 +178,8 @@ class GradientSearch {
     const Index in_octets = divide_up(d.x.block_channels * fold, 8);
     const Index out_octets = divide_up(d.dy.block_channels, 8);
     // The fewest groups that end on an octet's edge on both sides.
-    const Index groups = std::max(8 / std::gcd<Index>(d.layer.in, 8), 8 / std::gcd<Index>(d.layer.out, 8));
+    const Index groups =
+        std::max(8 / std::gcd<Index>(d.layer.in, 8), 8 / std::gcd<Index>(d.layer.out, 8));
     d.diagonal = fold == 1 && d.blocking.merged > groups;
     if (d.diagonal) {
       d.band_in = groups * d.layer.in / 8;
@@ -201,7 +206,8 @@ class GradientSearch {
     d.blocking.width = d.dy.chunks * d.task.chunk();
     const Index band_pairs = divide_up(d.taps() * d.band_in, 2);
     for (const Index warps : {8, 12, 16}) {
-      const Index most = (register_budget(warps * 32) - 64 - (2 * d.band_out)) / ((4 * d.band_out) + d.octet());
+      const Index most =
+          (register_budget(warps * 32) - 64 - (2 * d.band_out)) / ((4 * d.band_out) + d.octet());
       if (most < 1) continue;
       const Index fewest_jobs = d.bands() * divide_up(band_pairs, most);
       d.warps = warps;
@@ -215,7 +221,8 @@ class GradientSearch {
 
   void choose_tile(GradientDesign& d) {
     for (const Index run : {8, 16, 32, 64, 128}) {
-      if (run > 8 && run / 2 >= divide_up(d.layer.axes[width_axis].out, d.dy.step[width_axis])) break;
+      if (run > 8 && run / 2 >= divide_up(d.layer.axes[width_axis].out, d.dy.step[width_axis]))
+        break;
       d.dy.extent = {1, 1, 1, run};
       while (d.dy.pixels() <= 1024) {
         for (int axis = 0; axis <= width_axis; ++axis)
@@ -243,12 +250,14 @@ class GradientSearch {
     const auto cheapest = [&](const std::vector<Box>& boxes) {
       return std::ranges::min(boxes, {}, [&](const Box& box) {
         const Demand demand = load_demand(box, d.warps * 32);
-        return demand.shared + (demand.issue * static_cast<double>(d.warps) / 4) + (box.passes_registers() ? 1000 : 0);
+        return demand.shared + (demand.issue * static_cast<double>(d.warps) / 4) +
+               (box.passes_registers() ? 1000 : 0);
       });
     };
     const Axis& width = d.layer.axes[width_axis];
     const Reach& reach = d.reaches[width_axis];
-    d.x = cheapest(d.x.plain_copies(reach.origins(width), reach.period(width, d.dy.extent[width_axis])));
+    d.x = cheapest(
+        d.x.plain_copies(reach.origins(width), reach.period(width, d.dy.extent[width_axis])));
     d.dy = cheapest(d.dy.plain_copies({0}, reach.period({}, d.dy.extent[width_axis])));
     estimate(d);
     if (!d.x.allows_tma(d.target) || !d.dy.allows_tma(d.target)) return;
@@ -268,20 +277,23 @@ class GradientSearch {
     loads.add(load_demand(d.dy, d.warps * 32));
     loads.issue *= warps / 4;
     const auto steps = static_cast<double>(divide_up(d.dy.pixels() / 16 * d.octet(), d.sharers));
-    const double products = steps * warps * overlapped(1.56 * pairs * outs, (4 * pairs) + (2 * outs) + 4);
+    const double products =
+        steps * warps * overlapped(1.56 * pairs * outs, (4 * pairs) + (2 * outs) + 4);
     double item = overlapped(products + loads.shared + loads.issue, loads.memory) + 300;
     for (const Box* box : {&d.x, &d.dy}) {
       if (box->passes_registers())
-        item += 1000.0 * static_cast<double>(divide_up(box->held_registers(d.warps * 32), 32) * (box == &d.x ? d.boxes() : 1));
+        item += 1000.0 * static_cast<double>(divide_up(box->held_registers(d.warps * 32), 32) *
+                                             (box == &d.x ? d.boxes() : 1));
     }
     item = overlapped(item, 1500.0 / static_cast<double>(d.stages - 1));
 
     d.cycles = 0;
     for (const Index waves : {1, 2, 3}) {
       const Index ctas = std::clamp<Index>(waves * d.target.sms / d.blocks(), 1, items);
-      const double cycles = (static_cast<double>(divide_up(ctas * d.blocks(), d.target.sms)) *
-                             (3000 + loads.memory + (static_cast<double>(divide_up(items, ctas)) * item))) +
-                            (static_cast<double>(ctas * d.sharers * d.sums()) / 2 / d.target.sms);
+      const double cycles =
+          (static_cast<double>(divide_up(ctas * d.blocks(), d.target.sms)) *
+           (3000 + loads.memory + (static_cast<double>(divide_up(items, ctas)) * item))) +
+          (static_cast<double>(ctas * d.sharers * d.sums()) / 2 / d.target.sms);
       if (d.cycles > 0 && cycles >= d.cycles) continue;
       d.cycles = cycles;
       d.ctas = ctas;
@@ -297,7 +309,7 @@ class GradientSearch {
 
 Sketches sketch_weight_gradient(const Task& task, const Target& target, Instructions instructions) {
   if (task.pass != Pass::weight_gradient) return Refusal{"it has only the weight gradient"};
-  
+
   if (task.strict) return Refusal{"it multiplies the zeros around a tile, which is not strict"};
   const auto form = matrix_form(task, instructions);
   if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;

@@ -22,19 +22,28 @@ std::string handicap_of(const Convolution& conv) {
 Outcome check_slow_convolution(const Context& context) {
   constexpr double far_from_limit = 4;
   constexpr double least_share = 0.15;
+  constexpr double worth_offering = 0.8;
   if (!context.has_tensor_cores() || !context.cost || !context.device.rates) return {};
   const KernelFilter arithmetic = [](const Kernel& kernel) {
     return is_library_work(kernel) && kernel.role != Role::transpose;
   };
   Draft draft(context);
   double limit_us = 0;
+  double offered_us = 0;
   for (const Site& site : context.sites) {
     const Convolution* conv = site.convolution();
     if (conv == nullptr || site.bypasses_library() || !(site.on_tensor_cores() || site.depthwise()))
       continue;
     const double limit = context.cost->limit_us(*conv, site.type) * static_cast<double>(site.calls);
     if (handicap_of(*conv).empty() || site.time_in(arithmetic) < far_from_limit * limit) continue;
-    draft.blame(site, std::nullopt, arithmetic);
+    std::optional<Estimate> ours = context.cost->own_convolution(*conv, site.type);
+    if (ours) ours = *ours * static_cast<double>(site.calls);
+    if (ours && ours->us() > worth_offering * site.time_in(arithmetic)) ours.reset();
+    draft.blame(site, ours, arithmetic);
+    if (ours) {
+      draft.also_change(site, {}, with_role(Role::transpose));  // ours transpose on the chip
+      offered_us += site.time_in(arithmetic);
+    }
     limit_us += limit;
   }
   if (draft.empty() || context.share(draft.time_us()) < least_share) return {};
@@ -44,6 +53,15 @@ Outcome check_slow_convolution(const Context& context) {
       "{}.{}",
       context.describe_share(draft.time_us()), draft.time_us() / limit_us, format_time(limit_us),
       handicap_of(worst), draft.describe_rate());
+  if (offered_us > draft.time_us() / 2) {
+    draft.fix = {
+        "Run these layers on tensorpath's own kernels, in the same layout: the C++ call "
+        "tensorpath::conv::plan, in docs/convolution.md."};
+    draft.check =
+        "List the layers as in examples/shapes.csv, and run scripts/bench conv on that file.";
+    return {{draft}};
+  }
+  draft.withhold_saving();
   if (is_32_bit(draft.worst().type))
     draft.fix.emplace_back(
         "Try 16 bits first: cuDNN has far better kernels for these shapes there.");
@@ -81,8 +99,9 @@ const Rule slow_convolution{
         "When such convolutions each take at least 4 times their roofline limit, and together at "
         "least 15% of kernel time. It needs shapes and a catalogued GPU.",
     .saving =
-        "Not estimated, because no setting reliably closes the gap. The finding gives the limit.",
-    .fix = "Let cuDNN time its algorithms, or change the layer.",
+        "On Hopper, the time of tensorpath's own kernels as their tuner estimates it. Elsewhere "
+        "they are unmeasured and no setting reliably helps, so the finding gives only the limit.",
+    .fix = "On Hopper, tensorpath's convolution. Elsewhere, autotuning or another layer.",
     .check = check_slow_convolution,
 };
 

@@ -1,0 +1,78 @@
+#include "cost/own_convolution.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "conv/implementations.hpp"
+
+namespace tensorpath {
+namespace {
+
+/// A profile has the sizes before and after, from which stride and padding follow near enough.
+std::optional<conv::Problem> problem_of(const Convolution& op, DataType type) {
+  conv::Problem problem{.batch = op.batch,
+                        .in_channels = op.in_channels,
+                        .out_channels = op.out_channels,
+                        .input = op.input,
+                        .kernel = op.kernel,
+                        .dilation = op.dilation,
+                        .groups = op.groups,
+                        .type = type == DataType::fp16 ? conv::Type::fp16 : conv::Type::bf16};
+  if (type == DataType::tf32) problem.type = conv::Type::tf32;
+  if (op.layout == Layout::channels_last) problem.layout = conv::Layout::channels_last;
+  const std::size_t rank = op.input.size();
+  if (op.output.size() != rank || op.kernel.size() != rank || op.dilation.size() != rank)
+    return std::nullopt;
+  for (std::size_t i = 0; i < rank; ++i) {
+    const auto in = static_cast<double>(op.input[i]);
+    const auto out = static_cast<double>(op.output[i]);
+    const double span =
+        ((static_cast<double>(op.kernel[i]) - 1) * static_cast<double>(op.dilation[i])) + 1;
+    // Padded to keep its size, a layer shrinks by its stride; unpadded, by the span as well.
+    const double kept = std::max(1.0, std::round(in / out));
+    const double stride =
+        std::ceil(in / kept) == out ? kept : std::max(1.0, std::ceil((in - span + 1) / out));
+    const double padding = std::max(0.0, ((out - 1) * stride) + span - in);
+    if (stride + padding > 1e9) return std::nullopt;
+    problem.stride.push_back(static_cast<std::int64_t>(stride));
+    problem.padding.push_back(static_cast<std::int64_t>(padding / 2));
+    problem.padding_after.push_back(static_cast<std::int64_t>(padding) - problem.padding.back());
+  }
+  return problem;
+}
+
+std::optional<double> fewest_cycles(const conv::Problem& problem, conv::Pass pass) {
+  constexpr conv::Target h200{own_convolution_architecture, 132, 232448};
+  const Result<conv::Task> task = conv::make_task(problem, pass, false);
+  if (std::holds_alternative<Error>(task)) return std::nullopt;
+  std::optional<double> fewest;
+  for (const conv::Implementation& implementation : conv::implementation_list()) {
+    if (implementation.sketcher == nullptr || !implementation.yields_to.empty()) continue;
+    const conv::Sketches sketches = implementation.sketch(std::get<conv::Task>(task), h200);
+    if (const auto* list = std::get_if<std::vector<conv::Sketch>>(&sketches))
+      fewest = std::min(fewest.value_or(list->front().cycles), list->front().cycles);
+  }
+  return fewest;
+}
+
+}  // namespace
+
+std::optional<Estimate> own_convolution_time(const Convolution& conv, DataType type) {
+  if (!is_16_bit(type) && type != DataType::tf32) return std::nullopt;
+  const std::optional<conv::Problem> problem = problem_of(conv, type);
+  if (!problem) return std::nullopt;
+  double cycles = 0;
+  for (const auto& [wanted, pass] :
+       {std::pair(conv.forward, conv::Pass::forward),
+        std::pair(conv.data_gradient, conv::Pass::data_gradient),
+        std::pair(conv.weight_gradient, conv::Pass::weight_gradient)}) {
+    const std::optional<double> own = wanted ? fewest_cycles(*problem, pass) : 0;
+    if (!own) return std::nullopt;
+    cycles += *own;
+  }
+  // The tuner's estimates against its timings, on the benchmark's shapes; see docs/estimates.md.
+  return conv.layout == Layout::channels_last ? Estimate(cycles / 1700, 0.25)
+                                              : Estimate(cycles / 1350, 0.3);
+}
+
+}  // namespace tensorpath

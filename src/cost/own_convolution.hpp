@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "cost/estimate.hpp"
+#include "model/op.hpp"
+
+namespace tensorpath {
+
+/// The one architecture on which tensorpath's convolution has been measured against cuDNN.
+inline constexpr int own_convolution_architecture = 90;
+
+/// What one call of all of `conv`'s passes should take on an H200 with tensorpath's kernels.
+/// Nothing where they decline, or for a type whose results they would change.
+std::optional<Estimate> own_convolution_time(const Convolution& conv, DataType type);
+
+}  // namespace tensorpath
