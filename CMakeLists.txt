@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
 project(tensorpath VERSION 0.1.0 LANGUAGES CXX)
 
+option(TENSORPATH_CONV_ONLY "Build only tensorpath::conv, which needs only fmt" OFF)
 option(TENSORPATH_TESTS "Build the tests" OFF)
-option(TENSORPATH_BENCH "Build the benchmarks' peer" OFF)
+option(TENSORPATH_BENCH "Build the benchmarks' helpers" OFF)
 option(TENSORPATH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TENSORPATH_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
 
@@ -25,17 +26,8 @@ if(TENSORPATH_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-find_package(CLI11 REQUIRED)
 find_package(fmt 9 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
-# These two do not ship a CMake package everywhere.
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
-find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
-find_library(ZSTD_LIBRARY zstd REQUIRED)
-find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
-find_package(zlib-ng CONFIG QUIET)
 
 # Compiles each folder as one unit, which makes a build and clang-tidy several times faster.
 function(tensorpath_add_folders target)
@@ -72,6 +64,20 @@ set_target_properties(tensorpath_conv PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tensorpath_conv PUBLIC include PRIVATE src)
 target_compile_features(tensorpath_conv PUBLIC cxx_std_20)
 target_link_libraries(tensorpath_conv PRIVATE fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+
+if(TENSORPATH_CONV_ONLY)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(simdjson REQUIRED)
+# These two do not ship a CMake package everywhere.
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
+find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
+find_package(zlib-ng CONFIG QUIET)
 
 add_library(tensorpath STATIC)
 add_library(tensorpath::tensorpath ALIAS tensorpath)

@@ -4,6 +4,7 @@ Exit status: 1 if a result is wrong, 2 for bad input, 3 without a GPU or a libra
 """
 
 import argparse
+import io
 import json
 import sys
 from pathlib import Path
@@ -17,14 +18,14 @@ def as_text(report: dict[str, Any]) -> str:
         f"{report['device']}, {report['type']}, "
         f"{'forward and backward' if report['training'] else 'forward'}; times in us",
         f"{'':22}{'ours':>8}{'tuned':>8}{'written':>8}{'x tuned':>9}{'x written':>10}"
-        f"{'x limit':>9}  how",
+        f"{'x limit':>9}{'first':>8}  how",
     ]
     for row in report["rows"]:
         name = row["name"] if row["name"].isprintable() else ascii(row["name"])
         lines.append(
             f"{name:22}{row['ours_us']:8.0f}{row['tuned_us']:8.0f}{row['as_written_us']:8.0f}"
             f"{row['vs_tuned']:9.2f}{row['vs_as_written']:10.2f}{row['times_limit']:9.2f}"
-            f"  {row['ours_how']}, {row['implementation']}"
+            f"{row['ours_channels_first_us']:8.0f}  {row['ours_how']}, {row['implementation']}"
         )
         for verdicts in row.get("verdicts", []):
             lines += [f"  {verdicts['form']}", *(f"    {line}" for line in verdicts["plan"])]
@@ -48,7 +49,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--type", choices=["fp16", "bf16", "tf32"], default="fp16")
     parser.add_argument("--training", action="store_true", help="add both gradients")
     parser.add_argument("--tuning", choices=["none", "quick", "thorough"], default="quick")
-    parser.add_argument("--implementation", default="", help="force one of ours")
+    parser.add_argument("--implementation", default="", help="use it wherever it accepts")
     parser.add_argument("--verdicts", action="store_true", help="list each plan's candidates")
     parser.add_argument(
         "--jobs",
@@ -68,6 +69,8 @@ def fail(status: int, message: object) -> int:
 
 def main() -> int:
     options = parse_options()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         shapes = read_shapes(options.shapes)
     except BadShapes as error:

@@ -123,6 +123,7 @@ TEST(Rules, SlowConvolutionOffersOurKernelsOnHopper) {
   const Json found = slow_convolution_on(h200(), 590);
   EXPECT_THAT(words_of(found["why"]), HasSubstr("9 times the hardware's limit of 65.9 us"));
   EXPECT_THAT(words_of(found["fix"]), HasSubstr("tensorpath::conv::plan"));
+  EXPECT_THAT(words_of(found["check"]), HasSubstr("layer,1,24,24,128x128x128,3,1,2,1,2 "));
   constexpr double measured_saving = 590 - 107;  // this layer on an H200
   EXPECT_LT(found["saving_us"]["low"], measured_saving);
   EXPECT_GT(found["saving_us"]["high"], measured_saving);

@@ -25,9 +25,18 @@ def require_gpu() -> None:
     check(bridge().check_gpu())
 
 
+def plan_one(form: Form, pass_name: str, options: Namespace) -> Plan:
+    try:
+        return Plan(form, options.type, pass_name, options.tuning, options.implementation)
+    except Refused as error:
+        if not options.implementation or "no implementation can run" not in str(error):
+            raise Refused(f"{form.shape.name!r}: {error}") from error
+    return Plan(form, options.type, pass_name, options.tuning, "")
+
+
 def plans_for(form: Form, options: Namespace) -> list[Plan]:
     passes = PASSES if options.training else PASSES[:1]
-    return [Plan(form, options.type, p, options.tuning, options.implementation) for p in passes]
+    return [plan_one(form, pass_name, options) for pass_name in passes]
 
 
 def fastest(sides: dict[str, Captured]) -> str:
@@ -86,7 +95,10 @@ def measure(shapes: list[Shape], options: Namespace) -> dict[str, Any]:
     rows = []
     for shape in shapes:
         print(f"timing {shape.name!r}", file=sys.stderr)
-        row = measure_shape(shape, plans, options)
+        try:
+            row = measure_shape(shape, plans, options)
+        except torch.OutOfMemoryError as error:
+            raise Refused(f"{shape.name!r} and its fp64 reference do not fit: {error}") from error
         torch.cuda.empty_cache()
         one_pass = max(shape.flops / flop_rate, shape.elements * dtype.itemsize / byte_rate)
         row["limit_us"] = one_pass * (3 if options.training else 1)

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -99,8 +100,8 @@ def parse_row(row: dict[str, str]) -> Shape:
     def sizes(column: str, rank: int | None, least: int = 1) -> Sizes:
         parts = row[column].lower().replace("\N{MULTIPLICATION SIGN}", "x").split("x")
         parts = [part.strip().removesuffix(".0") for part in parts]
-        if not all(part.isdecimal() and least <= int(part) < 2**40 for part in parts):
-            raise BadShapes(f"{column} is {row[column]!r}, not whole numbers from {least} on")
+        if not all(p.isdecimal() and len(p) <= 12 and int(p) >= least for p in parts):
+            raise BadShapes(f"{column} is {row[column][:40]!r}, not whole numbers from {least} on")
         if len(parts) not in ((1, 2, 3) if rank is None else (1, rank)):
             raise BadShapes(f"{column} has {len(parts)} sizes")
         return tuple(map(int, parts * (rank if rank and len(parts) == 1 else 1)))
@@ -109,6 +110,8 @@ def parse_row(row: dict[str, str]) -> Shape:
     kernel, stride, dilation = (sizes(name, len(size)) for name in ("kernel", "stride", "dilation"))
     if row["padding"].lower() == "same":
         padding = tuple(d * (k // 2) for k, d in zip(kernel, dilation, strict=True))
+    elif row["padding"].lower() == "valid":
+        padding = (0,) * len(size)
     else:
         padding = sizes("padding", len(size), least=0)
     batch, inputs, outputs, groups = (
@@ -134,9 +137,15 @@ def read_shapes(path: Path) -> list[Shape]:
     except (OSError, UnicodeError, csv.Error) as error:
         raise BadShapes(f"cannot read {path}: {error}") from error
     lines = [(number, cells) for number, cells in lines if any(cells)]
-    header = [cell.lower() for cell in lines[0][1]] if lines else []
+    # Titles, comments and fences may stand around the table.
+    lines = [line for line in lines if not line[1][0].startswith(("#", "```"))]
+    named = [i for i, (_, cells) in enumerate(lines) if "kernel" in map(str.lower, cells)]
+    lines = lines[named[0] if named else 0 :]
+    header = [cell.lower().replace(" ", "_") for cell in lines[0][1]] if lines else []
     if unclear := [name for name in COLUMNS if header.count(name) != 1]:
         raise BadShapes(f"{path} needs one column each of {', '.join(unclear)}")
+    if ignored := [name for name in header if name and name not in COLUMNS]:
+        print(f"tensorpath: warning: ignoring the columns {ignored}", file=sys.stderr)
     shapes = []
     for number, cells in lines[1:]:
         try:

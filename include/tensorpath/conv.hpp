@@ -50,7 +50,7 @@ Result<std::vector<std::int64_t>> output_size(const Problem& problem);
 enum class Pass : std::uint8_t { forward, data_gradient, weight_gradient };
 
 enum class Tuning : std::uint8_t {
-  none,      ///< Takes the first implementation that accepts, untimed.
+  none,      ///< Takes our kernel with the best estimate, untimed; cuDNN only if ours decline.
   quick,     ///< Times the likeliest candidates.
   thorough,  ///< Times several times as many.
 };
@@ -79,7 +79,8 @@ struct PlanState;
 
 /// One pass of one problem on one GPU. Copies share their state, and threads may share a plan.
 /// Pointers are device addresses aligned to 16 bytes, and `stream` is a cudaStream_t or CUstream.
-/// pack() and run() allocate no device memory and do not wait, so a CUDA graph can capture them.
+/// pack() and run() allocate no device memory and never wait for the GPU, so a CUDA graph can
+/// capture them. A plan owns its kernels: keep it until its work is done and its graphs are gone.
 class Plan {
  public:
   explicit Plan(std::shared_ptr<const PlanState> state) : state_(std::move(state)) {}

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <set>
+#include <tuple>
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
@@ -82,6 +83,7 @@ std::vector<Entrant> gather_entrants(const Request& request, const Options& opti
     const Offer offer = skipped.empty() ? implementation.offer(request) : Refusal{skipped};
     if (const auto* refusal = std::get_if<Refusal>(&offer)) {
       entrants.push_back(bystander(implementation.name, refusal->reason));
+      entrants.back().unlucky = refusal->may_pass;
       continue;
     }
     accepted.insert(implementation.name);
@@ -109,16 +111,19 @@ std::vector<Entrant> gather_entrants(const Request& request, const Options& opti
 
 bool is_running(const Entrant& entrant) { return entrant.runner != nullptr; }
 
+/// Those with no estimate come last.
+double estimate_of(const Entrant& entrant) {
+  return entrant.candidate.cycles > 0 ? entrant.candidate.cycles
+                                      : std::numeric_limits<double>::max();
+}
+
 /// Builds one entrant after another until one works, the best estimate first.
 void build_first(std::vector<Entrant>& entrants, std::size_t workspace_limit) {
   std::vector<Entrant*> order;
   for (Entrant& entrant : entrants) {
     if (entrant.candidate.build) order.push_back(&entrant);
   }
-  std::ranges::stable_sort(order, {}, [](const Entrant* entrant) {
-    return entrant->candidate.cycles > 0 ? entrant->candidate.cycles
-                                         : std::numeric_limits<double>::max();
-  });
+  std::ranges::stable_sort(order, {}, [](const Entrant* entrant) { return estimate_of(*entrant); });
   for (Entrant* entrant : order) {
     build_all(std::span(entrant, 1), workspace_limit);
     if (is_running(*entrant)) return;
@@ -150,7 +155,8 @@ void call_last_resort(std::vector<Entrant>& entrants, const Request& request,
 
 Choice crown(std::vector<Entrant>& entrants, const std::string& untimed) {
   const auto rank = [](const Entrant& entrant) {
-    return std::pair(!is_running(entrant), entrant.verdict.time_us.value_or(0));
+    return std::tuple(!is_running(entrant), entrant.verdict.time_us.value_or(0),
+                      estimate_of(entrant));
   };
   Entrant& winner = *std::ranges::min_element(entrants, {}, rank);
   winner.verdict.chosen = true;
@@ -175,16 +181,18 @@ Choice choose(const Request& request, const Options& options) {
   if (std::optional<Choice> remembered = recall(request, key)) return *std::move(remembered);
 
   std::vector<Entrant> entrants = gather_entrants(request, options);
+  // Some of cuDNN's engines ask for more than the GPU could ever spare.
+  const std::size_t limit = std::min(options.workspace_limit, request.gpu.memory_bytes / 2);
   if (options.tuning == Tuning::none) {
-    build_first(entrants, options.workspace_limit);
+    build_first(entrants, limit);
   } else {
-    build_all(entrants, options.workspace_limit);
+    build_all(entrants, limit);
   }
   std::string untimed = "not timed, as tuning is off";
   bool lasting = true;
   if (std::ranges::count_if(entrants, is_running) > 1) {
     try {
-      lasting = race(entrants, request.task);
+      race(entrants, request.task);
     } catch (const cuda::OutOfMemory& shortage) {
       untimed = fmt::format("not timed: {}", shortage.what());
       lasting = false;
@@ -195,7 +203,7 @@ Choice choose(const Request& request, const Options& options) {
 
   Choice choice = crown(entrants, untimed);
   choice.runner->keep(request.cache);
-  if (lasting) request.cache.keep(key, write_verdicts(choice.verdicts));
+  if (lasting && was_fair(entrants)) request.cache.keep(key, write_verdicts(choice.verdicts));
   return choice;
 }
 

@@ -28,6 +28,14 @@ std::vector<Index> spatial(const Task& task, Index Axis::* field) {
   return values;
 }
 
+/// Whether the same padding on both sides gives the same outputs.
+bool is_symmetric(const Task& task) {
+  return std::ranges::all_of(task.layer.axes, [](const Axis& a) {
+    const Index slack = a.in + (2 * a.pad) - a.span();
+    return slack >= 0 && (slack / a.stride) + 1 == a.out;
+  });
+}
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(const Task& task) : task_(task) {}
@@ -95,7 +103,9 @@ class GraphBuilder {
             .set(Attribute::spatial_dims, Value::int64, Index{rank})
             .set(Attribute::pre_paddings, spatial(task_, &Axis::pad))
             .set(Attribute::post_paddings,
-                 std::vector<Index>(task_.padding_after.end() - rank, task_.padding_after.end()))
+                 is_symmetric(task_) ? spatial(task_, &Axis::pad)
+                                     : std::vector<Index>(task_.padding_after.end() - rank,
+                                                          task_.padding_after.end()))
             .set(Attribute::dilations, spatial(task_, &Axis::dilation))
             .set(Attribute::filter_strides, spatial(task_, &Axis::stride))
             .finalize();
@@ -265,6 +275,9 @@ std::vector<Candidate> engines_for(const Request& request,
 Offer offer_cudnn(const Request& request) {
   const Task& task = request.task;
   if (task.strict) return Refusal{"cuDNN does not say how far a NaN spreads"};
+  // Seen with cuDNN 9.19: engines 1 and 20 accept such a problem, and give wrong results.
+  if (task.pass == Pass::weight_gradient && !is_symmetric(task))
+    return Refusal{"some of its weight gradients are wrong with unequal padding"};
   if (task.pass == Pass::weight_gradient && task.layout == Layout::channels_last &&
       task.rank == 3 && task.layer.groups > 1 && task.layer.in == 1 && task.type != Type::tf32 &&
       task.layer.in_elements() > 10'000'000)
@@ -274,6 +287,8 @@ Offer offer_cudnn(const Request& request) {
   if (task.pass == Pass::forward && task.bias && task.relu) {
     try {
       fused = engines_for(request, handle, true);
+    } catch (const cuda::Setback&) {
+      throw;
     } catch (const cuda::Failure&) {  // NOLINT(bugprone-empty-catch): the plain engines remain
     }
   }

@@ -35,6 +35,8 @@ Offer Implementation::offer(const Request& request) const {
   if (sketcher == nullptr) {
     try {
       return offer_cudnn(request);
+    } catch (const cuda::Setback& setback) {
+      return Refusal{setback.what(), true};
     } catch (const cuda::Failure& failure) {
       return Refusal{failure.what()};
     }

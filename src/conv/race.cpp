@@ -76,6 +76,11 @@ void drop(Entrant& entrant, const std::string& reason) {
   entrant.verdict.reason = reason;
 }
 
+void drop(Entrant& entrant, const cuda::Failure& failure) {
+  drop(entrant, failure.what());
+  entrant.unlucky = dynamic_cast<const cuda::Setback*>(&failure) != nullptr;
+}
+
 /// The first launch also loads the kernel, so it counts only if it is too slow to repeat.
 double first_time_us(Track& track, const Runner& runner, double best_us) {
   const double once = track.time_us(runner, 0, 1);
@@ -97,7 +102,7 @@ void build_all(std::span<Entrant> entrants, std::size_t workspace_limit) {
         if (const std::size_t bytes = entrant.runner->workspace_bytes(); bytes > workspace_limit)
           drop(entrant, fmt::format("it needs a workspace of {} bytes, over the limit", bytes));
       } catch (const cuda::Failure& failure) {
-        drop(entrant, failure.what());
+        drop(entrant, failure);
       }
     }
   };
@@ -108,7 +113,11 @@ void build_all(std::span<Entrant> entrants, std::size_t workspace_limit) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-bool race(std::vector<Entrant>& entrants, const Task& task) {
+bool was_fair(const std::vector<Entrant>& entrants) {
+  return std::ranges::none_of(entrants, &Entrant::unlucky);
+}
+
+void race(std::vector<Entrant>& entrants, const Task& task) {
   constexpr double contends_within = 1.25;
   constexpr int final_rounds = 3;
   constexpr double patience_us = 150'000;
@@ -118,7 +127,7 @@ bool race(std::vector<Entrant>& entrants, const Task& task) {
   Track track(task);
   double best_us = std::numeric_limits<double>::infinity();
   std::map<std::string, double> wasted_us;  // by each implementation
-  bool complete = true;
+
   for (Entrant& entrant : entrants) {
     if (!entrant.runner) continue;
     double& wasted = wasted_us[entrant.verdict.implementation];
@@ -131,11 +140,8 @@ bool race(std::vector<Entrant>& entrants, const Task& task) {
       entrant.verdict.time_us = us;
       best_us = std::min(best_us, us);
       if (us > 10 * best_us) wasted += us;
-    } catch (const cuda::OutOfMemory& shortage) {
-      drop(entrant, shortage.what());
-      complete = false;
     } catch (const cuda::Failure& failure) {
-      drop(entrant, failure.what());
+      drop(entrant, failure);
     }
   }
 
@@ -145,13 +151,12 @@ bool race(std::vector<Entrant>& entrants, const Task& task) {
     if (entrant.verdict.time_us && *entrant.verdict.time_us < contends_within * best_us)
       finalists.emplace_back(&entrant, 0);
   }
-  if (finalists.size() < 2 || best_us > 100'000) return complete;
+  if (finalists.size() < 2 || best_us > 100'000) return;
   const int repeats = static_cast<int>(std::clamp(1000 / best_us, 1.0, 32.0));
   for (int round = 0; round < final_rounds; ++round) {
     for (auto& [entrant, total] : finalists) total += track.time_us(*entrant->runner, 1, repeats);
   }
   for (const auto& [entrant, total] : finalists) entrant->verdict.time_us = total / final_rounds;
-  return complete;
 }
 
 }  // namespace tensorpath::conv

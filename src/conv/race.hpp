@@ -13,13 +13,16 @@ struct Entrant {
   Verdict verdict;
   Candidate candidate;
   std::shared_ptr<Runner> runner;
+  bool unlucky = false;  ///< It is out for a cause that may pass, such as a full GPU.
 };
 
 /// Builds the entrants' runners, on all cores.
 void build_all(std::span<Entrant> entrants, std::size_t workspace_limit);
 
-/// Times the runners on scratch tensors. Throws OutOfMemory if those do not fit, and returns
-/// false if only some runner's own buffers did not.
-bool race(std::vector<Entrant>& entrants, const Task& task);
+/// Whether the outcome would be the same another day, and so is worth remembering.
+bool was_fair(const std::vector<Entrant>& entrants);
+
+/// Times the runners on scratch tensors. Throws OutOfMemory if those do not fit.
+void race(std::vector<Entrant>& entrants, const Task& task);
 
 }  // namespace tensorpath::conv

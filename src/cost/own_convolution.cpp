@@ -1,5 +1,8 @@
 #include "cost/own_convolution.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -21,7 +24,8 @@ std::optional<conv::Problem> problem_of(const Convolution& op, DataType type) {
   if (type == DataType::tf32) problem.type = conv::Type::tf32;
   if (op.layout == Layout::channels_last) problem.layout = conv::Layout::channels_last;
   const std::size_t rank = op.input.size();
-  if (op.output.size() != rank || op.kernel.size() != rank || op.dilation.size() != rank)
+  if (rank == 0 || op.output.size() != rank || op.kernel.size() != rank ||
+      op.dilation.size() != rank)
     return std::nullopt;
   for (std::size_t i = 0; i < rank; ++i) {
     const auto in = static_cast<double>(op.input[i]);
@@ -56,6 +60,18 @@ std::optional<double> fewest_cycles(const conv::Problem& problem, conv::Pass pas
 }
 
 }  // namespace
+
+std::string benchmark_row(const Convolution& conv) {
+  const std::optional<conv::Problem> p = problem_of(conv, DataType::fp16);
+  if (!p) return "";
+  const auto sizes = [](const Sizes& all) {
+    const bool alike = std::ranges::count(all, all.front()) == std::ssize(all);
+    return fmt::format("{}", fmt::join(std::span(all).first(alike ? 1 : all.size()), "x"));
+  };
+  return fmt::format("layer,{},{},{},{},{},{},{},{},{}", p->batch, p->in_channels, p->out_channels,
+                     fmt::join(p->input, "x"), sizes(p->kernel), sizes(p->stride),
+                     sizes(p->dilation), p->groups, sizes(p->padding_after));
+}
 
 std::optional<Estimate> own_convolution_time(const Convolution& conv, DataType type) {
   if (!is_16_bit(type) && type != DataType::tf32) return std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "cost/estimate.hpp"
 #include "model/op.hpp"
@@ -13,5 +14,8 @@ inline constexpr int own_convolution_architecture = 90;
 /// What one call of all of `conv`'s passes should take on an H200 with tensorpath's kernels.
 /// Nothing where they decline, or for a type whose results they would change.
 std::optional<Estimate> own_convolution_time(const Convolution& conv, DataType type);
+
+/// The layer as a row of the benchmark's shapes file; empty if its sizes make no layer.
+std::string benchmark_row(const Convolution& conv);
 
 }  // namespace tensorpath

@@ -34,8 +34,14 @@ const Functions& api() {
 
 template <typename Signature, typename... Arguments>
 void call_cudnn(const Function<Signature>& function, Arguments... arguments) {
-  if (const int status = function(arguments...); status != 0)
-    throw Failure(fmt::format("{}: {}", function.name(), api().error_text(status)));
+  const int status = function(arguments...);
+  if (status == 0) return;
+  const std::string message = fmt::format("{}: {}", function.name(), api().error_text(status));
+  // The thousands are a category. In these two, cuDNN declines the problem itself.
+  if (status / 1000 == bad_parameter / 1000 || status / 1000 == not_supported / 1000 ||
+      status == compilation_failed)
+    throw Failure(message);
+  throw Setback(message);
 }
 
 /// Returns how many values the attribute has.

@@ -96,6 +96,9 @@ enum class Value : std::uint8_t {
   behavior_note = 19,
 };
 
+inline constexpr int bad_parameter = 2000;
+inline constexpr int not_supported = 3000;
+inline constexpr int compilation_failed = 4001;
 inline constexpr int data_float = 0;
 inline constexpr int data_half = 2;
 inline constexpr int data_bfloat16 = 9;

@@ -1,11 +1,12 @@
 #include "cuda/disk_cache.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <fstream>
+#include <random>
 #include <sstream>
 
 #include "base/environment.hpp"
@@ -70,8 +71,10 @@ void DiskCache::keep(std::string_view key, std::string_view value) const {
   std::error_code error;
   std::filesystem::create_directories(unfinished, error);
   remove_abandoned(unfinished);
-  std::string draft = (unfinished / "XXXXXX").string();
-  const int file = mkstemp(draft.data());
+  std::random_device random;
+  const std::filesystem::path draft = unfinished / fmt::format("{:08x}{:08x}", random(), random());
+  // The umask decides who else may read it, as for a cache that is warmed in an image.
+  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
   if (file < 0) return;
   const bool written =
       write_durably(file, fmt::format("{}{}{}", entry_header(key, value), key, value));

@@ -32,7 +32,7 @@ void call_driver(const Function<Signature>& function, Arguments... arguments) {
   if (status == 0) return;
   const std::string message = fmt::format("{}: {}", function.name(), describe(driver(), status));
   if (status == driver_api::out_of_memory) throw OutOfMemory(message);
-  throw Failure(message);
+  throw Setback(message);
 }
 
 std::shared_ptr<void> owned(void* handle, const Function<int(void*)>& destroy) {

@@ -11,9 +11,15 @@ class Failure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-class OutOfMemory : public Failure {
+/// A failure that the state of the machine may have caused, so that the next try could succeed.
+class Setback : public Failure {
  public:
   using Failure::Failure;
+};
+
+class OutOfMemory : public Setback {
+ public:
+  using Setback::Setback;
 };
 
 }  // namespace tensorpath::cuda

@@ -92,6 +92,8 @@ std::string compile(const std::string& source, int architecture) {
   (status == 0 ? api.cubin : api.log)(program, result.data());
   if (status == 0) return result;
   std::erase(result, '\0');
+  constexpr int no_host_memory = 1;
+  if (status == no_host_memory) throw Setback(compiler_version() + " ran out of memory");
   throw Failure(fmt::format("{} cannot compile for sm_{}: {}: {}", compiler_version(), architecture,
                             api.error_text(status), shorten(trim(result), 1000)));
 }

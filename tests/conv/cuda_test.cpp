@@ -145,6 +145,9 @@ TEST_F(Interface, OfTheDriverMatchesItsHeader) {
 TEST_F(Interface, OfCudnnMatchesItsHeader) {
   using namespace cuda::cudnn;
   prefix = "CUDNN_";
+  expect(bad_parameter, "STATUS_BAD_PARAM");
+  expect(not_supported, "STATUS_NOT_SUPPORTED");
+  expect(compilation_failed, "STATUS_INTERNAL_ERROR_COMPILATION_FAILED");
   expect(data_float, "DATA_FLOAT");
   expect(data_half, "DATA_HALF");
   expect(data_bfloat16, "DATA_BFLOAT16");

@@ -93,6 +93,17 @@ std::vector<double> results_of(const Runner& runner, const Task& task, const Exa
   return r.results();
 }
 
+std::string fault_of(const Candidate& candidate, const Task& task, const Example& example,
+                     bool by_cudnn) {
+  try {
+    return example.fault_in(results_of(*candidate.build(), task, example), by_cudnn);
+  } catch (const cuda::Failure& failure) {
+    // cuDNN lists engines that it then cannot build, and a plan passes over those.
+    const std::string message = failure.what();
+    return by_cudnn && message.find("NOT_SUPPORTED") != std::string::npos ? "" : message;
+  }
+}
+
 class Gpu : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -159,22 +170,18 @@ TEST_F(Gpu, RandomProblemsMatchTheReferenceOnEveryImplementation) {
       const Offer offer = implementation.offer(own);
       const auto* candidates = std::get_if<std::vector<Candidate>>(&offer);
       if (candidates == nullptr) continue;
-      const Candidate& candidate =
-          (*candidates)[seed / 4 % std::min<std::size_t>(candidates->size(), 8)];
-      std::string fault;
-      try {
-        fault = example.fault_in(results_of(*candidate.build(), own.task, example),
-                                 implementation.name == "cudnn");
-      } catch (const cuda::Failure& failure) {
-        // cuDNN lists engines that it then cannot build, and a plan passes over those.
-        if (implementation.name == "cudnn" &&
-            std::string(failure.what()).find("NOT_SUPPORTED") != std::string::npos)
-          continue;
-        fault = failure.what();
+      std::span<const Candidate> tried(*candidates);
+      const bool unequal = problem.padding != problem.padding_after;
+      if (implementation.name == "cudnn" && (unequal || seed % 7 == 0)) {
+        tried = tried.first(std::min<std::size_t>(tried.size(), implementation.quick_count));
+      } else {
+        tried = tried.subspan(seed / 4 % std::min<std::size_t>(tried.size(), 8), 1);
       }
-      EXPECT_EQ(fault, "") << fmt::format("seed {}, pass {}, {}: {}; {}", seed,
-                                          static_cast<int>(pass), implementation.name,
-                                          describe(problem), candidate.configuration);
+      for (const Candidate& candidate : tried) {
+        EXPECT_EQ(fault_of(candidate, own.task, example, implementation.name == "cudnn"), "")
+            << fmt::format("seed {}, pass {}, {}: {}; {}", seed, static_cast<int>(pass),
+                           implementation.name, describe(problem), candidate.configuration);
+      }
       const std::lock_guard lock(mutex);
       ++runs[implementation.name];
     }

@@ -6,6 +6,8 @@
 #include <ranges>
 
 #include "conv/choose.hpp"
+#include "conv/race.hpp"
+#include "cuda/error.hpp"
 #include "support.hpp"
 
 namespace tensorpath::conv::testing {
@@ -92,6 +94,11 @@ TEST(Problems, ImplementationsSayWhyTheyDecline) {
   EXPECT_THAT(reason("toeplitz-mma", task_of(problem), hopper), HasSubstr("depthwise"));
   EXPECT_THAT(reason("gradient-mma", task_of(problem, Pass::weight_gradient, true), hopper),
               HasSubstr("strict"));
+  Problem causal = plain_image;
+  causal.padding = {2};
+  causal.padding_after = {0};
+  EXPECT_THAT(std::get<Refusal>(offer_cudnn({task_of(causal, Pass::weight_gradient)})).reason,
+              HasSubstr("unequal padding"));
   problem.type = Type::bf16;
   EXPECT_THAT(reason("halo-mma", task_of(problem), turing), HasSubstr("neither bf16 nor TF32"));
   problem.in_channels = 8192;
@@ -126,6 +133,20 @@ TEST(Problems, EveryRecipeFitsItsGpu) {
     }
   }
   EXPECT_GT(checked, 100);
+}
+
+TEST(Verdicts, AreNotWorthKeepingAfterAFailureThatMayPass) {
+  const auto fair_after = [](auto failure) {
+    std::vector<Entrant> entrants(1);
+    entrants[0].candidate.build = [&]() -> std::unique_ptr<Runner> {
+      throw decltype(failure)(failure);
+    };
+    build_all(entrants, 0);
+    EXPECT_EQ(entrants[0].verdict.reason, failure.what());
+    return was_fair(entrants);
+  };
+  EXPECT_TRUE(fair_after(cuda::Failure("not supported")));
+  EXPECT_FALSE(fair_after(cuda::OutOfMemory("the GPU is full")));
 }
 
 TEST(Verdicts, SurviveTheCache) {

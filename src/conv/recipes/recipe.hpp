@@ -47,6 +47,7 @@ struct Sketch {
 
 struct Refusal {
   std::string reason;
+  bool may_pass = false;  ///< The machine's state is at fault, and not the problem.
 };
 
 /// Unlike sketches, the likeliest first; or why there is none.

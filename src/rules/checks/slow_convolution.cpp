@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "cost/own_convolution.hpp"
 #include "rules/table.hpp"
 
 namespace tensorpath::rules {
@@ -19,49 +20,25 @@ std::string handicap_of(const Convolution& conv) {
   return conv.dilated() ? "dilation spreads the taps, so each input is fetched many times" : "";
 }
 
-Outcome check_slow_convolution(const Context& context) {
-  constexpr double far_from_limit = 4;
-  constexpr double least_share = 0.15;
-  constexpr double worth_offering = 0.8;
-  if (!context.has_tensor_cores() || !context.cost || !context.device.rates) return {};
-  const KernelFilter arithmetic = [](const Kernel& kernel) {
-    return is_library_work(kernel) && kernel.role != Role::transpose;
-  };
-  Draft draft(context);
-  double limit_us = 0;
-  double offered_us = 0;
-  for (const Site& site : context.sites) {
-    const Convolution* conv = site.convolution();
-    if (conv == nullptr || site.bypasses_library() || !(site.on_tensor_cores() || site.depthwise()))
-      continue;
-    const double limit = context.cost->limit_us(*conv, site.type) * static_cast<double>(site.calls);
-    if (handicap_of(*conv).empty() || site.time_in(arithmetic) < far_from_limit * limit) continue;
-    std::optional<Estimate> ours = context.cost->own_convolution(*conv, site.type);
-    if (ours) ours = *ours * static_cast<double>(site.calls);
-    if (ours && ours->us() > worth_offering * site.time_in(arithmetic)) ours.reset();
-    draft.blame(site, ours, arithmetic);
-    if (ours) {
-      draft.also_change(site, {}, with_role(Role::transpose));  // ours transpose on the chip
-      offered_us += site.time_in(arithmetic);
-    }
-    limit_us += limit;
-  }
-  if (draft.empty() || context.share(draft.time_us()) < least_share) return {};
+void offer_own_kernels(Draft& draft, double transposes_us) {
+  const Site& worst = draft.worst();
+  const Convolution& conv = *worst.convolution();
+  if (transposes_us > 0)
+    draft.why += fmt::format(" Ours also need none of the {} of transposes around them.",
+                             format_time(transposes_us));
+  draft.fix = {
+      "Run them on tensorpath's kernels, in the same layout. That is the saving above, and it "
+      "takes C++: tensorpath::conv::plan, in docs/convolution.md."};
+  draft.check = fmt::format(
+      "Put {} under the header of examples/shapes.csv, and run scripts/bench conv --type {}{} on "
+      "it{}.",
+      benchmark_row(conv), name_of(worst.type), conv.forward ? "" : " --training",
+      conv.layout == Layout::channels_last ? "" : "; see the column \"first\"");
+}
+
+void advise_settings(const Context& context, Draft& draft) {
   const Convolution& worst = *draft.worst().convolution();
-  draft.why = fmt::format(
-      "Convolutions on the library's fast path take {}, {:.0f} times the hardware's limit of {}: "
-      "{}.{}",
-      context.describe_share(draft.time_us()), draft.time_us() / limit_us, format_time(limit_us),
-      handicap_of(worst), draft.describe_rate());
-  if (offered_us > draft.time_us() / 2) {
-    draft.fix = {
-        "Run these layers on tensorpath's own kernels, in the same layout: the C++ call "
-        "tensorpath::conv::plan, in docs/convolution.md."};
-    draft.check =
-        "List the layers as in examples/shapes.csv, and run scripts/bench conv on that file.";
-    return {{draft}};
-  }
-  draft.withhold_saving();
+  const bool offered = !draft.fix.empty();
   if (is_32_bit(draft.worst().type))
     draft.fix.emplace_back(
         "Try 16 bits first: cuDNN has far better kernels for these shapes there.");
@@ -79,10 +56,59 @@ Outcome check_slow_convolution(const Context& context) {
   const bool can_widen = std::min(worst.in_channels, worst.out_channels) > 4 &&
                          !worst.depthwise() &&
                          (worst.in_channels % 32 != 0 || worst.out_channels % 32 != 0);
-  draft.fix.emplace_back(can_widen ? "If the network can change: channels in multiples of 32 fill "
-                                     "the tiles that are paid for anyway."
-                                   : "Beyond that, only a smaller kernel or input, or a kernel "
-                                     "written for this shape, helps.");
+  if (can_widen) {
+    draft.fix.emplace_back(
+        "If the network can change: channels in multiples of 32 fill the tiles that are paid for "
+        "anyway.");
+  } else if (!offered) {
+    draft.fix.emplace_back(
+        "Beyond that, only a smaller kernel or input, or a kernel written for this shape, helps.");
+  }
+}
+
+Outcome check_slow_convolution(const Context& context) {
+  constexpr double far_from_limit = 4;
+  constexpr double least_share = 0.15;
+  constexpr double worth_offering = 0.8;
+  if (!context.has_tensor_cores() || !context.cost || !context.device.rates) return {};
+  const KernelFilter arithmetic = [](const Kernel& kernel) {
+    return is_library_work(kernel) && kernel.role != Role::transpose;
+  };
+  Draft draft(context);
+  double limit_us = 0;
+  double offered_us = 0;
+  double transposes_us = 0;
+  for (const Site& site : context.sites) {
+    const Convolution* conv = site.convolution();
+    if (conv == nullptr || site.bypasses_library() || !(site.on_tensor_cores() || site.depthwise()))
+      continue;
+    const double limit = context.cost->limit_us(*conv, site.type) * static_cast<double>(site.calls);
+    if (handicap_of(*conv).empty() || site.time_in(arithmetic) < far_from_limit * limit) continue;
+    std::optional<Estimate> ours = context.cost->own_convolution(*conv, site.type);
+    if (ours) ours = *ours * static_cast<double>(site.calls);
+    if (ours && ours->us() > worth_offering * site.time_in(arithmetic)) ours.reset();
+    draft.blame(site, ours, arithmetic);
+    if (ours) {
+      draft.also_change(site, {}, with_role(Role::transpose));  // ours transpose on the chip
+      offered_us += site.time_in(arithmetic);
+      transposes_us += site.time_in(with_role(Role::transpose));
+    }
+    limit_us += limit;
+  }
+  if (draft.empty() || context.share(draft.time_us()) < least_share) return {};
+  const Convolution& worst = *draft.worst().convolution();
+  draft.why = fmt::format(
+      "Convolutions on the library's fast path take {}, {:.0f} times the hardware's limit of {}: "
+      "{}.{}",
+      context.describe_share(draft.time_us()), draft.time_us() / limit_us, format_time(limit_us),
+      handicap_of(worst), draft.describe_rate());
+  if (offered_us > 0 && draft.saving() &&
+      context.cost->own_convolution(worst, draft.worst().type)) {
+    offer_own_kernels(draft, transposes_us);
+  } else {
+    draft.withhold_saving();
+  }
+  advise_settings(context, draft);
   return {{draft}};
 }
 
