@@ -1,1 +1,1 @@
-"""The convolution benchmark; see docs/convolution.md."""
+"""The convolution benchmark; see docs/convolution-speed.md."""
