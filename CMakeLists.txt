@@ -72,7 +72,9 @@ endif()
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(simdjson REQUIRED)
-# These two do not ship a CMake package everywhere.
+# These three do not ship a CMake package everywhere.
+find_library(SQLITE_LIBRARY sqlite3 REQUIRED)
+find_path(SQLITE_INCLUDE_DIR sqlite3.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
@@ -82,19 +84,22 @@ find_package(zlib-ng CONFIG QUIET)
 add_library(tensorpath STATIC)
 add_library(tensorpath::tensorpath ALIAS tensorpath)
 tensorpath_add_folders(tensorpath
-  src/api src/classify src/collect src/cost src/devices src/model src/readers
-  src/readers/input src/readers/nvprof src/readers/pytorch src/report src/rules src/rules/checks)
+  src/api src/classify src/collect src/compare src/cost src/devices src/model src/readers
+  src/readers/database src/readers/input src/readers/nsys src/readers/nvprof src/readers/pytorch
+  src/report src/rules src/rules/checks)
 target_sources(tensorpath PRIVATE src/base/data_table.cpp src/base/pattern.cpp)
 foreach(name devices kernel_names op_times)
   tensorpath_embed(tensorpath ${name} data/${name}.tsv)
 endforeach()
 target_link_libraries(tensorpath PUBLIC tensorpath_conv)
 target_include_directories(tensorpath PUBLIC include PRIVATE src)
-target_include_directories(tensorpath SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
+target_include_directories(tensorpath SYSTEM PRIVATE
+  ${SQLITE_INCLUDE_DIR} ${PCRE2_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
 target_compile_features(tensorpath PUBLIC cxx_std_20)
 target_compile_definitions(tensorpath PRIVATE TENSORPATH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tensorpath PRIVATE
-  fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson ${PCRE2_LIBRARY} ${ZSTD_LIBRARY})
+  fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
+  ${SQLITE_LIBRARY} ${PCRE2_LIBRARY} ${ZSTD_LIBRARY})
 if(TARGET zlib-ng::zlib)
   target_link_libraries(tensorpath PRIVATE zlib-ng::zlib)
   target_compile_definitions(tensorpath PRIVATE TENSORPATH_ZLIB_NG)

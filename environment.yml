@@ -14,6 +14,7 @@ dependencies:
   - zlib-ng
   - zstd
   - pcre2
+  - libsqlite
   - nlohmann_json
   - cuda-version =12.9  # its kernels load on every driver from CUDA 12 on
   - cuda-nvrtc

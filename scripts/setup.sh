@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 prefix=$root/build/env
 
 debian_packages=(g++ cmake ninja-build libsimdjson-dev libcli11-dev libfmt-dev nlohmann-json3-dev
-  libpcre2-dev libzstd-dev zlib1g-dev libgtest-dev libgmock-dev python3 python3-venv)
+  libpcre2-dev libsqlite3-dev libzstd-dev zlib1g-dev libgtest-dev libgmock-dev python3 python3-venv)
 
 install_from_conda_forge() {
   cmp -s "$root/environment.yml" "$prefix/environment.yml" && return

@@ -2,7 +2,7 @@ add_library(fuzz_targets STATIC fuzz/targets.cpp)
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fuzz_targets PUBLIC tensorpath)
 
-foreach(target any_input pytorch_trace nvprof)
+foreach(target any_input pytorch_trace tables database)
   if(TENSORPATH_FUZZ)
     add_executable(fuzz_${target} fuzz/libfuzzer_main.cpp)
     target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
@@ -20,11 +20,12 @@ if(TENSORPATH_TESTS)
   add_executable(tensorpath_tests ${sources})
   set_target_properties(tensorpath_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   target_compile_options(tensorpath_tests PRIVATE -O0)
-  target_include_directories(tensorpath_tests SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
+  target_include_directories(tensorpath_tests SYSTEM PRIVATE ${SQLITE_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
   target_compile_definitions(tensorpath_tests PRIVATE
     TENSORPATH_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENSORPATH_CLI="$<TARGET_FILE:tensorpath_cli>")
   target_link_libraries(tensorpath_tests PRIVATE
-    fuzz_targets GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB ${ZSTD_LIBRARY})
+    fuzz_targets GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB
+    ${SQLITE_LIBRARY} ${ZSTD_LIBRARY})
   add_dependencies(tensorpath_tests tensorpath_cli)
   include(GoogleTest)
   gtest_discover_tests(tensorpath_tests DISCOVERY_MODE PRE_TEST)

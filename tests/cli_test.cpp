@@ -33,6 +33,21 @@ TEST(Cli, TheReadmeShowsWhatTheExamplePrints) {
   EXPECT_EQ(ran.err, "");
 }
 
+TEST(Cli, AFailedGateExitsWith1AndStillReports) {
+  const Ran failed =
+      run_cli(fmt::format("explain --fail-on tf32-off,misaligned-dimension '{}'", example));
+  EXPECT_EQ(failed.status, 1);
+  EXPECT_EQ(failed.err, "gate failed: the rule misaligned-dimension fires\n");
+  EXPECT_THAT(failed.out, HasSubstr("nn.Linear"));
+  EXPECT_EQ(run_cli(fmt::format("diff '{0}' '{0}' --max-slowdown-percent 0 --min-matrix-percent 86",
+                                example))
+                .status,
+            0);
+  for (const char* gate :
+       {"--fail-on tf32", "--fail-on ''", "--min-matrix-percent ''", "--min-matrix-percent nan"})
+    EXPECT_EQ(run_cli(fmt::format("explain '{}' {}", example, gate)).status, 2) << gate;
+}
+
 TEST(Cli, ReadsStandardInputAndWarnsOnStandardError) {
   const Scratch scratch;
   const std::string cut = scratch.write("cut", read_file(example).substr(0, 40000));

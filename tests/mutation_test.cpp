@@ -40,8 +40,8 @@ TEST(Mutation, DamagedPytorchTracesAreReadOrRefused) {
 TEST(Mutation, DamagedNvprofOutputIsReadOrRefused) {
   const std::string summary = nvprof_summary(
       {{"volta_gcgemm_64x64_nt", 9, 3}, {kernel::tensor_conv}, {"_ZN2at6native4fillIfEEvi"}});
-  EXPECT_GT(survivors(fuzz::nvprof, summary), 250);
-  EXPECT_GT(survivors(fuzz::nvprof,
+  EXPECT_GT(survivors(fuzz::tables, summary), 250);
+  EXPECT_GT(survivors(fuzz::tables,
                       "Start,Duration,Grid X,Device,Name\ns,ms,,,\n1.5,2.5,8,Tesla T4 (0),\"k(int, "
                       "int)\"\n1.6,2.5,8,Tesla T4 (0),volta_sgemm_32x32_nn\n"),
             100);

@@ -79,6 +79,10 @@ TEST_F(Recordings, EachFixIsAskedForAndWorthWhatWasSaid) {
     ASSERT_FALSE(saving.is_null());
     const double measured =
         before["totals"]["kernel_us"].get<double>() - after["totals"]["kernel_us"].get<double>();
+    const Json change = diff_files(path("h200/" + row[0] + ".pt.trace.json.gz"),
+                                   path("h200/" + row[1] + ".pt.trace.json.gz"));
+    EXPECT_NEAR(change["saving_us"], measured, 0.01);
+    EXPECT_THAT(words_of(change["findings"]["fixed"]), HasSubstr(row[2]));
     EXPECT_LE(saving["low"], measured);
     EXPECT_GE(saving["high"], measured);
     EXPECT_LE(saving["high"], 2 * saving["low"].get<double>());
@@ -101,16 +105,18 @@ TEST_F(Recordings, AdviceThatBackfiresIsNotGiven) {
 TEST_F(Recordings, PublicFilesGiveTheirKnownTotals) {
   int checked = 0;
   for (const auto& row : table("public/expected.tsv")) {
-    const bool readable = row[0].starts_with("kineto/") || row[0].starts_with("nvprof-csv/") ||
-                          row[0].starts_with("nvprof-text/");
+    const bool readable = row[0].starts_with("kineto/") || row[0].starts_with("nvprof-") ||
+                          row[0].starts_with("nsys-");
     if (!readable || contains(row[0], "/metrics-")) continue;
     const Json report = explain_files({path("public/" + row[0])});
     EXPECT_EQ(report["totals"]["launches"], std::stoi(row[1])) << row[0];
     EXPECT_NEAR(report["totals"]["kernel_us"], std::stod(row[2]), 0.01) << row[0];
-    EXPECT_THAT(words_of(report["kernels"][0]["name"]), testing::StartsWith(row[3])) << row[0];
+    if (row[1] != "0") {
+      EXPECT_THAT(words_of(report["kernels"][0]["name"]), testing::StartsWith(row[3])) << row[0];
+    }
     ++checked;
   }
-  EXPECT_GE(checked, 13);
+  EXPECT_GE(checked, 27);
 }
 
 }  // namespace

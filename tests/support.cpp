@@ -85,6 +85,12 @@ Json explain_files(const std::vector<std::string>& paths, const ExplainOptions& 
   return Json::parse(report_or_throw(explain(paths, options)).render({Format::json}));
 }
 
+Json diff_files(const std::string& before, const std::string& after, const DiffOptions& options) {
+  const Result<Comparison> result = diff({before}, {after}, options);
+  if (const auto* error = std::get_if<Error>(&result)) throw std::runtime_error(error->message);
+  return Json::parse(std::get<Comparison>(result).render({.format = Format::json}));
+}
+
 Json explain_text(std::string_view content, const ExplainOptions& options) {
   return explain_files({Scratch().write("profile", content)}, options);
 }

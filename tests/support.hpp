@@ -46,6 +46,8 @@ std::string as_utf16(std::string_view text, bool big_endian, bool with_mark);
 /// The JSON report. These throw if the input is refused.
 Json explain_files(const std::vector<std::string>& paths, const ExplainOptions& options = {});
 Json explain_text(std::string_view content, const ExplainOptions& options = {});
+Json diff_files(const std::string& before, const std::string& after,
+                const DiffOptions& options = {});
 std::string render(std::string_view content, const RenderOptions& options);
 /// Why the content is refused; empty if it is not.
 std::string refusal_of(std::string_view content, const ExplainOptions& options = {});

@@ -2,12 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
-/// The library's whole public interface. A report's figures are read through its JSON.
+/// Reading and comparing profiles. A report's figures are read through its JSON.
 namespace tensorpath {
 
 std::string_view version();
@@ -28,9 +29,16 @@ struct RenderOptions {
   bool colour = false;  ///< Text: terminal colours.
 };
 
+/// Conditions for a CI job. One that the input cannot settle fails.
+struct Gates {
+  std::optional<double> min_matrix_percent;  ///< Of kernel time outside communication.
+  std::vector<std::string> fail_on;          ///< Ids of rules that must not fire.
+};
+
 struct ExplainOptions {
   std::string device;     ///< Judge as this GPU; empty for the profile's own.
   std::string framework;  ///< pytorch, tensorflow, mxnet, onnxruntime or cudnn; empty to detect it.
+  Gates gates;
 };
 
 struct Explanation;
@@ -42,13 +50,39 @@ class Report {
   [[nodiscard]] std::string render(const RenderOptions& options = {}) const;
   /// What was lost of the input, or looked wrong in it. Each is one line, safe for a terminal.
   [[nodiscard]] std::vector<std::string> warnings() const;
+  /// A line for each gate that failed.
+  [[nodiscard]] std::vector<std::string> failed_gates() const;
 
  private:
   std::shared_ptr<const Explanation> content_;
 };
 
+struct DiffOptions {
+  ExplainOptions explain;  ///< For both sides, but its gates are for `after` alone.
+  std::optional<double> max_slowdown_percent;  ///< A gate, on kernel time outside communication.
+};
+
+struct Difference;
+
+/// Its methods are as Report's.
+class Comparison {
+ public:
+  explicit Comparison(std::shared_ptr<const Difference> content) : content_(std::move(content)) {}
+
+  [[nodiscard]] std::string render(const RenderOptions& options = {}) const;
+  [[nodiscard]] std::vector<std::string> warnings() const;
+  [[nodiscard]] std::vector<std::string> failed_gates() const;
+
+ private:
+  std::shared_ptr<const Difference> content_;
+};
+
 /// Reads profiles as one job, and says what missed the matrix units. "-" is standard input.
 Result<Report> explain(const std::vector<std::string>& paths, const ExplainOptions& options = {});
+
+/// What a change did, op by op. Each side is read as explain() reads it.
+Result<Comparison> diff(const std::vector<std::string>& before,
+                        const std::vector<std::string>& after, const DiffOptions& options = {});
 
 /// The manual of one rule or, with no id, the list of all. As text, JSON or Markdown.
 Result<std::string> describe_rules(std::string_view id = {}, Format format = Format::text);

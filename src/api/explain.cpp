@@ -8,9 +8,10 @@
 #include "base/input_error.hpp"
 #include "base/text.hpp"
 #include "collect/collector.hpp"
+#include "compare/gates.hpp"
 #include "devices/catalogue.hpp"
 #include "readers/read.hpp"
-#include "report/explanation.hpp"
+#include "report/difference.hpp"
 #include "rules/diagnose.hpp"
 #include "tensorpath/tensorpath.hpp"
 
@@ -63,7 +64,34 @@ void read_all(const std::vector<std::string>& paths, Collector& collector) {
   if (collector.profile().work.empty()) {
     collector.warning(
         "no GPU kernels were recorded; in PyTorch, profile with activities=[ProfilerActivity.CPU, "
-        "ProfilerActivity.CUDA]");
+        "ProfilerActivity.CUDA], and with nsys, --trace=cuda");
+  }
+}
+
+std::vector<std::string> printable_lines(std::vector<std::string> lines) {
+  for (std::string& line : lines) line = printable(line);
+  return lines;
+}
+
+Explanation explanation_of(const std::vector<std::string>& paths, const ExplainOptions& options) {
+  if (paths.empty()) throw InputError("no profile was named");
+  const Framework framework = chosen_framework(options.framework);
+  Collector collector(chosen_device(options.device));
+  read_all(paths, collector);
+  Explanation found{paths, collector.profile(), collector.timeline(),
+                    diagnose(collector.profile(), framework)};
+  found.failed_gates = failed_gates(options.gates, found.profile, found.diagnosis);
+  return found;
+}
+
+template <typename Value, typename Work>
+Result<Value> as_result(Work work) {
+  try {
+    return Value(work());
+  } catch (const InputError& error) {
+    return Error{printable(error.what())};
+  } catch (const std::bad_alloc&) {
+    return Error{"there is not enough memory for this input"};
   }
 }
 
@@ -72,19 +100,26 @@ void read_all(const std::vector<std::string>& paths, Collector& collector) {
 std::string_view version() { return TENSORPATH_VERSION; }
 
 Result<Report> explain(const std::vector<std::string>& paths, const ExplainOptions& options) {
-  try {
-    if (paths.empty()) return Error{"no profile was named"};
-    const Framework framework = chosen_framework(options.framework);
-    Collector collector(chosen_device(options.device));
-    read_all(paths, collector);
-    return Report(std::make_shared<const Explanation>(
-        Explanation{paths, collector.profile(), collector.timeline(),
-                    diagnose(collector.profile(), framework)}));
-  } catch (const InputError& error) {
-    return Error{printable(error.what())};
-  } catch (const std::bad_alloc&) {
-    return Error{"there is not enough memory for this input"};
-  }
+  return as_result<Report>([&] {
+    check_gates(options.gates);
+    return std::make_shared<const Explanation>(explanation_of(paths, options));
+  });
+}
+
+Result<Comparison> diff(const std::vector<std::string>& before,
+                        const std::vector<std::string>& after, const DiffOptions& options) {
+  return as_result<Comparison>([&] {
+    check_gates(options.explain.gates, options.max_slowdown_percent);
+    if (std::ranges::count(before, "-") > 0 && std::ranges::count(after, "-") > 0)
+      throw InputError("standard input can be only one side");
+    Difference found{explanation_of(before, options.explain),
+                     explanation_of(after, options.explain)};
+    found.change = compare(found.before.profile, found.before.diagnosis, found.after.profile,
+                           found.after.diagnosis);
+    if (const auto failed = failed_slowdown_gate(options.max_slowdown_percent, found.change))
+      found.after.failed_gates.push_back(*failed);
+    return std::make_shared<const Difference>(std::move(found));
+  });
 }
 
 std::string Report::render(const RenderOptions& options) const {
@@ -101,9 +136,20 @@ std::string Report::render(const RenderOptions& options) const {
 }
 
 std::vector<std::string> Report::warnings() const {
-  std::vector<std::string> lines = content_->profile.warnings;
-  for (std::string& line : lines) line = printable(line);
-  return lines;
+  return printable_lines(content_->profile.warnings);
 }
+std::vector<std::string> Report::failed_gates() const { return content_->failed_gates; }
+
+std::string Comparison::render(const RenderOptions& options) const {
+  if (options.format == Format::json) return render_json(*content_);
+  if (options.format == Format::csv) return render_csv(*content_);
+  return options.format == Format::markdown ? render_markdown(*content_, options.all)
+                                            : render_text(*content_, options.all);
+}
+
+std::vector<std::string> Comparison::warnings() const {
+  return printable_lines(content_->warnings());
+}
+std::vector<std::string> Comparison::failed_gates() const { return content_->after.failed_gates; }
 
 }  // namespace tensorpath

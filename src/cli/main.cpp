@@ -9,6 +9,7 @@
 namespace tensorpath::cli {
 namespace {
 
+constexpr int gate_failed = 1;
 constexpr int bad_usage_or_input = 2;
 
 int status_of(const std::optional<Error>& error) {
@@ -24,42 +25,103 @@ void add_output_options(CLI::App& command, Output& output,
       ->type_name("FILE");
 }
 
-struct ExplainCommand {
-  std::vector<std::string> files;
-  ExplainOptions options;
+/// An unset variable in a script must not switch a gate off.
+CLI::Validator is_given() {
+  return {[](const std::string& value) { return trim(value).empty() ? "a number is needed" : ""; },
+          ""};
+}
+
+/// What explain and diff share.
+struct ReportingCommand {
   Output output;
   bool all = false;
+
+  void add_options(CLI::App& command, ExplainOptions& options) {
+    command
+        .add_option("--device", options.device,
+                    "The GPU, such as A100, if the profile does not name it")
+        ->type_name("NAME");
+    command
+        .add_option("--framework", options.framework,
+                    "Give fixes for pytorch, tensorflow, mxnet, onnxruntime or cudnn")
+        ->type_name("NAME");
+    command.add_flag("--all", all, "Show every finding, op and kernel");
+    command
+        .add_option("--min-matrix-percent", options.gates.min_matrix_percent,
+                    "Exit 1 if less of the kernel time is on matrix units")
+        ->type_name("N")
+        ->check(is_given());
+    command.add_option("--fail-on", options.gates.fail_on, "Exit 1 if one of these rules fires")
+        ->type_name("RULE,...")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    add_output_options(command, output, {"text", "json", "markdown", "csv"});
+  }
+
+  template <typename Found>
+  [[nodiscard]] int report(const Result<Found>& result) const {
+    if (const auto* error = std::get_if<Error>(&result)) return status_of(*error);
+    const auto& found = std::get<Found>(result);
+    for (const std::string& warning : found.warnings()) std::cerr << "warning: " << warning << '\n';
+    if (const auto error =
+            output.write(found.render({output.chosen_format(), all, output.wants_colour()})))
+      return status_of(error);
+    for (const std::string& gate : found.failed_gates())
+      std::cerr << "gate failed: " << gate << '\n';
+    return found.failed_gates().empty() ? 0 : gate_failed;
+  }
+};
+
+struct ExplainCommand : ReportingCommand {
+  std::vector<std::string> files;
+  ExplainOptions options;
 
   CLI::App* add_to(CLI::App& app) {
     CLI::App* command = app.add_subcommand(
         "explain", "Say what missed the matrix units, why, and what each fix is worth");
     command
-        ->add_option("FILE", files,
-                     "PyTorch traces or nvprof output of one job; - is standard input")
+        ->add_option(
+            "FILE", files,
+            "One job's profiles, from PyTorch, Nsight Systems or nvprof; - is standard input")
         ->required()
         ->type_name("");
-    command
-        ->add_option("--device", options.device,
-                     "The GPU, such as A100, if the profile does not name it")
-        ->type_name("NAME");
-    command
-        ->add_option("--framework", options.framework,
-                     "Give fixes for pytorch, tensorflow, mxnet, onnxruntime or cudnn")
-        ->type_name("NAME");
-    command->add_flag("--all", all, "Show every finding, op and kernel");
-    add_output_options(*command, output, {"text", "json", "markdown", "csv"});
+    add_options(*command, options);
     return command;
   }
 
   [[nodiscard]] int run() const {
     if (const std::optional<Error> refusal = output.check(files)) return status_of(refusal);
-    const Result<Report> result = explain(files, options);
-    if (const auto* error = std::get_if<Error>(&result)) return status_of(*error);
-    const auto& report = std::get<Report>(result);
-    for (const std::string& warning : report.warnings())
-      std::cerr << "warning: " << warning << '\n';
-    return status_of(
-        output.write(report.render({output.chosen_format(), all, output.wants_colour()})));
+    return report(explain(files, options));
+  }
+};
+
+struct DiffCommand : ReportingCommand {
+  std::string before;
+  std::string after;
+  DiffOptions options;
+
+  CLI::App* add_to(CLI::App& app) {
+    CLI::App* command =
+        app.add_subcommand("diff", "Say what a change did to the kernel time, op by op");
+    command->add_option("BEFORE", before, "The profile before the change")
+        ->required()
+        ->type_name("");
+    command->add_option("AFTER", after, "The profile after it, which the gates judge")
+        ->required()
+        ->type_name("");
+    add_options(*command, options.explain);
+    command
+        ->add_option("--max-slowdown-percent", options.max_slowdown_percent,
+                     "Exit 1 if kernel time grew by more")
+        ->type_name("N")
+        ->check(is_given());
+    return command;
+  }
+
+  [[nodiscard]] int run() const {
+    if (const std::optional<Error> refusal = output.check({before, after}))
+      return status_of(refusal);
+    return report(diff({before}, {after}, options));
   }
 };
 
@@ -88,8 +150,10 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "tensorpath " + std::string(version()));
   app.require_subcommand(0, 1);
   ExplainCommand explain_command;
+  DiffCommand diff_command;
   RulesCommand rules_command;
   const CLI::App* explaining = explain_command.add_to(app);
+  const CLI::App* comparing = diff_command.add_to(app);
   const CLI::App* listing_rules = rules_command.add_to(app);
   try {
     app.parse(argc, argv);
@@ -99,6 +163,7 @@ int run(int argc, char** argv) {
     return status_of(Error{printable(error.what()) + " (see --help)"});
   }
   if (explaining->parsed()) return explain_command.run();
+  if (comparing->parsed()) return diff_command.run();
   if (listing_rules->parsed()) return rules_command.run();
   std::cerr << app.help();
   return bad_usage_or_input;

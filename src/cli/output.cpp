@@ -5,9 +5,9 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <filesystem>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 
 namespace tensorpath::cli {
@@ -45,11 +45,6 @@ std::error_code replace_file(const fs::path& path, std::string_view content) {
   std::error_code ignored;
   if (error && error != std::errc::file_exists) fs::remove(draft, ignored);
   return error;
-}
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is one thread
-  return value == nullptr ? "" : value;
 }
 
 }  // namespace

@@ -11,7 +11,13 @@
 
 namespace tensorpath {
 
-enum class SourceFormat : std::uint8_t { pytorch_trace, nvprof_summary, nvprof_trace };
+enum class SourceFormat : std::uint8_t {
+  pytorch_trace,
+  nvprof_summary,
+  nvprof_trace,
+  nsys_summary,
+  nsys_trace
+};
 
 /// One profiled process. A file holds one or more.
 struct Process {

@@ -6,7 +6,10 @@
 
 #include "base/input_error.hpp"
 #include "base/text.hpp"
+#include "readers/database/activities.hpp"
+#include "readers/input/pasted_text.hpp"
 #include "readers/input/unpack.hpp"
+#include "readers/nsys/reader.hpp"
 #include "readers/nvprof/reader.hpp"
 #include "readers/pytorch/reader.hpp"
 
@@ -14,14 +17,13 @@ namespace tensorpath {
 namespace {
 
 constexpr std::string_view known_formats =
-    "tensorpath reads PyTorch traces, and nvprof summaries and GPU traces";
+    "tensorpath reads PyTorch traces, and the tables and databases of Nsight Systems and nvprof";
 
 /// Names the binary files that people are likely to try.
 void refuse_binary(std::string_view start) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 4> binaries{{
-      {"SQLite format 3",
-       "this is an SQLite database; if nvprof wrote it, export it with "
-       "`nvprof -i FILE --print-gpu-trace --csv --log-file trace.csv`"},
+      {"NVIDIA Tegra Profiler Report",
+       "this is an Nsight Systems report; export it with `nsys export --type sqlite FILE`"},
       {"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack it, or save it as CSV"},
       {"\xfd\x37zXZ", "this is compressed with xz; use `xz -dc FILE | tensorpath explain -`"},
       {"BZh9", "this is compressed with bzip2; use `bzip2 -dc FILE | tensorpath explain -`"},
@@ -34,7 +36,42 @@ void refuse_binary(std::string_view start) {
   }
 }
 
+bool read_database(Window& window, EventSink& sink) {
+  const Database database(window);
+  if (read_nsys_database(database, sink) || read_nvprof_database(database, sink)) return true;
+  throw InputError("this SQLite database is not from Nsight Systems or nvprof");
+}
+
+bool read_by_content(std::string_view start, Window& window, EventSink& sink) {
+  if (start.starts_with("SQLite format 3")) return read_database(window, sink);
+  return looks_like_json_trace(start) ? read_pytorch_trace(window, sink)
+                                      : read_tables(window, sink);
+}
+
 }  // namespace
+
+bool read_tables(Window& window, EventSink& sink) {
+  const std::array readers{nsys_reader(sink), nvprof_reader(sink)};
+  while (const std::optional<std::string_view> line = window.line()) {
+    if (line->empty()) continue;
+    const std::string restored = restore_pasted_line(*line);
+    for (const auto& reader : readers) {
+      if (reader->read_line(restored)) break;
+    }
+  }
+  bool found = false;
+  std::string refusal;
+  for (const auto& reader : readers) {
+    try {
+      found = reader->finish() || found;
+    } catch (const InputError& error) {
+      if (refusal.empty()) refusal = error.what();
+    }
+  }
+  if (!found && !refusal.empty()) throw InputError(refusal);
+  if (!refusal.empty()) sink.warning("part of the input was left out: " + refusal);
+  return found;
+}
 
 void read_profile(std::unique_ptr<ByteSource> source, EventSink& sink) {
   Window window = unpack(std::move(source));
@@ -43,9 +80,7 @@ void read_profile(std::unique_ptr<ByteSource> source, EventSink& sink) {
     throw InputError(window.damage().empty() ? "the input is empty" : window.damage());
   }
   refuse_binary(start);
-  const bool found =
-      looks_like_json_trace(start) ? read_pytorch_trace(window, sink) : read_nvprof(window, sink);
-  if (!found) {
+  if (!read_by_content(start, window, sink)) {
     if (!window.damage().empty()) throw InputError(window.damage() + " before any profile data");
     throw InputError("unknown format: " + std::string(known_formats));
   }

@@ -3,19 +3,11 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "report/escaping.hpp"
 #include "report/explanation.hpp"
 
 namespace tensorpath {
 namespace {
-
-/// Quoted, and with an apostrophe before what a spreadsheet would run as a formula.
-std::string text_cell(std::string_view text) {
-  if (text.empty()) return {};
-  std::string cell = printable(text);
-  replace_all(cell, "\"", "\"\"");
-  const std::string_view start = trim(cell).substr(0, 1);
-  return fmt::format("\"{}{}\"", !start.empty() && contains("=+-@", start) ? "'" : "", cell);
-}
 
 struct CsvRow {
   std::string_view kind;
@@ -30,11 +22,11 @@ struct CsvRow {
 
   [[nodiscard]] std::string line() const {
     return fmt::format(
-        "{},{},{},{},{},{},{},{},{}\n", kind, text_cell(name), unit, evidence,
+        "{},{},{},{},{},{},{},{},{}\n", kind, csv_text(name), unit, evidence,
         launches ? std::to_string(*launches) : "", time_us ? fmt::format("{:.3f}", *time_us) : "",
         saving ? fmt::format("{:.3f},{:.3f},{:.3f}", saving->low, saving->likely, saving->high)
                : ",,",
-        text_cell(why), text_cell(fix));
+        csv_text(why), csv_text(fix));
   }
 };
 

@@ -16,6 +16,7 @@ struct Explanation {
   Profile profile;
   Timeline timeline;
   Diagnosis diagnosis;
+  std::vector<std::string> failed_gates;
 };
 
 struct KernelRow {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/numbers.hpp"
-#include "report/explanation.hpp"
+#include "report/difference.hpp"
 
 namespace tensorpath {
 namespace {
@@ -36,6 +36,19 @@ Json totals_json(const Profile& profile) {
   for (std::size_t unit = 0; unit < unit_names.size(); ++unit)
     json[fmt::format("{}_us", unit_names[unit])] = to_us(totals.time_ns[unit]);
   json["missing_us"] = to_us(profile.missing_ns);
+  return json;
+}
+
+/// ASCII only, so that no name can act on the terminal that shows it.
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+Json cost_json(const Cost& cost, const Profile& profile) {
+  Json json{{"device", device_json(main_device(profile))},
+            {"kernel_us", to_thousandths(cost.total())}};
+  for (std::size_t unit = 0; unit < unit_names.size(); ++unit)
+    json[fmt::format("{}_us", unit_names[unit])] = to_thousandths(cost.us[unit]);
   return json;
 }
 
@@ -93,9 +106,41 @@ std::string render_json(const Explanation& explanation) {
                   {"kernels", kernels},
                   {"findings", findings},
                   {"notes", explanation.diagnosis.notes},
-                  {"warnings", profile.warnings}};
-  // ASCII only, so that no name can act on the terminal that shows it.
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+                  {"warnings", profile.warnings},
+                  {"failed_gates", explanation.failed_gates}};
+  return dump(json);
+}
+
+std::string render_json(const Difference& difference) {
+  const Change& change = difference.change;
+  const auto side = [](const Cost& cost, const std::string& shape) -> Json {
+    if (cost.total() <= 0 && cost.calls <= 0) return {};
+    return {{"shape", text_or_null(shape)},
+            {"calls", to_thousandths(cost.calls)},
+            {"time_us", to_thousandths(cost.total())},
+            {"unit", name_of(cost.unit())}};
+  };
+  Json ops = Json::array();
+  for (const OpChange& op : change.ops) {
+    ops.push_back({{"name", op.name},
+                   {"before", side(op.before, op.shape_before)},
+                   {"after", side(op.after, op.shape_after)},
+                   {"saving_us", to_thousandths(op.saved_us())}});
+  }
+  const std::optional<double> slowdown = change.slowdown();
+  return dump({{"schema", 1},
+               {"per_step", change.per_step},
+               {"before", cost_json(change.before, difference.before.profile)},
+               {"after", cost_json(change.after, difference.after.profile)},
+               {"saving_us", to_thousandths(change.before.computing() - change.after.computing())},
+               {"slowdown_percent", slowdown ? Json(to_thousandths(100 * *slowdown)) : Json()},
+               {"moved_onto_matrix_us", to_thousandths(change.moved_onto_matrix_us)},
+               {"moved_off_matrix_us", to_thousandths(change.moved_off_matrix_us)},
+               {"findings",
+                {{"fixed", change.fixed}, {"new", change.added}, {"remaining", change.remaining}}},
+               {"ops", ops},
+               {"warnings", difference.warnings()},
+               {"failed_gates", difference.after.failed_gates}});
 }
 
 }  // namespace tensorpath

@@ -2,41 +2,28 @@
 #include <fmt/ranges.h>
 
 #include "base/text.hpp"
+#include "report/escaping.hpp"
 #include "report/explanation.hpp"
 #include "report/wording.hpp"
 
 namespace tensorpath {
 namespace {
 
-/// Text that no Markdown renderer takes for markup, HTML, a link or a mention.
-std::string inert(std::string_view text) {
-  std::string escaped;
-  for (const char c : printable(text)) {
-    if (c == '<' || c == '>' || c == '&') {
-      escaped += fmt::format("&#{};", static_cast<int>(c));
-      continue;
-    }
-    const bool starts_link =
-        (c == '/' && escaped.ends_with(':')) || (c == '.' && escaped.ends_with("www"));
-    if (starts_link || contains("\\`*_[]|~#!$@", std::string_view(&c, 1))) escaped += '\\';
-    escaped += c;
-  }
-  return escaped;
-}
-
 std::string finding_section(const Explanation& explanation, std::size_t index,
                             std::size_t most_ops) {
   const Finding& finding = explanation.diagnosis.findings[index];
-  std::string text =
-      fmt::format("\n## {}. {} (`{}`)\n\n{}\n\n", index + 1, headline(finding, explanation.profile),
-                  finding.rule, inert(finding.why + qualifiers(finding, explanation.profile)));
-  for (const std::string& line : finding.fix) text += fmt::format("- **Fix:** {}\n", inert(line));
-  if (!finding.check.empty()) text += fmt::format("- **Check:** {}\n", inert(finding.check));
+  std::string text = fmt::format(
+      "\n## {}. {} (`{}`)\n\n{}\n\n", index + 1, headline(finding, explanation.profile),
+      finding.rule, markdown_text(finding.why + qualifiers(finding, explanation.profile)));
+  for (const std::string& line : finding.fix)
+    text += fmt::format("- **Fix:** {}\n", markdown_text(line));
+  if (!finding.check.empty())
+    text += fmt::format("- **Check:** {}\n", markdown_text(finding.check));
   if (finding.ops.empty()) return text;
   text += "\n| Where | Calls | Time | Of peak |\n|---|--:|--:|--:|\n";
   for (std::size_t i = 0; i < std::min(most_ops, finding.ops.size()); ++i) {
     const FindingOp& op = finding.ops[i];
-    text += fmt::format("| {} | {} | {} | {} |\n", inert(describe_op(op, 100)), op.calls,
+    text += fmt::format("| {} | {} | {} | {} |\n", markdown_text(describe_op(op, 100)), op.calls,
                         format_time(op.time_us), op.peak_share ? format_share(*op.peak_share) : "");
   }
   if (finding.ops.size() > most_ops)
@@ -53,7 +40,7 @@ std::string kernel_section(const Profile& profile, std::size_t most) {
     const Kernel& kernel = *rows[i].kernel;
     text += fmt::format("| {} | {} | {} | {} | {} |\n", format_time(rows[i].time_us),
                         rows[i].launches, name_of(kernel.unit), name_of(kernel.evidence),
-                        inert(shorten(kernel.name, 120)));
+                        markdown_text(shorten(kernel.name, 120)));
   }
   if (rows.size() > most) text += fmt::format("| | | | | and {} more |\n", rows.size() - most);
   return text;
@@ -64,17 +51,17 @@ std::string kernel_section(const Profile& profile, std::size_t most) {
 std::string render_markdown(const Explanation& explanation, bool all) {
   const Profile& profile = explanation.profile;
   const std::vector<std::string> heading = heading_parts(explanation);
-  std::string text = fmt::format("# {}\n\n{}: {}. {}\n", inert(heading[0]), inert(heading[1]),
-                                 heading[2], fmt::join(share_parts(profile), ", "));
-  for (const std::string& warning : profile.warnings)
-    text += fmt::format("\n> **Warning:** {}\n", inert(warning));
+  std::string text =
+      fmt::format("# {}\n\n{}: {}. {}\n", markdown_text(heading[0]), markdown_text(heading[1]),
+                  heading[2], fmt::join(share_parts(profile), ", "));
+  text += markdown_alerts(explanation.failed_gates, profile.warnings);
   if (explanation.diagnosis.findings.empty())
     text += fmt::format("\n{}\n", verdict_without_findings(profile));
   for (std::size_t i = 0; i < explanation.diagnosis.findings.size(); ++i)
     text += finding_section(explanation, i, all ? SIZE_MAX : 3);
   if (!explanation.diagnosis.notes.empty()) text += "\n## Notes\n\n";
   for (const std::string& note : explanation.diagnosis.notes)
-    text += fmt::format("- {}\n", inert(note));
+    text += fmt::format("- {}\n", markdown_text(note));
   return text + kernel_section(profile, all ? SIZE_MAX : 10);
 }
 

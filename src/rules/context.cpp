@@ -61,6 +61,10 @@ bool Context::tf32_is_on(OpKind kind) const {
                    });
 }
 
+bool Context::comes_from(SourceFormat format) const {
+  return std::ranges::count(profile.processes, format, &Process::format) > 0;
+}
+
 bool Context::is_training() const {
   return std::ranges::any_of(sites, [](const Site& site) { return site.pass() == Pass::backward; });
 }

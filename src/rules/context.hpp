@@ -39,6 +39,10 @@ class Context {
   /// Whether TF32 was evidently allowed for this kind of op.
   [[nodiscard]] bool tf32_is_on(OpKind kind) const;
   [[nodiscard]] bool is_training() const;
+  [[nodiscard]] bool comes_from(SourceFormat format) const;
+  [[nodiscard]] bool comes_from_nsys() const {
+    return comes_from(SourceFormat::nsys_summary) || comes_from(SourceFormat::nsys_trace);
+  }
   /// The part of the profile's time that `us` is.
   [[nodiscard]] double share(double us) const { return base_us_ > 0 ? us / base_us_ : 0; }
   /// "46.6% of GPU time"

@@ -37,22 +37,24 @@ std::string older_prefix_note(const Context& context) {
   return {};
 }
 
-bool comes_from(const Context& context, SourceFormat format) {
-  return std::ranges::count(context.profile.processes, format, &Process::format) > 0;
-}
-
 std::string more_detail_note(const Context& context) {
-  if (comes_from(context, SourceFormat::nvprof_summary)) {
+  if (context.comes_from(SourceFormat::nvprof_summary)) {
     return "For more, `nvprof --print-gpu-trace --csv --log-file trace.csv COMMAND` lists every "
            "launch and the GPU; "
+           "torch.profiler with record_shapes=True adds layers and shapes.";
+  }
+  if (context.comes_from(SourceFormat::nsys_summary)) {
+    return "For more, `nsys export --type sqlite FILE` gives every launch with its whole name and "
+           "the GPU; "
            "torch.profiler with record_shapes=True adds layers and shapes.";
   }
   const auto shapeless = [](const Site& site) {
     return site.multiplies() && site.matmul() == nullptr && site.convolution() == nullptr;
   };
   if (context.share(context.time_where(shapeless)) < 0.05) return {};
-  if (!comes_from(context, SourceFormat::pytorch_trace)) {
-    return "nvprof records no shapes. In PyTorch, torch.profiler.profile(record_shapes=True) does.";
+  if (!context.comes_from(SourceFormat::pytorch_trace)) {
+    return "This profile has no shapes. In PyTorch, torch.profiler.profile(record_shapes=True) "
+           "records them.";
   }
   if (std::ranges::all_of(context.profile.ops, [](const Op& op) { return op.inputs.empty(); })) {
     return "This trace has no shapes, so findings are fewer and their ranges wider. Record with "

@@ -5,10 +5,9 @@
 #include "base/input_error.hpp"
 #include "base/text.hpp"
 #include "collect/collector.hpp"
-#include "readers/nvprof/reader.hpp"
 #include "readers/pytorch/reader.hpp"
 #include "readers/read.hpp"
-#include "report/explanation.hpp"
+#include "report/difference.hpp"
 #include "rules/diagnose.hpp"
 
 namespace tensorpath::fuzz {
@@ -32,8 +31,14 @@ bool exercise(Read read) {
     const Saving saving = finding.saving.value_or(Saving{});
     require(0 <= saving.low && saving.low <= saving.likely && saving.likely <= saving.high);
   }
-  for (const std::string& report : {render_text(explanation, true, false), render_json(explanation),
-                                    render_markdown(explanation, true), render_csv(explanation)}) {
+  const Difference same{explanation, explanation,
+                        compare(explanation.profile, explanation.diagnosis, explanation.profile,
+                                explanation.diagnosis)};
+  require(same.change.slowdown().value_or(0) == 0);
+  for (const std::string& report :
+       {render_text(explanation, true, false), render_json(explanation),
+        render_markdown(explanation, true), render_csv(explanation), render_text(same, false),
+        render_json(same), render_markdown(same, false), render_csv(same)}) {
     require(valid_utf8(report) == report && !contains(report, "\x1b"));
   }
   return true;
@@ -54,6 +59,11 @@ bool any_input(std::string_view bytes) {
 }
 
 bool pytorch_trace(std::string_view bytes) { return through(read_pytorch_trace, bytes); }
-bool nvprof(std::string_view bytes) { return through(read_nvprof, bytes); }
+bool tables(std::string_view bytes) { return through(read_tables, bytes); }
+
+bool database(std::string_view bytes) {
+  constexpr std::string_view magic("SQLite format 3\0", 16);
+  return any_input(std::string(magic).append(bytes.substr(std::min(bytes.size(), magic.size()))));
+}
 
 }  // namespace tensorpath::fuzz

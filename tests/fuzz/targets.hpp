@@ -8,6 +8,7 @@ namespace tensorpath::fuzz {
 
 bool any_input(std::string_view bytes);
 bool pytorch_trace(std::string_view bytes);
-bool nvprof(std::string_view bytes);
+bool tables(std::string_view bytes);  ///< nvprof's and Nsight Systems'.
+bool database(std::string_view bytes);
 
 }  // namespace tensorpath::fuzz

@@ -247,7 +247,7 @@ class HaloSearch {
 
   /// Cuts the stream into items, and estimates the whole.
   static bool choose_grid(HaloDesign& d) {
-    Demand lap{.issue = 60 + static_cast<double>(d.tiles * d.columns_in(0)) / 2};
+    Demand lap{.issue = 60 + (static_cast<double>(d.tiles * d.columns_in(0)) / 2)};
     double products = 0;
     for (Index phase = 0; phase < d.phases(); ++phase) {
       const Demand product = product_demand(d.instructions, d.tiles, d.columns_in(phase));

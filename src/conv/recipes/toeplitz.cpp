@@ -171,10 +171,9 @@ class ToeplitzSearch {
     const Index registers =
         (4 * d.stack * d.runs) + (2 * row_chunks) + (2 * d.stack * d.band()) + 28;
     const Index blocks = volume(d.counts()) * d.channels();
-    d.resident =
-        std::min({d.target.shared_bytes / (d.shared_bytes() + 1024),
-                  register_budget(32 * 8) * 8 / round_up(registers, 8) / round_up(d.warps, 4),
-                  32 / d.warps, Index{8}});
+    d.resident = std::min({d.target.shared_bytes / (d.shared_bytes() + 1024),
+                           register_budget(256) * 8 / round_up(registers, 8) / round_up(d.warps, 4),
+                           32 / d.warps, Index{8}});
     if (d.resident < 1 || blocks >= Index{1} << 31) return;
 
     const Axis& height = d.layer.axes[2];

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
 #include "base/input_error.hpp"
@@ -14,10 +15,16 @@ namespace {
 class FileSource final : public ByteSource {
  public:
   explicit FileSource(const std::string& path)
-      : descriptor_(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+      : path_(path),
+        descriptor_(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
     if (descriptor_ < 0) throw InputError(std::generic_category().message(errno));
   }
   ~FileSource() override { close(descriptor_); }
+
+  [[nodiscard]] std::string path() const override {
+    std::error_code ignored;
+    return path_ != "-" && std::filesystem::is_regular_file(path_, ignored) ? path_ : "";
+  }
 
   std::size_t read(char* into, std::size_t size) override {
     for (;;) {
@@ -29,6 +36,7 @@ class FileSource final : public ByteSource {
   }
 
  private:
+  std::string path_;
   int descriptor_;
 };
 

@@ -19,6 +19,8 @@ class ByteSource {
   virtual std::size_t read(char* into, std::size_t size) = 0;
   /// Why the stream ended early; empty if it did not.
   [[nodiscard]] virtual std::string damage() const { return {}; }
+  /// The regular file that holds exactly these bytes; empty if none does.
+  [[nodiscard]] virtual std::string path() const { return {}; }
 };
 
 /// A file, or standard input for "-". Throws InputError.

@@ -34,6 +34,7 @@ class Window {
   std::optional<std::string_view> line();
 
   [[nodiscard]] std::string damage() const { return source_->damage(); }
+  [[nodiscard]] std::string path() const { return source_->path(); }
 
  private:
   std::unique_ptr<ByteSource> source_;

@@ -9,28 +9,6 @@
 namespace tensorpath::nvprof {
 namespace {
 
-struct SplitLine {
-  std::vector<std::string> cells{1};
-  bool open_quote = false;
-};
-
-SplitLine split_cells(std::string_view line, char separator) {
-  SplitLine result;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    std::string& cell = result.cells.back();
-    if (line[i] == separator && !result.open_quote) {
-      result.cells.emplace_back();
-    } else if (line[i] != '"') {
-      cell += line[i];
-    } else if (result.open_quote && line.substr(i).starts_with("\"\"")) {
-      cell += line[i++];
-    } else {
-      result.open_quote = !result.open_quote;
-    }
-  }
-  return result;
-}
-
 /// A whole number, also as a spreadsheet writes one: "2780.0", "187,030" or "2.78E+03".
 std::optional<std::int64_t> parse_count(std::string_view cell) {
   if (cell.find_first_of("eE") != std::string_view::npos)

@@ -12,7 +12,7 @@
 #include "base/numbers.hpp"
 #include "base/pattern.hpp"
 #include "base/text.hpp"
-#include "readers/input/pasted_text.hpp"
+#include "readers/input/idle_time.hpp"
 #include "readers/nvprof/csv_table.hpp"
 #include "readers/nvprof/text_table.hpp"
 
@@ -30,40 +30,17 @@ bool is_api_call(std::string_view name) {
   return call.found_in(name);
 }
 
-/// "TITAN Xp (0)" as a name and a number.
-std::pair<std::string_view, std::optional<int>> split_device(std::string_view cell) {
-  const std::size_t open = cell.rfind(" (");
-  if (open == std::string_view::npos) return {cell, std::nullopt};
-  const std::string_view number = cell.substr(open + 2);
-  return {cell.substr(0, open), parse_number<int>(number.substr(0, number.find(')')))};
-}
-
-class Reader {
+class Reader final : public LineReader {
  public:
   explicit Reader(EventSink& sink) : sink_(sink) {}
 
-  void read_line(std::string_view line) {
-    if (read_title(line)) return;
-    if (std::optional<CsvTable> table = CsvTable::from_header(line)) {
-      csv_ = std::move(table);
-      start_table();
-      return;
-    }
-    ParsedLine parsed = csv_ ? csv_->parse(line) : ParsedLine{};
-    if (parsed.kind == ParsedLine::Kind::other) parsed = parse_text_line(line);
-    if (parsed.kind == ParsedLine::Kind::header) start_table();
-    if (parsed.kind == ParsedLine::Kind::other) note_other(line);
-    if (in_other_result_) return;
-    if (parsed.kind == ParsedLine::Kind::damaged && in_gpu_group_) ++damaged_;
-    if (parsed.kind != ParsedLine::Kind::row) return;
-    if (parsed.row.start_ns) {
-      add_to_trace(parsed.row);
-    } else {
-      add_to_summary(std::move(parsed.row));
-    }
+  /// Its rows are not distinct enough to claim.
+  bool read_line(std::string_view line) override {
+    read(line);
+    return false;
   }
 
-  bool finish() {
+  bool finish() override {
     finish_run();
     if (!found_ && !refusal_.empty()) throw InputError(refusal_);
     if (damaged_ > 0) {
@@ -83,6 +60,27 @@ class Reader {
     double time_ns = 0;
     int rows = 0;
   };
+
+  void read(std::string_view line) {
+    if (read_title(line)) return;
+    if (std::optional<CsvTable> table = CsvTable::from_header(line)) {
+      csv_ = std::move(table);
+      start_table();
+      return;
+    }
+    ParsedLine parsed = csv_ ? csv_->parse(line) : ParsedLine{};
+    if (parsed.kind == ParsedLine::Kind::other) parsed = parse_text_line(line);
+    if (parsed.kind == ParsedLine::Kind::header) start_table();
+    if (parsed.kind == ParsedLine::Kind::other) note_other(line);
+    if (in_other_result_) return;
+    if (parsed.kind == ParsedLine::Kind::damaged && in_gpu_group_) ++damaged_;
+    if (parsed.kind != ParsedLine::Kind::row) return;
+    if (parsed.row.start_ns) {
+      add_to_trace(parsed.row);
+    } else {
+      add_to_summary(std::move(parsed.row));
+    }
+  }
 
   /// Titles say whose rows follow. NVTX ranges repeat the kernels, so theirs must not count.
   bool read_title(std::string_view line) {
@@ -112,7 +110,7 @@ class Reader {
   void note_other(std::string_view line) {
     static const Pattern unified_memory_device(R"re(^(?:Device )?"?([^",;]+ \(\d+\))[",;])re");
     if (const auto found = unified_memory_device.search(line); found && in_other_result_) {
-      summary_devices_.emplace(split_device((*found)[1]).first);
+      summary_devices_.emplace(device_name_in((*found)[1]));
     } else if (line.ends_with("No kernels were profiled.") && !in_other_result_) {
       start_process(SourceFormat::nvprof_summary);
     } else if (contains(line, R"("Kernel","Correlation_ID")")) {
@@ -134,7 +132,7 @@ class Reader {
     found_ = true;
     runs_ += format == SourceFormat::nvprof_trace ? 1 : 0;
     device_ids_.clear();
-    idle_since_.clear();
+    idle_ = {};
     sink_.process({.format = format});
   }
 
@@ -182,23 +180,9 @@ class Reader {
     start_process(SourceFormat::nvprof_trace);
     const auto [entry, is_new] = device_ids_.try_emplace(row.device, device_ids_.size());
     const int device = entry->second;
-    if (is_new) sink_.device(device, {.name = std::string(split_device(row.device).first)});
+    if (is_new) sink_.device(device, {.name = std::string(device_name_in(row.device))});
     emit(row, device);
-    track_idle_time(row, device);
-  }
-
-  void track_idle_time(const Row& row, int device) {
-    // nvprof sees the whole program, so a long pause is more likely start-up than a slow step.
-    constexpr std::int64_t longest_wait_ns = 100'000'000;
-    const std::int64_t start = row.start_ns.value_or(0);
-    const std::int64_t end = start + row.duration_ns;
-    if (is_copy(row.name) && !idle_since_.contains(device)) return;
-    std::int64_t& since = idle_since_.try_emplace(device, start).first->second;
-    if (start > since && start - since < longest_wait_ns) {
-      sink_.wait({.device = device, .duration_ns = start - since});
-    }
-    if (end > since) sink_.busy(device, end - std::max(since, start));
-    since = std::max(since, end);
+    idle_.add(sink_, device, row.start_ns.value_or(0), row.duration_ns, is_copy(row.name));
   }
 
   void emit(const Row& row, int device) {
@@ -229,7 +213,7 @@ class Reader {
   std::vector<Row> summary_rows_;
   std::set<std::string> summary_devices_;
   std::map<std::string, int> device_ids_;
-  std::map<int, std::int64_t> idle_since_;
+  IdleTime idle_;
   // Of the current table:
   std::optional<CsvTable> csv_;
   bool in_gpu_group_ = true;
@@ -239,12 +223,8 @@ class Reader {
 }  // namespace
 }  // namespace nvprof
 
-bool read_nvprof(Window& window, EventSink& sink) {
-  nvprof::Reader reader(sink);
-  while (const std::optional<std::string_view> line = window.line()) {
-    if (!line->empty()) reader.read_line(restore_pasted_line(*line));
-  }
-  return reader.finish();
+std::unique_ptr<LineReader> nvprof_reader(EventSink& sink) {
+  return std::make_unique<nvprof::Reader>(sink);
 }
 
 }  // namespace tensorpath

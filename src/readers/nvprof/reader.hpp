@@ -1,12 +1,13 @@
 #pragma once
 
+#include <memory>
+
 #include "model/events.hpp"
-#include "readers/input/window.hpp"
+#include "readers/input/line_reader.hpp"
 
 namespace tensorpath {
 
-/// Reads nvprof's summaries and GPU traces, as text or CSV, from among any other text. Returns
-/// false if there are none.
-bool read_nvprof(Window& window, EventSink& sink);
+/// For nvprof's summaries and GPU traces, as text or CSV.
+std::unique_ptr<LineReader> nvprof_reader(EventSink& sink);
 
 }  // namespace tensorpath

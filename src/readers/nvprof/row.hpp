@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
+
+#include "readers/input/cells.hpp"
 
 namespace tensorpath::nvprof {
 
@@ -29,12 +30,5 @@ struct ParsedLine {
   Kind kind = Kind::other;
   Row row;
 };
-
-/// A number with a decimal point or a decimal comma.
-std::optional<double> parse_decimal(std::string_view text);
-/// Nanoseconds in one "us", "ms" and so on.
-std::optional<double> unit_in_ns(std::string_view unit);
-/// `value` x `unit_ns`, if it is a time that can be real.
-std::optional<std::int64_t> scaled_time(std::optional<double> value, double unit_ns);
 
 }  // namespace tensorpath::nvprof

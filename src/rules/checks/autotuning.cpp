@@ -12,13 +12,12 @@ namespace tensorpath::rules {
 namespace {
 
 std::vector<std::string> profile_after_warm_up(const Context& context) {
-  const bool nvprof = std::ranges::none_of(context.profile.processes, [](const Process& process) {
-    return process.format == SourceFormat::pytorch_trace;
-  });
-  if (nvprof)
-    return {
-        "Warm up, then call cudaProfilerStart(), under nvprof --profile-from-start off. Each new "
-        "input size is tuned again."};
+  if (!context.comes_from(SourceFormat::pytorch_trace)) {
+    return {fmt::format(
+        "Warm up, then call cudaProfilerStart(), under {}. Each new input size is tuned again.",
+        context.comes_from_nsys() ? "nsys profile --capture-range=cudaProfilerApi"
+                                  : "nvprof --profile-from-start off")};
+  }
   return {
       "Run a few steps first, as with schedule=torch.profiler.schedule(wait=1, warmup=3, "
       "active=3).",

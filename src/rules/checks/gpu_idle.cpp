@@ -113,7 +113,8 @@ const Rule gpu_idle{
     .fires =
         "When the busiest GPU is idle for longer than it is busy, after taking off the profiler's "
         "own "
-        "stalls and 3 us for each op and CUDA call that it recorded. In an nvprof trace, pauses "
+        "stalls and 3 us for each op and CUDA call that it recorded. In nvprof's and Nsight's "
+        "traces, pauses "
         "over 100 ms count as start-up. A summary has no gaps to judge.",
     .saving = "None in kernel time. The finding's time is the idle time.",
     .fix =

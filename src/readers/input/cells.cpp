@@ -1,4 +1,4 @@
-#include "readers/nvprof/row.hpp"
+#include "readers/input/cells.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,24 @@
 #include "base/limits.hpp"
 #include "base/numbers.hpp"
 
-namespace tensorpath::nvprof {
+namespace tensorpath {
+
+SplitLine split_cells(std::string_view line, char separator) {
+  SplitLine result;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    std::string& cell = result.cells.back();
+    if (line[i] == separator && !result.open_quote) {
+      result.cells.emplace_back();
+    } else if (line[i] != '"') {
+      cell += line[i];
+    } else if (result.open_quote && line.substr(i).starts_with("\"\"")) {
+      cell += line[i++];
+    } else {
+      result.open_quote = !result.open_quote;
+    }
+  }
+  return result;
+}
 
 std::optional<double> parse_decimal(std::string_view text) {
   std::string number(text);
@@ -35,4 +52,6 @@ std::optional<std::int64_t> scaled_time(std::optional<double> value, double unit
   return std::llround(*value * unit_ns);
 }
 
-}  // namespace tensorpath::nvprof
+std::string_view device_name_in(std::string_view cell) { return cell.substr(0, cell.rfind(" (")); }
+
+}  // namespace tensorpath

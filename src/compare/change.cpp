@@ -1,0 +1,203 @@
+#include "compare/change.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+
+namespace tensorpath {
+namespace {
+
+struct OpKey {
+  std::string name;
+  std::string shape;
+
+  auto operator<=>(const OpKey&) const = default;
+};
+
+/// A library's ops have a name for each back end, and a fix often changes the back end.
+std::string common_name(const Op& op) {
+  const char* pass = op.backward ? " backward" : "";
+  if (op.kind == OpKind::matmul) return "matmul";
+  if (op.kind == OpKind::convolution) return fmt::format("convolution{}", pass);
+  if (op.kind == OpKind::attention) return fmt::format("attention{}", pass);
+  if (op.kind == OpKind::batch_norm) return fmt::format("batch norm{}", pass);
+  return op.name;
+}
+
+bool marks_steps(const Profile& profile) {
+  return std::ranges::all_of(profile.processes,
+                             [](const Process& process) { return process.steps > 0; });
+}
+
+std::map<OpKey, Cost> costs_of(const Profile& profile, bool per_step, bool by_op) {
+  std::map<OpKey, Cost> costs;
+  for (const auto& [key, work] : profile.work) {
+    const Kernel& kernel = profile.kernels[key.kernel];
+    const Op* op = by_op && key.op ? &profile.ops[*key.op] : nullptr;
+    Cost& cost = costs[op != nullptr ? OpKey{common_name(*op), op->describe_shape()}
+                                     : OpKey{kernel.name, ""}];
+    const double steps = per_step ? profile.processes[profile.gpus[key.gpu].process].steps : 1;
+    cost.us[index_of(kernel.unit)] += to_us(work.time_ns) / steps;
+    cost.calls += static_cast<double>(op != nullptr ? work.calls : work.launches) / steps;
+  }
+  return costs;
+}
+
+/// A shape's text without its numbers, and the numbers.
+std::pair<std::string, std::vector<double>> take_apart(std::string_view shape) {
+  std::pair<std::string, std::vector<double>> parts;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    if (!is_digit(shape[i])) {
+      parts.first += shape[i];
+      continue;
+    }
+    if (i == 0 || !is_digit(shape[i - 1])) parts.second.push_back(0);
+    parts.second.back() = (parts.second.back() * 10) + (shape[i] - '0');
+  }
+  return parts;
+}
+
+/// Whether `after` is `before` with some sizes rounded up to a multiple of 8, as padding does.
+bool is_padded(const std::vector<double>& before, const std::vector<double>& after) {
+  return std::ranges::equal(before, after, [](double from, double to) {
+    return from == to || (std::fmod(to, 8) == 0 && to > from &&
+                          to < from + std::max(8.0, std::min(256.0, from / 4)));
+  });
+}
+
+std::vector<OpChange> match(const std::map<OpKey, Cost>& before,
+                            const std::map<OpKey, Cost>& after) {
+  std::multimap<OpKey, std::pair<std::vector<double>, OpChange>> only_after;
+  for (const auto& [key, cost] : after) {
+    if (before.contains(key)) continue;
+    auto [frame, sizes] = take_apart(key.shape);
+    only_after.emplace(
+        OpKey{key.name, frame},
+        std::pair(sizes, OpChange{.name = key.name, .shape_after = key.shape, .after = cost}));
+  }
+  std::vector<OpChange> changes;
+  for (const auto& [key, cost] : before) {
+    OpChange change{.name = key.name};
+    if (const auto same = after.find(key); same != after.end()) {
+      change = {.name = key.name, .shape_after = key.shape, .after = same->second};
+    } else {
+      const auto parts = take_apart(key.shape);
+      const auto [first, last] = only_after.equal_range({key.name, parts.first});
+      const auto padded = std::find_if(first, last, [&](const auto& other) {
+        return is_padded(parts.second, other.second.first);
+      });
+      if (padded != last) change = only_after.extract(padded).mapped().second;
+    }
+    change.shape_before = key.shape;
+    change.before = cost;
+    changes.push_back(std::move(change));
+  }
+  for (auto& [key, entry] : only_after) changes.push_back(std::move(entry.second));
+  std::ranges::stable_sort(changes, std::greater(),
+                           [](const OpChange& op) { return std::abs(op.saved_us()); });
+  return changes;
+}
+
+std::set<std::string_view> rules_of(const Diagnosis& diagnosis) {
+  std::set<std::string_view> rules;
+  for (const Finding& finding : diagnosis.findings) rules.insert(finding.rule);
+  return rules;
+}
+
+bool has_shapes(const Profile& profile) {
+  return std::ranges::any_of(profile.ops, [](const Op& op) { return !op.inputs.empty(); });
+}
+
+std::set<std::string> models_of(const Profile& profile) {
+  std::set<std::string> names;
+  for (const Gpu& gpu : profile.gpus) {
+    if (!gpu.device.name.empty()) names.insert(gpu.device.name);
+  }
+  return names;
+}
+
+/// Reasons that the two may differ by more than the user's change.
+std::vector<std::string> doubts(const Profile& before, const Profile& after, const Change& change) {
+  std::vector<std::string> found;
+  if (marks_steps(before) != marks_steps(after))
+    found.emplace_back("only one side marks its steps, so whole profiles are compared");
+  if (before.processes.size() != after.processes.size()) {
+    found.push_back(fmt::format("times are summed over {} before and {} after",
+                                count_of(std::ssize(before.processes), "rank"),
+                                after.processes.size()));
+  }
+  if (!models_of(before).empty() && !models_of(after).empty() &&
+      models_of(before) != models_of(after))
+    found.emplace_back("the two sides ran on different models of GPU");
+  if (has_shapes(before) != has_shapes(after) || before.ops.empty() != after.ops.empty())
+    found.emplace_back(
+        "only one side has ops with shapes, so a finding can come or go for that reason alone");
+  if (before.missing_ns > 0 || after.missing_ns > 0)
+    found.emplace_back("some kernels are missing from the input, and so from the comparison");
+  std::vector<double> ratios;
+  for (const OpChange& op : change.ops) {
+    if (op.before.calls > 0 && op.after.calls > 0)
+      ratios.push_back(op.after.calls / op.before.calls);
+  }
+  std::ranges::sort(ratios);
+  if (!ratios.empty() && std::abs(std::log(ratios[ratios.size() / 2])) > 0.05) {
+    found.push_back(
+        fmt::format("the typical op runs {:.2f} times as often after, so the profiles may cover "
+                    "different amounts of work",
+                    ratios[ratios.size() / 2]));
+  }
+  return found;
+}
+
+}  // namespace
+
+double Cost::total() const { return std::reduce(us.begin(), us.end()); }
+
+Unit Cost::unit() const {
+  if (of(Unit::matrix) > 0) return Unit::matrix;
+  const auto used = [](double time) { return time > 0; };
+  if (std::ranges::count_if(us, used) != 1) return Unit::unknown;
+  return static_cast<Unit>(std::ranges::find_if(us, used) - us.begin());
+}
+
+std::optional<double> Change::slowdown() const {
+  if (before.computing() <= 0 || after.computing() <= 0) return std::nullopt;
+  return (after.computing() / before.computing()) - 1;
+}
+
+Change compare(const Profile& before, const Diagnosis& before_found, const Profile& after,
+               const Diagnosis& after_found) {
+  Change change{.per_step = marks_steps(before) && marks_steps(after)};
+  const bool by_op =
+      !before.ops.empty() && !after.ops.empty() && has_shapes(before) == has_shapes(after);
+  change.ops =
+      match(costs_of(before, change.per_step, by_op), costs_of(after, change.per_step, by_op));
+  for (const OpChange& op : change.ops) {
+    for (std::size_t unit = 0; unit < unit_names.size(); ++unit) {
+      change.before.us[unit] += op.before.us[unit];
+      change.after.us[unit] += op.after.us[unit];
+    }
+    const std::pair units(op.before.unit(), op.after.unit());
+    if (units == std::pair(Unit::plain, Unit::matrix))
+      change.moved_onto_matrix_us += op.before.total();
+    if (units == std::pair(Unit::matrix, Unit::plain))
+      change.moved_off_matrix_us += op.before.total();
+  }
+  const std::set<std::string_view> was = rules_of(before_found);
+  const std::set<std::string_view> is = rules_of(after_found);
+  std::ranges::set_difference(was, is, std::back_inserter(change.fixed));
+  std::ranges::set_difference(is, was, std::back_inserter(change.added));
+  std::ranges::set_intersection(was, is, std::back_inserter(change.remaining));
+  change.warnings = doubts(before, after, change);
+  return change;
+}
+
+}  // namespace tensorpath

@@ -1,0 +1,63 @@
+#include "compare/gates.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/input_error.hpp"
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+#include "rules/rule.hpp"
+
+namespace tensorpath {
+
+void check_gates(const Gates& gates, std::optional<double> max_slowdown_percent) {
+  if (const double least = gates.min_matrix_percent.value_or(0);
+      std::isnan(least) || least < 0 || least > 100)
+    throw InputError(
+        fmt::format("the least share is {}, but must be a percentage from 0 to 100", least));
+  if (const double most = max_slowdown_percent.value_or(0); !std::isfinite(most) || most <= -100)
+    throw InputError(
+        fmt::format("the largest slowdown is {}, but must be a percentage above -100", most));
+  for (const std::string& id : gates.fail_on) {
+    if (std::ranges::none_of(all_rules(), [&](const Rule* rule) { return rule->id == id; }))
+      throw InputError(fmt::format("no rule is called \"{}\"; `tensorpath rules` lists them", id));
+  }
+}
+
+std::vector<std::string> failed_gates(const Gates& gates, const Profile& profile,
+                                      const Diagnosis& diagnosis) {
+  if (!gates.min_matrix_percent && gates.fail_on.empty()) return {};
+  const double base_us = profile.share_base_us();
+  if (base_us <= 0) return {"the profile has no kernel time to judge"};
+  std::vector<std::string> failed;
+  const Totals totals = profile.totals();
+  const double share = totals.us(Unit::matrix) / base_us;
+  if (gates.min_matrix_percent && 100 * share < *gates.min_matrix_percent) {
+    const double unknown = (totals.us(Unit::unknown) + to_us(profile.missing_ns)) / base_us;
+    const bool unsettled = 100 * (share + unknown) >= *gates.min_matrix_percent;
+    failed.push_back(fmt::format(
+        "{} of the time is on matrix units, under the least of {}%{}", format_share(share),
+        *gates.min_matrix_percent,
+        unsettled ? fmt::format("; another {} is unknown", format_share(unknown)) : ""));
+  }
+  for (const Rule* rule : all_rules()) {
+    if (std::ranges::count(gates.fail_on, rule->id) > 0 &&
+        std::ranges::count(diagnosis.findings, rule->id, &Finding::rule) > 0)
+      failed.push_back(fmt::format("the rule {} fires", rule->id));
+  }
+  return failed;
+}
+
+std::optional<std::string> failed_slowdown_gate(std::optional<double> max_percent,
+                                                const Change& change) {
+  if (!max_percent) return std::nullopt;
+  const std::optional<double> slowdown = change.slowdown();
+  if (!slowdown) return "one side has no kernel time to compare";
+  if (100 * *slowdown <= *max_percent + 1e-9) return std::nullopt;
+  return fmt::format("kernel time changed by {:+.1f}%, over the limit of {:+}%", 100 * *slowdown,
+                     *max_percent);
+}
+
+}  // namespace tensorpath

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "model/events.hpp"
+
+namespace tensorpath {
+
+/// Busy and idle time, for a profiler that sees a whole process but not what its host does.
+class IdleTime {
+ public:
+  /// For each kernel or copy, in the order that they start.
+  void add(EventSink& sink, int device, std::int64_t start_ns, std::int64_t duration_ns,
+           bool is_copy);
+
+ private:
+  std::map<int, std::int64_t> idle_since_;
+};
+
+}  // namespace tensorpath

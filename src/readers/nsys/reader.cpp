@@ -1,0 +1,183 @@
+#include "readers/nsys/reader.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "base/input_error.hpp"
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+#include "readers/input/cells.hpp"
+#include "readers/input/idle_time.hpp"
+#include "readers/nsys/table.hpp"
+
+namespace tensorpath {
+namespace nsys {
+namespace {
+
+class Reader final : public LineReader {
+ public:
+  explicit Reader(EventSink& sink) : sink_(sink) {}
+
+  bool read_line(std::string_view line) override {
+    if (std::optional<Table> next = Table::from_header(line)) {
+      finish_table();
+      table_ = std::move(next);
+      saw_header_ = true;
+      return true;
+    }
+    // Every report has a title or a header, and those that are not known here end the last one.
+    if (starts_another_report(line)) finish_table();
+    if (!table_) return false;
+
+    const std::optional<Table::Cells> row = table_->split_row(line);
+    if (!row) return false;
+    bool whole = true;
+    if (table_->kind() == Table::Kind::kernels) whole = add_to_summary(*table_, *row);
+    if (table_->kind() == Table::Kind::trace) whole = add_to_trace(*table_, *row);
+    if (table_->kind() == Table::Kind::copies)
+      add_saturating(copy_ns_, table_->time_ns(*row, "total time").value_or(0));
+    damaged_ += whole ? 0 : 1;
+    return true;
+  }
+
+  bool finish() override {
+    finish_table();
+    if (!saw_header_) return false;
+    if (!tracing_ && summary_.empty()) {
+      throw InputError(
+          "these Nsight Systems reports have no whole row of a kernel; use "
+          "`nsys stats --report cuda_gpu_trace --format csv FILE`");
+    }
+    // Where both are there, they show the same launches, and the trace tells more.
+    if (!tracing_) emit_summary();
+    if (damaged_ > 0)
+      sink_.warning(count_of(damaged_, "row") + " could not be read, being cut off or damaged");
+    return true;
+  }
+
+ private:
+  struct Row {
+    std::string name;
+    std::int64_t launches;
+    std::int64_t time_ns;
+
+    auto operator<=>(const Row&) const = default;
+  };
+
+  static bool starts_another_report(std::string_view line) {
+    const auto has = [&](std::string_view part) { return contains(line, part); };
+    return has("Profiling result:") || has("' stats report") || has("Processing [") ||
+           has("Total (MB)") || (has("** ") && has("):")) ||
+           (has("Total") && (has("Operation") || has("Kernel Name")));
+  }
+
+  bool add_to_summary(const Table& table, const Table::Cells& cells) {
+    const std::optional<std::int64_t> launches = scaled_time(table.number(cells, "instances"), 1);
+    const std::optional<std::int64_t> total = table.time_ns(cells, "total time");
+    const std::string_view name = table.text(cells, "name");
+    if (!launches || !total || name.empty()) return false;
+    // The mean repeats the other two, so it shows a number that was cut or misread.
+    const auto time_ns = static_cast<double>(*total);
+    if (const std::optional<double> mean = table.number(cells, "avg")) {
+      const double unit = table.unit_ns("avg");
+      const auto count = static_cast<double>(*launches);
+      if (std::abs((*mean * unit * count) - time_ns) > (0.02 * time_ns) + (count * unit))
+        return false;
+    }
+    rows_.push_back({std::string(name), *launches, *total});
+    percent_ += table.number(cells, "time").value_or(100);
+    return true;
+  }
+
+  bool add_to_trace(const Table& table, const Table::Cells& cells) {
+    const std::optional<std::int64_t> start = table.time_ns(cells, "start");
+    const std::optional<std::int64_t> duration = table.time_ns(cells, "duration");
+    const std::string_view name = table.text(cells, "name");
+    if (!start || !duration || name.empty()) return false;
+    if (!std::exchange(tracing_, true)) sink_.process({.format = SourceFormat::nsys_trace});
+    const std::string_view gpu = table.text(cells, "device");
+    const auto [entry, is_new] = devices_.try_emplace(std::string(gpu), devices_.size());
+    const int device = entry->second;
+    if (is_new) sink_.device(device, {.name = std::string(device_name_in(gpu))});
+    const auto count = [&](std::string_view column) {
+      return scaled_time(table.number(cells, column), 1).value_or(0);
+    };
+    const bool is_copy = count("grdx") == 0;
+    if (is_copy) {
+      sink_.copies(*duration);
+    } else {
+      sink_.launch({.kernel = name,
+                    .device = device,
+                    .stream = static_cast<int>(count("strm") % (1 << 30)),
+                    .start_ns = start,
+                    .duration_ns = *duration,
+                    .grid = {count("grdx"), count("grdy"), count("grdz")}});
+    }
+    idle_.add(sink_, device, *start, *duration, is_copy);
+    return true;
+  }
+
+  void finish_table() {
+    table_.reset();
+    const std::vector<Row> rows = std::exchange(rows_, {});
+    const double percent = std::exchange(percent_, 0);
+    // A reply in a thread quotes the same table again.
+    if (rows.empty() || !seen_.insert(rows).second) return;
+    double time_ns = 0;
+    for (const Row& row : rows) time_ns += static_cast<double>(row.time_ns);
+    const double rounding = std::min(0.1 + (0.05 * static_cast<double>(rows.size())), 3.0);
+    if (percent > 0 && percent < 100 - rounding)
+      add_saturating(missing_ns_, scaled_time(time_ns * (100 - percent) / percent, 1).value_or(0));
+    summary_.insert(summary_.end(), rows.begin(), rows.end());
+  }
+
+  void emit_summary() {
+    sink_.process({.format = SourceFormat::nsys_summary});
+    for (const Row& row : summary_)
+      sink_.launch({.kernel = row.name, .duration_ns = row.time_ns, .count = row.launches});
+    if (missing_ns_ > 0) {
+      sink_.missing(missing_ns_);
+      sink_.warning(
+          fmt::format("about {} of kernel time is not in the table: its rows add up to under 100%",
+                      format_time(to_us(missing_ns_))));
+    } else {
+      sink_.copies(copy_ns_);  // left out above, where shares must agree with the table's own
+    }
+    if (seen_.size() > 1) {
+      sink_.warning(fmt::format(
+          "{} runs are added together; if they are before and after a change, give each alone",
+          seen_.size()));
+    }
+  }
+
+  EventSink& sink_;
+  bool saw_header_ = false;
+  std::int64_t damaged_ = 0;
+  // Of summaries:
+  std::vector<Row> summary_;
+  std::set<std::vector<Row>> seen_;
+  std::int64_t copy_ns_ = 0;
+  std::int64_t missing_ns_ = 0;
+  // Of a trace:
+  bool tracing_ = false;
+  std::map<std::string, int> devices_;
+  IdleTime idle_;
+  // Of the current table:
+  std::optional<Table> table_;
+  std::vector<Row> rows_;
+  double percent_ = 0;
+};
+
+}  // namespace
+}  // namespace nsys
+
+std::unique_ptr<LineReader> nsys_reader(EventSink& sink) {
+  return std::make_unique<nsys::Reader>(sink);
+}
+
+}  // namespace tensorpath

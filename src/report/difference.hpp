@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "compare/change.hpp"
+#include "report/explanation.hpp"
+
+namespace tensorpath {
+
+/// All that `diff` found. The gates that failed are those of `after`.
+struct Difference {
+  Explanation before;
+  Explanation after;
+  Change change;
+
+  /// Both sides' and the comparison's own.
+  [[nodiscard]] std::vector<std::string> warnings() const;
+};
+
+std::string render_text(const Difference& difference, bool all);
+std::string render_json(const Difference& difference);
+std::string render_markdown(const Difference& difference, bool all);
+std::string render_csv(const Difference& difference);
+
+}  // namespace tensorpath
