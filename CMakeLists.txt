@@ -29,12 +29,12 @@ endif()
 find_package(fmt 9 REQUIRED)
 find_package(Threads REQUIRED)
 
-# Compiles each folder as one unit, which makes a build and clang-tidy several times faster.
+# Compiles these folders as one unit, which makes a build and clang-tidy several times faster.
 function(tensorpath_add_folders target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  string(MAKE_C_IDENTIFIER ${ARGV1} group)
   foreach(folder IN LISTS ARGN)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-    string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
     target_sources(${target} PRIVATE ${sources})
   endforeach()
@@ -53,7 +53,8 @@ endfunction()
 # The convolution needs no shared library but the C++ runtime, so it can go into other processes.
 add_library(tensorpath_conv STATIC)
 add_library(tensorpath::conv ALIAS tensorpath_conv)
-tensorpath_add_folders(tensorpath_conv src/conv src/conv/recipes src/cuda)
+tensorpath_add_folders(tensorpath_conv src/conv src/cuda)
+tensorpath_add_folders(tensorpath_conv src/conv/recipes)
 target_sources(tensorpath_conv PRIVATE src/base/text.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/conv/kernels/*.cuh)
 foreach(kernel IN LISTS kernels)
@@ -83,10 +84,11 @@ find_package(zlib-ng CONFIG QUIET)
 
 add_library(tensorpath STATIC)
 add_library(tensorpath::tensorpath ALIAS tensorpath)
-tensorpath_add_folders(tensorpath
-  src/api src/classify src/collect src/compare src/cost src/devices src/model src/readers
-  src/readers/database src/readers/input src/readers/nsys src/readers/nvprof src/readers/pytorch
-  src/report src/rules src/rules/checks)
+tensorpath_add_folders(tensorpath src/readers
+  src/readers/database src/readers/input src/readers/nsys src/readers/nvprof src/readers/pytorch)
+tensorpath_add_folders(tensorpath src/model src/classify src/collect src/cost src/devices)
+tensorpath_add_folders(tensorpath src/rules src/rules/checks)
+tensorpath_add_folders(tensorpath src/api src/compare src/report)
 target_sources(tensorpath PRIVATE src/base/data_table.cpp src/base/pattern.cpp)
 foreach(name devices kernel_names op_times)
   tensorpath_embed(tensorpath ${name} data/${name}.tsv)

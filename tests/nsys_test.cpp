@@ -51,7 +51,7 @@ TEST(NsysStats, CountsOnlyTheKernelsHoweverItIsSaved) {
       "25,0;10,000;400;0,025;void fill<float, 4>(int, float)\n");
   expect_both_nsys_kernels(
       ",Name,Instances,Total Time (ns),Time "
-      "(%),Note\n0,ampere_sgemm_128x64_tn,1200,30000000,75.0,\n"
+      "(%),Note\n0,ampere_sgemm_128x64_tn,1 200,30 000 000,75.0,\n"
       "1,\"void fill<float, 4>(int, float)\",400,10000000,25.0,mine\n");
   expect_both_nsys_kernels(
       "CUDA Kernel Statistics (nanoseconds)\nTime(%) Total Time Instances Average Name\n"

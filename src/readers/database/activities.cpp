@@ -15,22 +15,22 @@
 namespace tensorpath {
 namespace {
 
-enum class Activity : std::uint8_t { kernel, copy, graph };
+enum class RecordKind : std::uint8_t { kernel, copy, graph };
 
 /// Its columns are as ActivityReader::add() takes them.
 std::string activity_query(const Database& database, const ActivitySchema& schema) {
   std::vector<std::string> parts;
-  const auto add = [&](const std::string& table, Activity activity, const std::string& rest) {
+  const auto add = [&](const std::string& table, RecordKind activity, const std::string& rest) {
     if (!database.has(table, "start")) return;
     parts.push_back(fmt::format("SELECT {}, start, [end], deviceId, streamId, {}, {} FROM {}",
                                 schema.process_column, static_cast<int>(activity), rest, table));
   };
   for (const std::string& table : schema.kernel_tables)
-    add(table, Activity::kernel,
+    add(table, RecordKind::kernel,
         schema.name_column + ", gridX, gridY, gridZ, staticSharedMemory + dynamicSharedMemory");
   for (const char* kind : {"MEMCPY", "MEMCPY2", "MEMSET"})
-    add(std::string("CUPTI_ACTIVITY_KIND_") + kind, Activity::copy, "0, 0, 0, 0, 0");
-  add("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", Activity::graph, "0, 0, 0, 0, 0");
+    add(std::string("CUPTI_ACTIVITY_KIND_") + kind, RecordKind::copy, "0, 0, 0, 0, 0");
+  add("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", RecordKind::graph, "0, 0, 0, 0, 0");
   return parts.empty() ? "" : fmt::format("{} ORDER BY 1, 2", fmt::join(parts, " UNION ALL "));
 }
 
@@ -51,8 +51,8 @@ class ActivityReader {
     if (process_ != row.number(0)) start_process(row.number(0));
     const int device = row.small(3);
     if (devices_.insert(device).second) sink_.device(device, schema_.device(row.number(0), device));
-    const auto activity = static_cast<Activity>(row.number(5));
-    if (activity == Activity::kernel) {
+    const auto activity = static_cast<RecordKind>(row.number(5));
+    if (activity == RecordKind::kernel) {
       const auto size = [&](int column) {
         return std::clamp<std::int64_t>(row.number(column), 0, INT32_MAX);
       };
@@ -63,13 +63,13 @@ class ActivityReader {
                     .duration_ns = end - start,
                     .grid = {size(7), size(8), size(9)},
                     .shared_bytes = size(10)});
-    } else if (activity == Activity::copy) {
+    } else if (activity == RecordKind::copy) {
       sink_.copies(end - start);
     } else {
       add_saturating(graph_ns_, end - start);
     }
     if (schema_.has_real_gaps)
-      idle_.add(sink_, device, start, end - start, activity == Activity::copy);
+      idle_.add(sink_, device, start, end - start, activity == RecordKind::copy);
   }
 
   void finish() {

@@ -13,7 +13,7 @@ namespace {
 
 bool is_numeral(std::string_view word) {
   return !word.empty() && is_digit(word[0]) &&
-         word.find_first_not_of("0123456789.,'%eE+-") == std::string_view::npos;
+         word.find_first_not_of("0123456789.,' %eE+-") == std::string_view::npos;
 }
 
 /// The names in a text header, which may have single spaces both within and between them.
