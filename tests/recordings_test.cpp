@@ -1,9 +1,9 @@
 // Real profiles, which are too many or not ours to keep in the repository. TENSORPATH_SHARED names
 // the folder that holds them.
 
-#include <cstdlib>
 #include <map>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "support.hpp"
 
@@ -13,10 +13,10 @@ namespace {
 class Recordings : public testing::Test {
  protected:
   void SetUp() override {
-    const char* folder = std::getenv("TENSORPATH_SHARED");  // NOLINT(concurrency-mt-unsafe)
-    if (folder == nullptr || !std::filesystem::exists(std::string(folder) + "/profiles"))
+    const std::string folder = environment("TENSORPATH_SHARED");
+    if (folder.empty() || !std::filesystem::exists(folder + "/profiles"))
       GTEST_SKIP() << "TENSORPATH_SHARED does not name a folder of recordings";
-    profiles_ = std::string(folder) + "/profiles/";
+    profiles_ = folder + "/profiles/";
   }
 
   [[nodiscard]] std::string path(const std::string& name) const { return profiles_ + name; }

@@ -129,6 +129,17 @@ TEST(Rules, SlowConvolutionOffersOurKernelsOnHopper) {
   EXPECT_GT(found["saving_us"]["high"], measured_saving);
 }
 
+TEST(Rules, SlowConvolutionTakesStrideAndPaddingFromTheProfile) {
+  // Unpadded, this kernel halves the size just as a stride of 2 would.
+  Json arguments = TestConvolution{{256, 16, 16, 16}, {16, 16, 9, 9}, fp16, 1, true}.for_cudnn();
+  arguments["Concrete Inputs"][2] = "[0, 0]";
+  const Json report = TraceBuilder()
+                          .op("aten::cudnn_convolution", arguments, {{kernel::tensor_conv, 900}})
+                          .explain();
+  EXPECT_THAT(words_of(finding(report, "slow-convolution")["check"]),
+              HasSubstr("layer,256,16,16,16x16,9,1,1,1,0 "));
+}
+
 TEST(Rules, SlowConvolutionGivesOnlyTheLimitWhereOurKernelsAreUnmeasured) {
   const Json found = slow_convolution_on(a100(), 1500);
   EXPECT_THAT(words_of(found["why"]), HasSubstr("times the hardware's limit"));

@@ -32,28 +32,6 @@ Dims strides_of(const Dims& dims, bool channels_last) {
 
 }  // namespace
 
-Scratch::Scratch() {
-  std::string pattern = std::filesystem::temp_directory_path() / "tensorpath-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-  folder_ = pattern;
-}
-
-Scratch::~Scratch() {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder_, ignored);
-}
-
-std::string Scratch::write(std::string_view name, std::string_view content) const {
-  std::ofstream(path(name), std::ios::binary) << content;
-  return path(name);
-}
-
-std::string read_file(const std::string& path) {
-  std::ostringstream content;
-  content << std::ifstream(path, std::ios::binary).rdbuf();
-  return content.str();
-}
-
 std::string replaced(std::string text, std::string_view from, std::string_view to) {
   if (!contains(text, from)) throw std::logic_error("nothing to replace: " + std::string(from));
   replace_all(text, from, to);

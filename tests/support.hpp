@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "scratch.hpp"
 #include "tensorpath/tensorpath.hpp"
 
 namespace tensorpath::test {
@@ -21,22 +22,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-/// A folder of its own, removed afterwards.
-class Scratch {
- public:
-  Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
-
-  [[nodiscard]] std::string path(std::string_view name) const { return folder_ / name; }
-  [[nodiscard]] std::string write(std::string_view name, std::string_view content) const;
-
- private:
-  std::filesystem::path folder_;
-};
-
-std::string read_file(const std::string& path);
 std::string replaced(std::string text, std::string_view from, std::string_view to);
 std::string gzipped(std::string_view text);
 std::string zstd_packed(std::string_view text);

@@ -4,44 +4,27 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
+#include <span>
 
 #include "conv/implementations.hpp"
 
 namespace tensorpath {
 namespace {
 
-/// A profile has the sizes before and after, from which stride and padding follow near enough.
 std::optional<conv::Problem> problem_of(const Convolution& op, DataType type) {
+  if (op.stride.empty() || op.padding.empty()) return std::nullopt;
   conv::Problem problem{.batch = op.batch,
                         .in_channels = op.in_channels,
                         .out_channels = op.out_channels,
                         .input = op.input,
                         .kernel = op.kernel,
+                        .stride = op.stride,
                         .dilation = op.dilation,
+                        .padding = op.padding,
                         .groups = op.groups,
                         .type = type == DataType::fp16 ? conv::Type::fp16 : conv::Type::bf16};
   if (type == DataType::tf32) problem.type = conv::Type::tf32;
   if (op.layout == Layout::channels_last) problem.layout = conv::Layout::channels_last;
-  const std::size_t rank = op.input.size();
-  if (rank == 0 || op.output.size() != rank || op.kernel.size() != rank ||
-      op.dilation.size() != rank)
-    return std::nullopt;
-  for (std::size_t i = 0; i < rank; ++i) {
-    const auto in = static_cast<double>(op.input[i]);
-    const auto out = static_cast<double>(op.output[i]);
-    const double span =
-        ((static_cast<double>(op.kernel[i]) - 1) * static_cast<double>(op.dilation[i])) + 1;
-    // Padded to keep its size, a layer shrinks by its stride; unpadded, by the span as well.
-    const double kept = std::max(1.0, std::round(in / out));
-    const double stride =
-        std::ceil(in / kept) == out ? kept : std::max(1.0, std::ceil((in - span + 1) / out));
-    const double padding = std::max(0.0, ((out - 1) * stride) + span - in);
-    if (stride + padding > 1e9) return std::nullopt;
-    problem.stride.push_back(static_cast<std::int64_t>(stride));
-    problem.padding.push_back(static_cast<std::int64_t>(padding / 2));
-    problem.padding_after.push_back(static_cast<std::int64_t>(padding) - problem.padding.back());
-  }
   return problem;
 }
 
@@ -70,7 +53,7 @@ std::string benchmark_row(const Convolution& conv) {
   };
   return fmt::format("layer,{},{},{},{},{},{},{},{},{}", p->batch, p->in_channels, p->out_channels,
                      fmt::join(p->input, "x"), sizes(p->kernel), sizes(p->stride),
-                     sizes(p->dilation), p->groups, sizes(p->padding_after));
+                     sizes(p->dilation), p->groups, sizes(p->padding));
 }
 
 std::optional<Estimate> own_convolution_time(const Convolution& conv, DataType type) {

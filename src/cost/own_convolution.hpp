@@ -15,7 +15,7 @@ inline constexpr int own_convolution_architecture = 90;
 /// Nothing where they decline, or for a type whose results they would change.
 std::optional<Estimate> own_convolution_time(const Convolution& conv, DataType type);
 
-/// The layer as a row of the benchmark's shapes file; empty if its sizes make no layer.
+/// The layer as a row of the benchmark's shapes file; empty if its stride or padding is unknown.
 std::string benchmark_row(const Convolution& conv);
 
 }  // namespace tensorpath

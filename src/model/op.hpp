@@ -53,6 +53,8 @@ struct Convolution {
   Sizes output;
   Sizes kernel;
   Sizes dilation;
+  Sizes stride;  ///< Empty if unknown, as is `padding`.
+  Sizes padding;
   bool forward = true;
   bool data_gradient = false;
   bool weight_gradient = false;

@@ -25,7 +25,7 @@ std::filesystem::path only_entry(const std::filesystem::path& folder) {
 
 TEST(DiskCache, KeepsValuesByTheirWholeKey) {
   const Scratch scratch;
-  const cuda::DiskCache cache(scratch.path / "made/on/demand");
+  const cuda::DiskCache cache(scratch.folder() / "made/on/demand");
   EXPECT_EQ(cache.find("key"), std::nullopt);
   const std::string binary("\0\n\xff", 3);
   cache.keep("key", "old");
@@ -36,9 +36,9 @@ TEST(DiskCache, KeepsValuesByTheirWholeKey) {
 
 TEST(DiskCache, AnyDamageIsAMiss) {
   const Scratch scratch;
-  const cuda::DiskCache cache(scratch.path);
+  const cuda::DiskCache cache(scratch.folder());
   cache.keep("key", "value");
-  const std::filesystem::path file = only_entry(scratch.path);
+  const std::filesystem::path file = only_entry(scratch.folder());
   const std::string whole = read_file(file);
   for (std::size_t at = 0; at < whole.size(); ++at) {
     write_file(file, whole.substr(0, at));
@@ -54,16 +54,16 @@ TEST(DiskCache, AnyDamageIsAMiss) {
 
 TEST(DiskCache, AFolderThatCannotBeMadeIsOnlyAMiss) {
   const Scratch scratch;
-  write_file(scratch.path / "file", "mine");
-  const cuda::DiskCache cache(scratch.path / "file");
+  write_file(scratch.folder() / "file", "mine");
+  const cuda::DiskCache cache(scratch.folder() / "file");
   cache.keep("key", "value");
   EXPECT_EQ(cache.find("key"), std::nullopt);
-  EXPECT_EQ(read_file(scratch.path / "file"), "mine");
+  EXPECT_EQ(read_file(scratch.folder() / "file"), "mine");
 }
 
 TEST(DiskCache, SurvivesRacingWritersThatAreKilled) {
   const Scratch scratch;
-  const cuda::DiskCache cache(scratch.path);
+  const cuda::DiskCache cache(scratch.folder());
   constexpr std::size_t size = 100'000;
   cache.keep("key", std::string(size, '0'));
   std::vector<pid_t> writers;
@@ -85,7 +85,7 @@ TEST(DiskCache, SurvivesRacingWritersThatAreKilled) {
   }
   EXPECT_EQ(cache.find("key").value_or("").size(), size);
 
-  const std::filesystem::path abandoned = scratch.path / "tensorpath-unfinished/left";
+  const std::filesystem::path abandoned = scratch.folder() / "tensorpath-unfinished/left";
   write_file(abandoned, "half");
   last_write_time(abandoned, last_write_time(abandoned) - std::chrono::hours(25));
   cache.keep("other", "");

@@ -114,7 +114,7 @@ class Gpu : public ::testing::Test {
     }
     gpu = cuda::current_gpu();
     scope.emplace(gpu.context);
-    setenv("TENSORPATH_CACHE", cache.path.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+    setenv("TENSORPATH_CACHE", cache.folder().c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
   }
 
   /// Runs `work(index)` for every index, on all cores, as compiling is what takes the time.

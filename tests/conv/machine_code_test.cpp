@@ -76,9 +76,10 @@ TEST_P(MachineCode, HasItsInstructions) {
       task_of(problem, name == "gradient-mma" ? Pass::weight_gradient : Pass::forward);
   const Recipe recipe = sketches_of(name, task, family.target).at(0).recipe();
   const Scratch scratch;
-  write_file(scratch.path / "cubin", cuda::compile(recipe.source(), family.target.architecture));
+  write_file(scratch.folder() / "cubin",
+             cuda::compile(recipe.source(), family.target.architecture));
   const std::string code =
-      output_of({"nvdisasm", "--print-code", "--no-dataflow", scratch.path / "cubin"});
+      output_of({"nvdisasm", "--print-code", "--no-dataflow", scratch.folder() / "cubin"});
   for (const char* instruction : family.instructions)
     EXPECT_NE(code.find(instruction), std::string::npos) << instruction;
   if (name == "direct") {

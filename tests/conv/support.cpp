@@ -6,8 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
-#include <sstream>
 #include <stdexcept>
 
 #include "base/environment.hpp"
@@ -15,35 +13,14 @@
 
 namespace tensorpath::conv::testing {
 
-Scratch::Scratch() {
-  std::string name = (std::filesystem::temp_directory_path() / "tensorpath-XXXXXX").string();
-  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
-  path = name;
-}
-
-Scratch::~Scratch() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
-std::string read_file(const std::filesystem::path& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return bytes.str();
-}
-
-void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  std::ofstream(path, std::ios::binary) << bytes;
-}
-
 std::string output_of(const std::vector<std::string>& command, const std::string& input) {
   const Scratch scratch;
-  write_file(scratch.path / "0", input);
+  write_file(scratch.folder() / "0", input);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   for (const int file : {0, 1, 2}) {
-    posix_spawn_file_actions_addopen(&files, file, (scratch.path / std::to_string(file)).c_str(),
-                                     O_RDWR | O_CREAT, 0600);
+    posix_spawn_file_actions_addopen(
+        &files, file, (scratch.folder() / std::to_string(file)).c_str(), O_RDWR | O_CREAT, 0600);
   }
   std::vector<std::string> words = command;
   std::vector<char*> arguments(words.size() + 1);
@@ -54,8 +31,8 @@ std::string output_of(const std::vector<std::string>& command, const std::string
   if (status == 0) waitpid(child, &status, 0);
   if (status != 0)
     throw std::runtime_error(command[0] +
-                             " failed: " + read_file(scratch.path / "2").substr(0, 3000));
-  return read_file(scratch.path / "1");
+                             " failed: " + read_file(scratch.folder() / "2").substr(0, 3000));
+  return read_file(scratch.folder() / "1");
 }
 
 Task task_of(const Problem& problem, Pass pass, bool strict) {

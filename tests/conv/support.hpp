@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../scratch.hpp"
 #include "conv/implementations.hpp"
 #include "reference.hpp"
 
@@ -15,18 +16,9 @@ inline constexpr Target ampere{80, 108, 166912};
 inline constexpr Target hopper{90, 132, 232448};
 inline constexpr Target blackwell{120, 170, 101376};
 
-/// A new folder, removed with its contents at the end.
-struct Scratch {
-  std::filesystem::path path;
-
-  Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
-};
-
-std::string read_file(const std::filesystem::path& path);
-void write_file(const std::filesystem::path& path, std::string_view bytes);
+using test::read_file;
+using test::Scratch;
+using test::write_file;
 
 /// Runs a program, and gives its standard output. Throws if it fails.
 std::string output_of(const std::vector<std::string>& command, const std::string& input = {});

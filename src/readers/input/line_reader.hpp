@@ -1,6 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
 #include <string_view>
+
+#include "base/text.hpp"
+#include "model/events.hpp"
 
 namespace tensorpath {
 
@@ -17,5 +22,19 @@ class LineReader {
   /// Returns whether it found a profile. Throws InputError for one that it cannot use.
   virtual bool finish() = 0;
 };
+
+/// Each says nothing where nothing is amiss.
+inline void warn_of_damaged_rows(EventSink& sink, std::int64_t rows) {
+  if (rows > 0)
+    sink.warning(count_of(rows, "row") + " could not be read, being cut off or damaged");
+}
+
+inline void warn_of_several_runs(EventSink& sink, std::int64_t runs) {
+  if (runs > 1) {
+    sink.warning(
+        std::to_string(runs) +
+        " runs are added together; if they are before and after a change, give each alone");
+  }
+}
 
 }  // namespace tensorpath

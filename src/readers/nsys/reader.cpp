@@ -5,7 +5,6 @@
 #include <cmath>
 #include <map>
 #include <set>
-#include <tuple>
 #include <utility>
 
 #include "base/input_error.hpp"
@@ -55,8 +54,7 @@ class Reader final : public LineReader {
     }
     // Where both are there, they show the same launches, and the trace tells more.
     if (!tracing_) emit_summary();
-    if (damaged_ > 0)
-      sink_.warning(count_of(damaged_, "row") + " could not be read, being cut off or damaged");
+    warn_of_damaged_rows(sink_, damaged_);
     return true;
   }
 
@@ -148,11 +146,7 @@ class Reader final : public LineReader {
     } else {
       sink_.copies(copy_ns_);  // left out above, where shares must agree with the table's own
     }
-    if (seen_.size() > 1) {
-      sink_.warning(fmt::format(
-          "{} runs are added together; if they are before and after a change, give each alone",
-          seen_.size()));
-    }
+    warn_of_several_runs(sink_, std::ssize(seen_));
   }
 
   EventSink& sink_;

@@ -43,13 +43,8 @@ class Reader final : public LineReader {
   bool finish() override {
     finish_run();
     if (!found_ && !refusal_.empty()) throw InputError(refusal_);
-    if (damaged_ > 0) {
-      sink_.warning(count_of(damaged_, "row") + " could not be read, being cut off or damaged");
-    }
-    if (runs_ > 1)
-      sink_.warning(fmt::format(
-          "{} runs are added together; if they are before and after a change, give each alone",
-          runs_));
+    warn_of_damaged_rows(sink_, damaged_);
+    warn_of_several_runs(sink_, runs_);
     if (repeated_ > 0) sink_.warning(count_of(repeated_, "repeated row") + " counted once");
     return found_;
   }

@@ -111,6 +111,8 @@ std::optional<Convolution> forward_problem(const ConvolutionSchema& schema,
   auto conv = transposed ? convolution_between(result, *weight, input->dims, dilation)
                          : convolution_between(*input, *weight, result.dims, dilation);
   if (conv) {
+    conv->stride = stride;
+    conv->padding = padding;
     conv->forward = !transposed;
     conv->data_gradient = transposed;
     conv->bias = arguments.tensor(schema.bias) != nullptr;
@@ -135,6 +137,8 @@ std::optional<Convolution> backward_problem(const OpArguments& arguments) {
                                   transposed ? input->dims : gradient->dims,
                                   per_axis(arguments.integers(6), weight->dims.size() - 2));
   if (conv) {
+    conv->stride = per_axis(arguments.integers(4), conv->input.size());
+    conv->padding = per_axis(arguments.integers(5), conv->input.size());
     conv->forward = transposed && wanted[0] != 0;
     conv->data_gradient = !transposed && wanted[0] != 0;
     conv->weight_gradient = wanted[1] != 0;
