@@ -12,6 +12,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH "$ORIGIN/lib") # where scripts/bundle puts the libraries
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
@@ -53,7 +54,8 @@ endfunction()
 # The convolution needs no shared library but the C++ runtime, so it can go into other processes.
 add_library(tensorpath_conv STATIC)
 add_library(tensorpath::conv ALIAS tensorpath_conv)
-tensorpath_add_folders(tensorpath_conv src/conv src/cuda)
+tensorpath_add_folders(tensorpath_conv src/cuda)
+tensorpath_add_folders(tensorpath_conv src/conv)
 tensorpath_add_folders(tensorpath_conv src/conv/recipes)
 target_sources(tensorpath_conv PRIVATE src/base/text.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/conv/kernels/*.cuh)
@@ -82,10 +84,31 @@ find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
 find_package(zlib-ng CONFIG QUIET)
 
+# What the program and its recorder share.
+add_library(tensorpath_recording STATIC)
+tensorpath_add_folders(tensorpath_recording src/recording src/machine_code src/record)
+set_target_properties(tensorpath_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(tensorpath_recording PRIVATE src)
+target_link_libraries(tensorpath_recording PRIVATE tensorpath_conv fmt::fmt-header-only)
+
+# The driver loads this into other people's processes, so it brings its own C++ runtime, exports only
+# its entry points, and stays loaded.
+add_library(tensorpath_recorder MODULE)
+tensorpath_add_folders(tensorpath_recorder src/record/injected)
+target_include_directories(tensorpath_recorder PRIVATE src)
+target_compile_definitions(tensorpath_recorder PRIVATE TENSORPATH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tensorpath_recorder PRIVATE tensorpath_recording fmt::fmt-header-only)
+target_link_options(tensorpath_recorder PRIVATE LINKER:-z,nodelete LINKER:--as-needed
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/record/injected/exports.map)
+if(NOT TENSORPATH_SANITIZE)
+  target_link_options(tensorpath_recorder PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+
 add_library(tensorpath STATIC)
 add_library(tensorpath::tensorpath ALIAS tensorpath)
 tensorpath_add_folders(tensorpath src/readers
   src/readers/database src/readers/input src/readers/nsys src/readers/nvprof src/readers/pytorch)
+tensorpath_add_folders(tensorpath src/readers/recording src/readers/libraries)
 tensorpath_add_folders(tensorpath src/model src/classify src/collect src/cost src/devices)
 tensorpath_add_folders(tensorpath src/rules src/rules/checks)
 tensorpath_add_folders(tensorpath src/api src/compare src/report)
@@ -100,7 +123,7 @@ target_include_directories(tensorpath SYSTEM PRIVATE
 target_compile_features(tensorpath PUBLIC cxx_std_20)
 target_compile_definitions(tensorpath PRIVATE TENSORPATH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tensorpath PRIVATE
-  fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
+  tensorpath_recording fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
   ${SQLITE_LIBRARY} ${PCRE2_LIBRARY} ${ZSTD_LIBRARY})
 if(TARGET zlib-ng::zlib)
   target_link_libraries(tensorpath PRIVATE zlib-ng::zlib)
@@ -115,6 +138,7 @@ tensorpath_add_folders(tensorpath_cli src/cli)
 set_target_properties(tensorpath_cli PROPERTIES OUTPUT_NAME tensorpath)
 target_include_directories(tensorpath_cli PRIVATE src)
 target_link_libraries(tensorpath_cli PRIVATE tensorpath CLI11::CLI11 fmt::fmt)
+add_dependencies(tensorpath_cli tensorpath_recorder)
 
 if(TENSORPATH_BENCH)
   add_executable(peer bench/peer.cpp)

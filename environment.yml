@@ -19,6 +19,8 @@ dependencies:
   - cuda-version =12.9  # its kernels load on every driver from CUDA 12 on
   - cuda-nvrtc
   - cuda-nvdisasm  # the tests read the kernels' machine code
+  - cuda-cupti-dev  # they check our declarations against these two
+  - cuda-nvtx-dev
   - gtest
   - gmock
   - python =3.12

@@ -1,16 +1,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <new>
-#include <set>
 
+#include "api/inputs.hpp"
 #include "base/input_error.hpp"
 #include "base/text.hpp"
 #include "collect/collector.hpp"
 #include "compare/gates.hpp"
 #include "devices/catalogue.hpp"
-#include "readers/read.hpp"
+#include "report/code_listing.hpp"
 #include "report/difference.hpp"
 #include "rules/diagnose.hpp"
 #include "tensorpath/tensorpath.hpp"
@@ -43,31 +42,6 @@ Framework chosen_framework(const std::string& id) {
                                join_list({framework_ids.begin() + 1, framework_ids.end()}, "or")));
 }
 
-void read_all(const std::vector<std::string>& paths, Collector& collector) {
-  std::set<std::filesystem::path> seen;
-  for (const std::string& path : paths) {
-    const std::string label = path == "-" ? "standard input" : path;
-    collector.set_warning_prefix(paths.size() > 1 ? label + ": " : "");
-    std::error_code missing;
-    const std::filesystem::path canonical = std::filesystem::canonical(path, missing);
-    if (!seen.insert(missing ? std::filesystem::path(path) : canonical).second) {
-      collector.warning("named twice, and counted once");
-      continue;
-    }
-    try {
-      read_profile(open_file(path), collector);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", label, error.what()));
-    }
-  }
-  collector.set_warning_prefix("");
-  if (collector.profile().work.empty()) {
-    collector.warning(
-        "no GPU kernels were recorded; in PyTorch, profile with activities=[ProfilerActivity.CPU, "
-        "ProfilerActivity.CUDA], and with nsys, --trace=cuda");
-  }
-}
-
 std::vector<std::string> printable_lines(std::vector<std::string> lines) {
   for (std::string& line : lines) line = printable(line);
   return lines;
@@ -77,7 +51,7 @@ Explanation explanation_of(const std::vector<std::string>& paths, const ExplainO
   if (paths.empty()) throw InputError("no profile was named");
   const Framework framework = chosen_framework(options.framework);
   Collector collector(chosen_device(options.device));
-  read_all(paths, collector);
+  read_inputs(paths, collector);
   Explanation found{paths, collector.profile(), collector.timeline(),
                     diagnose(collector.profile(), framework)};
   found.failed_gates = failed_gates(options.gates, found.profile, found.diagnosis);
@@ -114,6 +88,8 @@ Result<Comparison> diff(const std::vector<std::string>& before,
       throw InputError("standard input can be only one side");
     Difference found{explanation_of(before, options.explain),
                      explanation_of(after, options.explain)};
+    if (found.before.profile.is_code_only() || found.after.profile.is_code_only())
+      throw InputError("a cubin has no times to compare");
     found.change = compare(found.before.profile, found.before.diagnosis, found.after.profile,
                            found.after.diagnosis);
     if (const auto failed = failed_slowdown_gate(options.max_slowdown_percent, found.change))
@@ -123,15 +99,18 @@ Result<Comparison> diff(const std::vector<std::string>& before,
 }
 
 std::string Report::render(const RenderOptions& options) const {
+  const bool code_only = content_->profile.is_code_only();
   switch (options.format) {
     case Format::json:
       return render_json(*content_);
     case Format::markdown:
-      return render_markdown(*content_, options.all);
+      return code_only ? render_code_markdown(*content_, options.all)
+                       : render_markdown(*content_, options.all);
     case Format::csv:
       return render_csv(*content_);
     default:
-      return render_text(*content_, options.all, options.colour);
+      return code_only ? render_code_text(*content_, options.all)
+                       : render_text(*content_, options.all, options.colour);
   }
 }
 

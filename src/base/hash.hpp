@@ -8,11 +8,16 @@
 
 namespace tensorpath {
 
-/// FNV-1a as 16 hexadecimal digits. Unlike std::hash, it is the same in every build.
-inline std::string hash_text(std::string_view bytes) {
+/// FNV-1a. Unlike std::hash, it is the same in every build.
+inline std::uint64_t hash_bytes(std::string_view bytes) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return fmt::format("{:016x}", hash);
+  return hash;
+}
+
+/// The same as 16 hexadecimal digits.
+inline std::string hash_text(std::string_view bytes) {
+  return fmt::format("{:016x}", hash_bytes(bytes));
 }
 
 }  // namespace tensorpath

@@ -151,7 +151,7 @@ std::string format_share(double fraction) {
 }
 
 std::string count_of(std::int64_t count, std::string_view noun) {
-  const std::string_view plural = noun.ends_with("ch") ? "es" : "s";
+  const std::string_view plural = noun.ends_with("ch") || noun.ends_with("ss") ? "es" : "s";
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
 }
 

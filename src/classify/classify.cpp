@@ -75,15 +75,28 @@ Kernel classify_name(std::string_view name) {
   return kernel;
 }
 
+DataType matrix_type(const MachineCode& code) {
+  if (code.matrix.empty()) return DataType::unknown;
+  const std::string& inputs = code.matrix.front().inputs;
+  if (std::ranges::count(code.matrix, inputs, &MatrixInstruction::inputs) < std::ssize(code.matrix))
+    return DataType::unknown;
+  return enum_named<DataType>(data_type_names, inputs).value_or(DataType::unknown);
+}
+
 Verdict classify_launch(const Kernel& named, const Launch& launch, const Op* op,
-                        const Device& device) {
-  if (device.tensor_cores == false && (named.unit == Unit::matrix || named.unit == Unit::unknown)) {
+                        const MachineCode* code, const Device& device) {
+  Verdict verdict{named.unit, named.evidence};
+  if (code != nullptr && named.unit != Unit::communication)
+    verdict = {code->matrix.empty() ? Unit::plain : Unit::matrix, Evidence::machine_code};
+  // A GTX 16 runs matrix instructions on its ordinary cores.
+  if (device.tensor_cores == false &&
+      (verdict.unit == Unit::matrix || verdict.unit == Unit::unknown)) {
     return {Unit::plain, Evidence::device};
   }
-  if (named.unit == Unit::unknown && named.name.starts_with("triton_")) {
+  if (verdict.unit == Unit::unknown && named.name.starts_with("triton_")) {
     return classify_inductor(named.name, launch, op, device);
   }
-  return {named.unit, named.evidence};
+  return verdict;
 }
 
 }  // namespace tensorpath

@@ -17,8 +17,12 @@ struct Verdict {
   Evidence evidence = Evidence::none;
 };
 
-/// The unit of one launch: its name's, corrected or completed by the device and by `op`, if any.
+/// The unit of one launch: its machine code's, else its name's, corrected or completed by the
+/// device and by its op. `op` and `code` may be null.
 Verdict classify_launch(const Kernel& named, const Launch& launch, const Op* op,
-                        const Device& device);
+                        const MachineCode* code, const Device& device);
+
+/// The type of all of a kernel's matrix instructions, if they have one.
+DataType matrix_type(const MachineCode& code);
 
 }  // namespace tensorpath

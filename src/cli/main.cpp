@@ -2,8 +2,10 @@
 #include <exception>
 #include <iostream>
 
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "cli/output.hpp"
+#include "cli/record_command.hpp"
 #include "tensorpath/tensorpath.hpp"
 
 namespace tensorpath::cli {
@@ -82,7 +84,7 @@ struct ExplainCommand : ReportingCommand {
     command
         ->add_option(
             "FILE", files,
-            "One job's profiles, from PyTorch, Nsight Systems or nvprof; - is standard input")
+            "One job's recordings or profiles, a folder of them, or cubins; - is standard input")
         ->required()
         ->type_name("");
     add_options(*command, options);
@@ -125,6 +127,63 @@ struct DiffCommand : ReportingCommand {
   }
 };
 
+struct RecordCommand {
+  RecordRequest request;
+
+  CLI::App* add_to(CLI::App& app) {
+    const CLI::Validator seconds(
+        [](const std::string& value) {
+          const double number = parse_number<double>(value).value_or(-1);
+          return number >= 0 && number <= 1e9
+                     ? ""
+                     : "a number of seconds is needed, not \"" + value + '"';
+        },
+        "");
+    CLI::App* command =
+        app.add_subcommand("record", "Profile any CUDA program as it is, and explain the result");
+    command->positionals_at_end();
+    command
+        ->add_option("-o,--output", request.destination,
+                     "A folder (with a final /) or a file, with %p, %h, %r or %q{VAR}; default: a "
+                     "new folder")
+        ->type_name("PATH");
+    command->add_flag("-f,--force", request.force, "Replace what was recorded there before");
+    command->add_option("--delay", request.delay_s, "Start this long after the program starts CUDA")
+        ->type_name("SECONDS")
+        ->check(seconds);
+    command
+        ->add_option("--duration", request.duration_s, "Stop after this long; the program runs on")
+        ->type_name("SECONDS")
+        ->check(seconds);
+    command
+        ->add_option("--profile-from-start", request.from_start,
+                     "With off, wait for cudaProfilerStart()")
+        ->type_name("on|off");
+    command->add_flag("--no-shapes", request.no_shapes, "Leave the logs of cuBLAS and cuDNN off");
+    CLI::Option* quiet = command->add_flag("--no-report", request.no_report, "Only record");
+    command
+        ->add_option("--report", request.report.path,
+                     "Write the report to this file, not to standard error")
+        ->type_name("FILE")
+        ->excludes(quiet);
+    command
+        ->add_option("--format", request.report.format,
+                     "The report's format; without --report, it then goes to standard output")
+        ->check(CLI::IsMember({"text", "json", "markdown", "csv"}))
+        ->excludes(quiet);
+    command->add_flag("--all", request.all, "Show every finding, op, range and kernel");
+    command->add_option("COMMAND", request.command, "The program and its arguments, after --")
+        ->required()
+        ->type_name("");
+    return command;
+  }
+
+  [[nodiscard]] int run() const {
+    if (const std::optional<Error> refusal = request.report.check({})) return status_of(refusal);
+    return status_of(run_recorded(request));
+  }
+};
+
 struct RulesCommand {
   std::string id;
   Output output;
@@ -150,9 +209,11 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "tensorpath " + std::string(version()));
   app.require_subcommand(0, 1);
   ExplainCommand explain_command;
+  RecordCommand record_command;
   DiffCommand diff_command;
   RulesCommand rules_command;
   const CLI::App* explaining = explain_command.add_to(app);
+  const CLI::App* recording = record_command.add_to(app);
   const CLI::App* comparing = diff_command.add_to(app);
   const CLI::App* listing_rules = rules_command.add_to(app);
   try {
@@ -163,6 +224,7 @@ int run(int argc, char** argv) {
     return status_of(Error{printable(error.what()) + " (see --help)"});
   }
   if (explaining->parsed()) return explain_command.run();
+  if (recording->parsed()) return record_command.run();
   if (comparing->parsed()) return diff_command.run();
   if (listing_rules->parsed()) return rules_command.run();
   std::cerr << app.help();

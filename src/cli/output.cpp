@@ -57,10 +57,12 @@ Format Output::chosen_format() const {
   return name == ".md" || name == ".markdown" ? Format::markdown : Format::text;
 }
 
-bool Output::wants_colour() const {
-  return is_stdout(path) && isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() &&
+bool shows_colour(int descriptor) {
+  return isatty(descriptor) != 0 && environment("NO_COLOR").empty() &&
          environment("TERM") != "dumb";
 }
+
+bool Output::wants_colour() const { return is_stdout(path) && shows_colour(STDOUT_FILENO); }
 
 std::optional<Error> Output::check(const std::vector<std::string>& inputs) const {
   if (is_stdout(path)) return std::nullopt;

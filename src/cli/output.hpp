@@ -9,6 +9,8 @@
 
 namespace tensorpath::cli {
 
+bool shows_colour(int descriptor);
+
 /// Where and how a command writes its result.
 struct Output {
   std::string path;    ///< Empty or "-" for standard output.

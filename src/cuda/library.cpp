@@ -3,8 +3,11 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <link.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <mutex>
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
@@ -35,9 +38,30 @@ Folders children_of(const std::filesystem::path& folder, std::string_view prefix
   return children;
 }
 
-/// The environments of Python that are active, or first on the PATH.
+/// The folders of NVIDIA's wheels beside one that the process has loaded.
+Folders wheels_in_use() {
+  static constexpr std::string_view marker = "-packages/nvidia/";
+  std::string parent;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t /*size*/, void* result) {
+        const std::string path = std::filesystem::path(info->dlpi_name).lexically_normal();
+        if (!contains(path, marker)) return 0;
+        *static_cast<std::string*>(result) = path;
+        return 1;
+      },
+      &parent);
+  return parent.empty() ? Folders{}
+                        : children_of(parent.substr(0, parent.find(marker) + marker.size()));
+}
+
+/// The environments of Python that are running, active, or first on the PATH.
 Folders python_prefixes() {
-  Folders prefixes = listed_in("VIRTUAL_ENV");
+  Folders prefixes;
+  if (const std::filesystem::path program = program_invocation_name;
+      program.has_parent_path() && program.filename().string().starts_with("python")) {
+    prefixes.push_back(program.parent_path() / "..");
+  }
+  std::ranges::copy(listed_in("VIRTUAL_ENV"), std::back_inserter(prefixes));
   std::ranges::copy(listed_in("CONDA_PREFIX"), std::back_inserter(prefixes));
   for (const std::filesystem::path& folder : listed_in("PATH")) {
     std::error_code ignored;
@@ -49,8 +73,9 @@ Folders python_prefixes() {
 }
 
 /// The empty path stands for the loader's own search.
-Folders search_path() {
+Folders search_path(bool toolkit_first) {
   Folders folders = listed_in("TENSORPATH_CUDA_PATH");
+  for (const std::filesystem::path& wheel : wheels_in_use()) folders.push_back(wheel / "lib");
   for (const std::filesystem::path& prefix : python_prefixes()) {
     for (const std::filesystem::path& python : children_of(prefix / "lib", "python3")) {
       for (const std::filesystem::path& wheel : children_of(python / "site-packages/nvidia"))
@@ -59,24 +84,27 @@ Folders search_path() {
   }
   for (const std::filesystem::path& conda : listed_in("CONDA_PREFIX"))
     folders.push_back(conda / "lib");
-  folders.emplace_back();
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    for (const std::filesystem::path& toolkit : listed_in(variable))
-      folders.push_back(toolkit / "lib64");
-  }
-  folders.emplace_back("/usr/local/cuda/lib64");
+  std::ranges::copy(toolkit_first ? listed_in("LD_LIBRARY_PATH") : Folders(1),
+                    std::back_inserter(folders));
+  Folders toolkits = listed_in("CUDA_HOME");
+  std::ranges::copy(listed_in("CUDA_PATH"), std::back_inserter(toolkits));
+  toolkits.emplace_back("/usr/local/cuda");
+  for (const std::filesystem::path& toolkit : toolkits)
+    folders.insert(folders.end(), {toolkit / "lib64", toolkit / "extras/CUPTI/lib64"});
+  if (toolkit_first) folders.emplace_back();
   return folders;
 }
 
 }  // namespace
 
-Library::Library(const std::vector<std::string>& files, std::string_view remedy) {
+Library::Library(const std::vector<std::string>& files, std::string_view remedy,
+                 bool toolkit_first) {
   for (const std::string& file : files) {
     handle_ = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (handle_ != nullptr) return;
   }
   std::string obstacle;
-  for (const std::filesystem::path& folder : search_path()) {
+  for (const std::filesystem::path& folder : search_path(toolkit_first)) {
     for (const std::string& file : files) {
       handle_ = dlopen((folder / file).c_str(), RTLD_LAZY);
       if (handle_ != nullptr) return;
@@ -86,6 +114,29 @@ Library::Library(const std::vector<std::string>& files, std::string_view remedy)
     }
   }
   throw Failure(fmt::format("cannot load {}{}: {}", join_list(files, "or"), obstacle, remedy));
+}
+
+std::optional<Library> Library::if_loaded(const char* file) {
+  void* handle = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+  return handle == nullptr ? std::nullopt : std::optional(Library(handle));
+}
+
+bool has_driver() { return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
+
+std::uint64_t libraries_loaded() {
+  // A child forked during dl_iterate_phdr() would never get the loader's lock.
+  static std::mutex forking;
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { forking.lock(); }, [] { forking.unlock(); }, [] { forking.unlock(); });
+  const std::scoped_lock lock(forking);
+  std::uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t /*size*/, void* result) {
+        *static_cast<std::uint64_t*>(result) = info->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
 }
 
 void* Library::find(const char* name) const { return dlsym(handle_, name); }

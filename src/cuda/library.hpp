@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +15,13 @@ class Library {
   /// The first of `files` that is already in the process; else the first found in, in this order,
   /// TENSORPATH_CUDA_PATH, Python's nvidia wheels, conda, the loader's own path and the toolkit.
   /// Throws a Failure that ends with `remedy`.
-  Library(const std::vector<std::string>& files, std::string_view remedy);
+  /// With `toolkit_first`, the loader's path comes last, as it may lead to the copy in our own
+  /// build.
+  Library(const std::vector<std::string>& files, std::string_view remedy,
+          bool toolkit_first = false);
+
+  /// The library of this name, only if the process has it already.
+  static std::optional<Library> if_loaded(const char* file);
 
   /// Null if the library has no such symbol.
   [[nodiscard]] void* find(const char* name) const;
@@ -22,8 +30,15 @@ class Library {
   [[nodiscard]] void* require(const char* name) const;
 
  private:
+  explicit Library(void* handle) : handle_(handle) {}
+
   void* handle_ = nullptr;
 };
+
+bool has_driver();
+
+/// Grows whenever the process loads a library. Cheap, and safe beside a fork on another thread.
+std::uint64_t libraries_loaded();
 
 /// A function of a library, bound when it is constructed.
 template <typename Signature>

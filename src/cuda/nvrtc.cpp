@@ -74,13 +74,17 @@ std::string compilation_key(const std::string& source, int architecture) {
 }
 
 std::string compile(const std::string& source, int architecture) {
+  return compile(source, architecture, flags_for(architecture));
+}
+
+std::string compile(const std::string& source, int architecture,
+                    const std::vector<std::string>& flags) {
   const Nvrtc& api = nvrtc();
   Nvrtc::Program program = nullptr;
   int status = api.create(&program, source.c_str(), "tensorpath.cu", 0, nullptr, nullptr);
   if (status != 0) throw Failure(fmt::format("{}: {}", compiler_version(), api.error_text(status)));
   const std::shared_ptr<void> owner(program, [&](Nvrtc::Program gone) { api.destroy(&gone); });
 
-  const std::vector<std::string> flags = flags_for(architecture);
   std::vector<const char*> pointers;
   pointers.reserve(flags.size());
   for (const std::string& flag : flags) pointers.push_back(flag.c_str());

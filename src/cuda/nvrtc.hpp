@@ -1,8 +1,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-// NVRTC, loaded on first use. It needs no GPU. Both functions throw a Failure.
+// NVRTC, loaded on first use. It needs no GPU. These throw a Failure.
 namespace tensorpath::cuda {
 
 /// Such as "NVRTC 12.9".
@@ -10,6 +11,10 @@ std::string compiler_version();
 
 /// Machine code for one architecture, given as the compute capability times ten.
 std::string compile(const std::string& source, int architecture);
+
+/// The same, with flags of the caller's own.
+std::string compile(const std::string& source, int architecture,
+                    const std::vector<std::string>& flags);
 
 /// Everything that decides what compile() returns.
 std::string compilation_key(const std::string& source, int architecture);

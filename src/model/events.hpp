@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "model/device.hpp"
+#include "model/machine_code.hpp"
 #include "model/op.hpp"
 
 namespace tensorpath {
@@ -16,7 +17,8 @@ enum class SourceFormat : std::uint8_t {
   nvprof_summary,
   nvprof_trace,
   nsys_summary,
-  nsys_trace
+  nsys_trace,
+  recording
 };
 
 /// One profiled process. A file holds one or more.
@@ -25,6 +27,11 @@ struct Process {
   std::optional<int> rank;
   int steps = 0;                 ///< 0 if the profile marks none.
   std::int64_t host_events = 0;  ///< How many ops and calls the profiler recorded on the CPU.
+  /// Only a recording has the rest.
+  std::optional<int> ranks;  ///< How many the job has.
+  std::string host;
+  std::string job;
+  std::string run;
 };
 
 /// One run of a kernel or, from a summary, all of them.
@@ -41,6 +48,8 @@ struct Launch {
   std::int64_t count = 1;
   std::array<std::int64_t, 3> grid{};  ///< 0 if unknown.
   std::optional<std::int64_t> shared_bytes;
+  std::optional<std::uint32_t> code;   ///< As EventSink::machine_code() numbered it.
+  std::optional<std::uint32_t> range;  ///< The innermost, as EventSink::range() numbered it.
 };
 
 /// What the host was doing while a GPU had nothing to run.
@@ -78,6 +87,13 @@ class EventSink {
   /// `device` holds only what the file says.
   virtual void device(int id, const Device& device) = 0;
   virtual std::uint32_t op(Op op) = 0;
+  virtual std::uint32_t machine_code(const MachineCode& code) = 0;
+  /// A kernel of a cubin, which belongs to no process. Profiles may use either of its names.
+  virtual void compiled_kernel(std::string_view symbol, std::string_view name,
+                               const std::optional<MachineCode>& code) = 0;
+  /// A name that the program gave to a part of its work, within another.
+  virtual std::uint32_t range(std::string_view name, std::optional<std::uint32_t> parent) = 0;
+  virtual void range_ended(std::uint32_t range) = 0;
   virtual void launch(const Launch& launch) = 0;
   /// Time in copies and memsets.
   virtual void copies(std::int64_t duration_ns) = 0;
@@ -87,6 +103,8 @@ class EventSink {
   /// GPU time that a table's percentages imply, but whose rows it lacks.
   virtual void missing(std::int64_t duration_ns) = 0;
   virtual void warning(std::string message) = 0;
+  /// A sentence on how the figures came about, where nothing was lost.
+  virtual void note(std::string message) = 0;
 };
 
 }  // namespace tensorpath

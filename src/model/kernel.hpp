@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,9 +19,9 @@ inline std::string_view name_of(Unit unit) { return unit_names[index_of(unit)]; 
 using TimeByUnit = std::array<std::int64_t, unit_names.size()>;
 
 /// What settled a kernel's unit.
-enum class Evidence : std::uint8_t { none, name, arguments, device };
-inline constexpr std::array<std::string_view, 4> evidence_names{"none", "name", "arguments",
-                                                                "device"};
+enum class Evidence : std::uint8_t { none, name, arguments, device, machine_code };
+inline constexpr std::array<std::string_view, 5> evidence_names{"none", "name", "arguments",
+                                                                "device", "machine-code"};
 inline std::string_view name_of(Evidence evidence) { return evidence_names[index_of(evidence)]; }
 
 /// What a kernel does within its op.
@@ -46,6 +47,7 @@ struct Kernel {
   std::string name;  ///< As the file spells it.
   Unit unit = Unit::unknown;
   Evidence evidence = Evidence::none;
+  std::optional<std::uint32_t> code;  ///< An index into Profile::codes.
   /// The rest is what the name tells: 0 or unknown where it does not.
   Role role = Role::other;
   DataType type = DataType::unknown;

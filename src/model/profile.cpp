@@ -13,6 +13,17 @@ void Work::add(const Work& other) {
   grid = std::max(grid, other.grid);
 }
 
+void Totals::add(std::int64_t count, Unit unit, std::int64_t duration_ns) {
+  add_saturating(launches, count);
+  add_saturating(time_ns[index_of(unit)], duration_ns);
+}
+
+void Totals::add(const Totals& other) {
+  add_saturating(launches, other.launches);
+  for (std::size_t unit = 0; unit < time_ns.size(); ++unit)
+    add_saturating(time_ns[unit], other.time_ns[unit]);
+}
+
 double Totals::us(Unit unit) const { return to_us(time_ns[index_of(unit)]); }
 
 double Totals::kernel_us() const {
@@ -23,10 +34,8 @@ double Totals::kernel_us() const {
 
 Totals Profile::totals() const {
   Totals totals;
-  for (const auto& [key, row] : work) {
-    add_saturating(totals.launches, row.launches);
-    add_saturating(totals.time_ns[index_of(kernels[key.kernel].unit)], row.time_ns);
-  }
+  for (const auto& [key, row] : work)
+    totals.add(row.launches, kernels[key.kernel].unit, row.time_ns);
   return totals;
 }
 

@@ -48,8 +48,18 @@ struct Totals {
   std::int64_t launches = 0;
   TimeByUnit time_ns{};
 
+  void add(std::int64_t count, Unit unit, std::int64_t duration_ns);
+  void add(const Totals& other);
   [[nodiscard]] double us(Unit unit) const;
   [[nodiscard]] double kernel_us() const;
+};
+
+/// An NVTX range at one place among the others.
+struct Range {
+  std::string name;
+  std::optional<std::uint32_t> parent;
+  std::int64_t calls = 0;
+  Totals totals;  ///< Without the ranges inside it.
 };
 
 /// A summary whose size follows the distinct work, not the length of the file.
@@ -58,10 +68,16 @@ struct Profile {
   std::vector<Gpu> gpus;
   std::vector<Op> ops;
   std::vector<Kernel> kernels;
+  std::vector<MachineCode> codes;
+  std::vector<Range> ranges;
   std::map<WorkKey, Work> work;
   std::int64_t copy_ns = 0;
   std::int64_t missing_ns = 0;
   std::vector<std::string> warnings;
+  std::vector<std::string> notes;
+
+  /// Whether the input was cubins alone: kernels, but no launches or times.
+  [[nodiscard]] bool is_code_only() const { return processes.empty(); }
 
   [[nodiscard]] Totals totals() const;
   /// All work of each kernel, in the order of `kernels`.

@@ -6,22 +6,28 @@
 
 #include "base/input_error.hpp"
 #include "base/text.hpp"
+#include "machine_code/cubin.hpp"
+#include "readers/cubin.hpp"
 #include "readers/database/activities.hpp"
 #include "readers/input/pasted_text.hpp"
 #include "readers/input/unpack.hpp"
 #include "readers/nsys/reader.hpp"
 #include "readers/nvprof/reader.hpp"
 #include "readers/pytorch/reader.hpp"
+#include "readers/recording/reader.hpp"
+#include "recording/records.hpp"
 
 namespace tensorpath {
 namespace {
 
 constexpr std::string_view known_formats =
-    "tensorpath reads PyTorch traces, and the tables and databases of Nsight Systems and nvprof";
+    "tensorpath reads its own recordings, PyTorch traces, cubins, and the tables and databases of "
+    "Nsight Systems and nvprof";
 
 /// Names the binary files that people are likely to try.
 void refuse_binary(std::string_view start) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> binaries{{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> binaries{{
+      {"\x50\xed\x55\xba", "this is a fat binary; `cuobjdump -xelf all FILE` takes out its cubins"},
       {"NVIDIA Tegra Profiler Report",
        "this is an Nsight Systems report; export it with `nsys export --type sqlite FILE`"},
       {"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack it, or save it as CSV"},
@@ -44,6 +50,14 @@ bool read_database(Window& window, EventSink& sink) {
 
 bool read_by_content(std::string_view start, Window& window, EventSink& sink) {
   if (start.starts_with("SQLite format 3")) return read_database(window, sink);
+  if (start.starts_with(recording::magic)) {
+    read_recording(window, sink);
+    return true;
+  }
+  if (machine_code::is_elf(start)) {
+    read_cubin(window, sink);
+    return true;
+  }
   return looks_like_json_trace(start) ? read_pytorch_trace(window, sink)
                                       : read_tables(window, sink);
 }

@@ -3,6 +3,7 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "report/code_listing.hpp"
 #include "report/escaping.hpp"
 #include "report/explanation.hpp"
 
@@ -30,24 +31,30 @@ struct CsvRow {
   }
 };
 
-}  // namespace
-
-std::string render_csv(const Explanation& explanation) {
-  const Profile& profile = explanation.profile;
+std::string total_rows(const Profile& profile) {
   const Totals totals = profile.totals();
-  std::string csv =
-      "kind,name,unit,evidence,launches,time_us,saving_low_us,saving_likely_us,saving_high_us,why,"
-      "fix\n";
   const Device* device = main_device(profile);
-  csv += CsvRow{.kind = "total",
-                .name = device != nullptr ? std::string_view(device->name) : "",
-                .launches = totals.launches,
-                .time_us = totals.kernel_us()}
-             .line();
+  std::string csv = CsvRow{.kind = "total",
+                           .name = device != nullptr ? std::string_view(device->name) : "",
+                           .launches = totals.launches,
+                           .time_us = totals.kernel_us()}
+                        .line();
   for (std::size_t unit = 0; unit < unit_names.size(); ++unit) {
     csv += CsvRow{.kind = "unit", .unit = unit_names[unit], .time_us = to_us(totals.time_ns[unit])}
                .line();
   }
+  return csv;
+}
+
+}  // namespace
+
+std::string render_csv(const Explanation& explanation) {
+  const Profile& profile = explanation.profile;
+  const bool timed = !profile.is_code_only();
+  std::string csv =
+      "kind,name,unit,evidence,launches,time_us,saving_low_us,saving_likely_us,saving_high_us,why,"
+      "fix\n";
+  if (timed) csv += total_rows(profile);
   for (const Finding& finding : explanation.diagnosis.findings) {
     csv += CsvRow{.kind = "finding",
                   .name = finding.rule,
@@ -62,8 +69,10 @@ std::string render_csv(const Explanation& explanation) {
                   row.kernel->name,
                   name_of(row.kernel->unit),
                   name_of(row.kernel->evidence),
-                  row.launches,
-                  row.time_us}
+                  timed ? std::optional(row.launches) : std::nullopt,
+                  timed ? std::optional(row.time_us) : std::nullopt,
+                  std::nullopt,
+                  row.code != nullptr ? describe_matrix_instructions(*row.code) : ""}
                .line();
   }
   for (const std::string& note : explanation.diagnosis.notes)

@@ -12,9 +12,12 @@ std::vector<KernelRow> kernel_rows(const Profile& profile) {
   const std::vector<Work> sums = profile.work_by_kernel();
   std::vector<KernelRow> rows;
   rows.reserve(sums.size());
-  for (std::size_t i = 0; i < sums.size(); ++i)
-    rows.push_back({&profile.kernels[i], sums[i].launches, to_us(sums[i].time_ns)});
-  std::ranges::sort(rows, [](const KernelRow& a, const KernelRow& b) {
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    const Kernel& kernel = profile.kernels[i];
+    rows.push_back({&kernel, sums[i].launches, to_us(sums[i].time_ns),
+                    kernel.code ? &profile.codes[*kernel.code] : nullptr});
+  }
+  std::ranges::stable_sort(rows, [](const KernelRow& a, const KernelRow& b) {
     return std::tie(b.time_us, a.kernel->name) < std::tie(a.time_us, b.kernel->name);
   });
   return rows;

@@ -23,6 +23,7 @@ struct KernelRow {
   const Kernel* kernel = nullptr;
   std::int64_t launches = 0;
   double time_us = 0;
+  const MachineCode* code = nullptr;
 };
 
 /// The longest-running first.

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/numbers.hpp"
+#include "report/breakdowns.hpp"
 #include "report/difference.hpp"
 
 namespace tensorpath {
@@ -20,23 +21,70 @@ Json number_or_null(const std::optional<double>& value) {
 
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
+Json capability_json(int capability) {
+  return text_or_null(capability > 0 ? fmt::format("{}.{}", capability / 10, capability % 10) : "");
+}
+
 Json device_json(const Device* device) {
   if (device == nullptr) return {};
-  const int capability = device->architecture;
-  return {
-      {"name", device->name},
-      {"compute_capability",
-       text_or_null(capability > 0 ? fmt::format("{}.{}", capability / 10, capability % 10) : "")},
-      {"has_tensor_cores", device->tensor_cores ? Json(*device->tensor_cores) : Json()}};
+  return {{"name", device->name},
+          {"compute_capability", capability_json(device->architecture)},
+          {"has_tensor_cores", device->tensor_cores ? Json(*device->tensor_cores) : Json()}};
+}
+
+Json totals_json(const Totals& totals, Json json) {
+  json["launches"] = totals.launches;
+  json["kernel_us"] = totals.kernel_us();
+  for (std::size_t unit = 0; unit < unit_names.size(); ++unit)
+    json[fmt::format("{}_us", unit_names[unit])] = to_us(totals.time_ns[unit]);
+  return json;
 }
 
 Json totals_json(const Profile& profile) {
-  const Totals totals = profile.totals();
-  Json json{{"launches", totals.launches}, {"kernel_us", totals.kernel_us()}};
-  for (std::size_t unit = 0; unit < unit_names.size(); ++unit)
-    json[fmt::format("{}_us", unit_names[unit])] = to_us(totals.time_ns[unit]);
+  Json json = totals_json(profile.totals(), Json::object());
   json["missing_us"] = to_us(profile.missing_ns);
+  if (profile.is_code_only()) std::ranges::fill(json, nullptr);
   return json;
+}
+
+Json code_json(const MachineCode* code) {
+  if (code == nullptr) return {};
+  Json matrix = Json::array();
+  for (const MatrixInstruction& kind : code->matrix) {
+    matrix.push_back(
+        {{"family", text_or_null(kind.family)},
+         {"inputs", text_or_null(kind.inputs)},
+         {"accumulator", text_or_null(kind.accumulator)},
+         {"sparse",
+          kind.inputs.empty() || kind.family.starts_with("UTC") ? Json() : Json(kind.sparse)},
+         {"count", kind.count > 0 ? Json(kind.count) : Json()}});
+  }
+  Json mix;
+  if (code->instructions > 0) {
+    mix["all"] = code->instructions;
+    for (std::size_t i = 0; i < arithmetic_names.size(); ++i)
+      mix[std::string(arithmetic_names[i])] = code->arithmetic[i];
+  }
+  return {{"compute_capability", capability_json(code->architecture)},
+          {"matrix", matrix},
+          {"instructions", mix}};
+}
+
+Json processes_json(const Profile& profile) {
+  Json processes = Json::array();
+  for (const auto& [process, totals] : process_rows(profile)) {
+    processes.push_back(
+        totals_json(totals, {{"rank", process->rank ? Json(*process->rank) : Json()},
+                             {"host", text_or_null(process->host)}}));
+  }
+  return processes;
+}
+
+Json ranges_json(const Profile& profile) {
+  Json ranges = Json::array();
+  for (const RangeRow& row : range_rows(profile))
+    ranges.push_back(totals_json(row.totals, {{"name", row.name}, {"calls", row.calls}}));
+  return ranges;
 }
 
 /// ASCII only, so that no name can act on the terminal that shows it.
@@ -92,10 +140,11 @@ std::string render_json(const Explanation& explanation) {
   Json kernels = Json::array();
   for (const KernelRow& row : kernel_rows(profile)) {
     kernels.push_back({{"name", row.kernel->name},
-                       {"launches", row.launches},
-                       {"time_us", row.time_us},
+                       {"launches", profile.is_code_only() ? Json() : Json(row.launches)},
+                       {"time_us", profile.is_code_only() ? Json() : Json(row.time_us)},
                        {"unit", name_of(row.kernel->unit)},
-                       {"evidence", name_of(row.kernel->evidence)}});
+                       {"evidence", name_of(row.kernel->evidence)},
+                       {"machine_code", code_json(row.code)}});
   }
   Json findings = Json::array();
   for (const Finding& finding : explanation.diagnosis.findings)
@@ -104,6 +153,8 @@ std::string render_json(const Explanation& explanation) {
                   {"device", device_json(main_device(profile))},
                   {"totals", totals_json(profile)},
                   {"kernels", kernels},
+                  {"processes", processes_json(profile)},
+                  {"ranges", ranges_json(profile)},
                   {"findings", findings},
                   {"notes", explanation.diagnosis.notes},
                   {"warnings", profile.warnings},

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "report/breakdowns.hpp"
+#include "report/code_listing.hpp"
 #include "report/explanation.hpp"
 #include "report/timeline_strip.hpp"
 #include "report/wording.hpp"
@@ -107,7 +109,7 @@ class TextReport {
           fmt::format("The GPU is mostly idle: start with finding {}.", idle_index + 1));
     if (findings_.empty()) {
       lines.insert(lines.end(), {"", std::string(verdict_without_findings(explanation_.profile))});
-      if (!all_) add_kernels(lines, 5, 56);
+      if (!all_) add_kernels(lines, 5, 53);
     }
     bool follows_full = true;
     for (std::size_t i = 0; i < findings_.size(); ++i) {
@@ -132,14 +134,39 @@ class TextReport {
         timeline_strips(explanation_.profile, explanation_.timeline, screen_columns);
     if (!strip.empty()) lines.emplace_back();
     lines.insert(lines.end(), strip.begin(), strip.end());
+    add_breakdowns(lines);
     add_kernels(lines, SIZE_MAX, 200);
+  }
+
+  void add_breakdowns(Lines& lines) const {
+    constexpr std::string_view row = "{:>8} {:>9}  {:>12}  {}";
+    const auto add_heading = [&](std::string_view subject) {
+      lines.insert(
+          lines.end(),
+          {"", styled(fmt::format(row, "Time", "Launches", "Tensor Cores", subject), "1")});
+    };
+    const auto add_row = [&](const Totals& totals, const std::string& subject) {
+      lines.push_back(fmt::format(row, format_time(totals.kernel_us()), totals.launches,
+                                  matrix_share(totals), shorten(printable(subject), 160)));
+    };
+    if (explanation_.profile.processes.size() > 1) {
+      add_heading("Process");
+      for (const auto& [process, totals] : process_rows(explanation_.profile)) {
+        add_row(totals, (process->rank ? fmt::format("rank {}", *process->rank) : "no rank") +
+                            (process->host.empty() ? "" : " on " + process->host));
+      }
+    }
+    const std::vector<RangeRow> ranges = range_rows(explanation_.profile);
+    if (!ranges.empty()) add_heading("NVTX range");
+    for (const RangeRow& range : ranges)
+      add_row(range.totals, fmt::format("{} ({})", range.name, count_of(range.calls, "call")));
   }
 
   void add_kernels(Lines& lines, std::size_t most, std::size_t longest_name) const {
     std::vector<KernelRow> kernels = kernel_rows(explanation_.profile);
     if (kernels.empty()) return;
     kernels.resize(std::min(kernels.size(), most));
-    constexpr std::string_view row = "{:>8} {:>9}  {:13} {:9} {}";
+    constexpr std::string_view row = "{:>8} {:>9}  {:13} {:12} {}";
     lines.insert(
         lines.end(),
         {"", styled(fmt::format(row, "Time", "Launches", "Unit", "Evidence", "Kernel"), "1")});
@@ -147,6 +174,9 @@ class TextReport {
       lines.push_back(fmt::format(row, format_time(kernel.time_us), kernel.launches,
                                   name_of(kernel.kernel->unit), name_of(kernel.kernel->evidence),
                                   shorten(printable(kernel.kernel->name), longest_name)));
+      if (all_ && kernel.code != nullptr && !kernel.code->matrix.empty())
+        lines.push_back(
+            fmt::format("{:20}{}", "", printable(describe_matrix_instructions(*kernel.code))));
     }
   }
 

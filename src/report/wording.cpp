@@ -12,7 +12,8 @@ namespace tensorpath {
 
 std::vector<std::string> heading_parts(const Explanation& explanation) {
   const Profile& profile = explanation.profile;
-  const std::string& first = explanation.inputs.front();
+  std::string_view first = explanation.inputs.front();
+  while (first.size() > 1 && first.ends_with('/')) first.remove_suffix(1);
   std::string input =
       first == "-" ? "standard input" : shorten(first.substr(first.rfind('/') + 1), 48);
   if (explanation.inputs.size() > 1) input = count_of(std::ssize(explanation.inputs), "file");
@@ -24,6 +25,8 @@ std::vector<std::string> heading_parts(const Explanation& explanation) {
       fmt::format("{}, {}", count_of(totals.launches, "launch"), format_time(totals.kernel_us()));
   if (profile.processes.size() == 1 && profile.processes.front().steps > 1)
     work += " in " + count_of(profile.processes.front().steps, "step");
+  if (profile.processes.size() > 1)
+    work += " in " + count_of(std::ssize(profile.processes), "process");
   return {input,
           device == nullptr ? "unknown GPU"
                             : shorten(device->name, 48) + (models.size() > 1 ? " and others" : ""),

@@ -61,6 +61,7 @@ Diagnosis diagnose(const Profile& profile, Framework framework) {
     for (const std::string& note : general_notes(context, has_estimates)) notes.push_back(note);
     for (const std::string& note : notes) diagnosis.notes.push_back(prefix + note);
   }
+  for (std::string& note : evidence_notes(profile)) diagnosis.notes.push_back(std::move(note));
   std::ranges::stable_sort(ranked, std::greater{}, &Ranked::rank);
   for (Ranked& entry : ranked) {
     for (std::size_t i = 0; i < ranked.size(); ++i) {

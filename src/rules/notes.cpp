@@ -52,10 +52,14 @@ std::string more_detail_note(const Context& context) {
     return site.multiplies() && site.matmul() == nullptr && site.convolution() == nullptr;
   };
   if (context.share(context.time_where(shapeless)) < 0.05) return {};
-  if (!context.comes_from(SourceFormat::pytorch_trace)) {
-    return "This profile has no shapes. In PyTorch, torch.profiler.profile(record_shapes=True) "
-           "records them.";
+  if (context.comes_from(SourceFormat::recording)) {
+    return fmt::format(
+        "Matrix work with no shapes takes {}: they come only from cuBLAS and cuDNN, while their "
+        "logs are on.",
+        context.describe_share(context.time_where(shapeless)));
   }
+  if (!context.comes_from(SourceFormat::pytorch_trace))
+    return "This profile has no shapes. `tensorpath record -- COMMAND` records them.";
   if (std::ranges::all_of(context.profile.ops, [](const Op& op) { return op.inputs.empty(); })) {
     return "This trace has no shapes, so findings are fewer and their ranges wider. Record with "
            "torch.profiler.profile(record_shapes=True).";
@@ -107,10 +111,12 @@ std::string unknown_time_note(const Context& context) {
   for (const Site& site : context.sites)
     unknown_us += site.time_in([](const Kernel& kernel) { return kernel.unit == Unit::unknown; });
   if (context.share(unknown_us) < 0.05) return {};
-  return fmt::format(
-      "For {}, nothing in the profile tells the unit. `ncu --metrics "
-      "'regex:sm__ops_path_tensor_src_.*[.]sum$' COMMAND` counts each kernel's Tensor Core work.",
-      context.describe_share(unknown_us));
+  return fmt::format("For {}, nothing in the profile tells the unit. {}",
+                     context.describe_share(unknown_us),
+                     context.comes_from(SourceFormat::recording)
+                         ? "`ncu --metrics 'regex:sm__ops_path_tensor_src_.*[.]sum$' COMMAND` "
+                           "counts each kernel's Tensor Core work."
+                         : "`tensorpath record -- COMMAND` reads it from the machine code.");
 }
 
 }  // namespace
@@ -120,6 +126,17 @@ std::vector<std::string> general_notes(const Context& context, bool has_estimate
                                  unknown_time_note(context), copies_note(context),
                                  device_note(context, has_estimates)};
   std::erase(notes, "");
+  return notes;
+}
+
+std::vector<std::string> evidence_notes(const Profile& profile) {
+  std::vector<std::string> notes = profile.notes;
+  if (!profile.is_code_only() && std::ranges::any_of(profile.kernels, [](const Kernel& kernel) {
+        return kernel.unit == Unit::matrix && kernel.evidence == Evidence::machine_code;
+      })) {
+    notes.emplace_back(
+        "Machine code shows that a kernel holds Tensor Core instructions, not that it ran them.");
+  }
   return notes;
 }
 

@@ -12,6 +12,11 @@ namespace tensorpath::rules {
 namespace {
 
 std::vector<std::string> profile_after_warm_up(const Context& context) {
+  if (context.comes_from(SourceFormat::recording)) {
+    return {
+        "Record after warm-up, with --delay SECONDS, or with --profile-from-start off and a call "
+        "of cudaProfilerStart(). Each new input size is tuned again."};
+  }
   if (!context.comes_from(SourceFormat::pytorch_trace)) {
     return {fmt::format(
         "Warm up, then call cudaProfilerStart(), under {}. Each new input size is tuned again.",

@@ -76,7 +76,7 @@ std::vector<std::string> padding_advice(const Context& context, std::int64_t siz
         fmt::format("nn.Linear({}, {})", padded(matmul->k, type), padded(matmul->n, type));
     if (std::ranges::count(layers, layer) == 0 && layers.size() < 3) layers.push_back(layer);
   }
-  if (layers.empty())
+  if (layers.empty() || context.framework != Framework::pytorch)
     return {
         fmt::format("Pad that dimension from {} to {} with zeros; if it is a sequence length, mask "
                     "the padding.",
@@ -190,7 +190,7 @@ void check_convolutions(const Context& context, Outcome& outcome) {
         channels, grid_of(draft.worst().type), context.describe_share(draft.time_us()),
         draft.describe_rate());
     draft.fix = {
-        fmt::format("Give those nn.Conv{}d layers {} channels in place of {}; zero the new weights "
+        fmt::format("Give those {}D convolutions {} channels in place of {}; zero the new weights "
                     "to keep a trained model's results.",
                     draft.worst().convolution()->kernel.size(), wider, channels)};
     outcome.findings.push_back(std::move(draft));

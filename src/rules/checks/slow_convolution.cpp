@@ -51,7 +51,7 @@ void advise_settings(const Context& context, Draft& draft) {
   const bool tuned = std::ranges::any_of(context.sites, [](const Site& site) {
     return site.op != nullptr && site.op->autotuned == true;
   });
-  if (!tuned)
+  if (!tuned && context.framework == Framework::pytorch)
     draft.fix.emplace_back("torch.backends.cudnn.benchmark = True may find a better kernel.");
   const bool can_widen = std::min(worst.in_channels, worst.out_channels) > 4 &&
                          !worst.depthwise() &&

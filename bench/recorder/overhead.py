@@ -1,0 +1,67 @@
+"""What recording adds to a step. Three processes take turns, so that they share the GPU's moods:
+one recorded, one plain, and a second plain one that shows the noise."""
+
+import json
+import statistics
+import subprocess
+from pathlib import Path
+
+from recorder.commands import recorded, worker
+
+ROUNDS = 6
+ROUND_SECONDS = 0.1
+LEAST_STEP_SECONDS = 1e-3
+
+
+class Worker:
+    def __init__(self, command: list[str]) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+
+    def send(self, request: str) -> None:
+        print(request, file=self.process.stdin, flush=True)
+
+    def answer(self) -> list[float]:
+        assert self.process.stdout is not None
+        times: list[float] = json.loads(self.process.stdout.readline())
+        return times
+
+    def ask(self, request: str) -> list[float]:
+        self.send(request)
+        return self.answer()
+
+
+def median_steps(workers: list[Worker]) -> list[float]:
+    steps = max(2, round(ROUND_SECONDS / workers[0].ask("time 1")[0]))
+    times: list[list[float]] = [[] for _ in workers]
+    for first in range(ROUNDS):
+        for turn in range(len(workers)):
+            index = (first + turn) % len(workers)
+            times[index] += workers[index].ask(f"time {steps}")
+    return [statistics.median(each) for each in times]
+
+
+def run(workloads: Path, names: list[str], folder: Path) -> None:
+    serving = worker(workloads, "serve")
+    workers = [Worker(serving), Worker(serving), Worker(recorded(serving, folder / "run.tpr"))]
+    overheads, noises = [], []
+    print(f"{'workload':26} {'plain ms':>9} {'recorded':>9} {'noise':>7} {'in window':>10}")
+    for name in names:
+        for each in workers:
+            each.send(f"load {name}")
+        for each in workers:
+            each.answer()
+        plain, control, outside = median_steps(workers)
+        inside = min(workers[-1].ask("inside 2"))
+        overhead, noise, window = (time / plain - 1 for time in (outside, control, inside))
+        print(f"{name:26} {plain * 1e3:9.2f} {overhead:+9.1%} {noise:+7.1%} {window:+10.1%}")
+        if plain > LEAST_STEP_SECONDS:
+            overheads.append(overhead)
+            noises.append(abs(noise))
+    for each in workers:
+        each.process.communicate()
+    if overheads:
+        print(
+            f"{len(overheads)} steps over 1 ms: median {statistics.median(overheads):+.1%}, "
+            f"worst {max(overheads):+.1%}; the plain processes differ by up to {max(noises):.1%}"
+        )

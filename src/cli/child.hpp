@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+/// Running the user's command as if tensorpath were not in between.
+namespace tensorpath::cli {
+
+/// Replaces this process. If that fails, says why and exits as a shell would.
+[[noreturn]] void become(const std::vector<std::string>& command);
+
+/// Runs the command, passes signals on to it, and returns its status as waitpid() gives it.
+int run_child(const std::vector<std::string>& command);
+
+/// Whether the command could not be started at all.
+bool never_started(int wait_status);
+
+/// Ends this process the way that the child ended.
+[[noreturn]] void exit_like(int wait_status);
+
+}  // namespace tensorpath::cli

@@ -1,0 +1,124 @@
+#include "cli/destination.hpp"
+
+#include <fmt/format.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "base/clock.hpp"
+#include "base/environment.hpp"
+#include "base/input_error.hpp"
+#include "base/text.hpp"
+#include "readers/recording/decoder.hpp"
+#include "record/path_pattern.hpp"
+#include "recording/encoder.hpp"
+
+namespace tensorpath::cli {
+namespace {
+
+std::optional<recording::Process> process_in(const std::string& path) {
+  try {
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
+    Window window(open_file(path));
+    if (!window.peek(recording::magic.size()).starts_with(recording::magic)) return std::nullopt;
+    const std::optional<recording::Record> first = recording::Decoder(window).next();
+    const auto* process = first ? std::get_if<recording::Process>(&*first) : nullptr;
+    return process != nullptr ? std::optional(*process) : std::nullopt;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+bool has_end(const std::string& path) {
+  const std::string end = recording::end_chunk();
+  std::string last(end.size(), ' ');
+  std::ifstream file(path, std::ios::binary);
+  return file.seekg(-std::ssize(last), std::ios::end).read(last.data(), std::ssize(last)) &&
+         last == end;
+}
+
+/// With some slack, for a file server's clock.
+bool written_since(const std::string& path, std::int64_t since_ns) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && status.st_mtim.tv_sec + 2 >= since_ns / second_ns;
+}
+
+std::string without_wildcards(std::string text) {
+  for (const char* special : {"\\", "*", "?", "["})
+    replace_all(text, special, fmt::format("\\{}", special));
+  return text;
+}
+
+}  // namespace
+
+Destination::Destination(const std::string& option) : shown_(option) {
+  std::error_code ignored;
+  if (option.ends_with('/') || std::filesystem::is_directory(record::own_path(option), ignored)) {
+    folder_ = record::own_path(option);
+    shown_ += fmt::format("{}%h-%p{}", option.ends_with('/') ? "" : "/", recording::extension);
+  }
+  std::string here = std::filesystem::current_path(ignored);
+  replace_all(here, "%", "%%");
+  pattern_ = record::own_path(shown_).starts_with('/') ? shown_ : here + "/" + shown_;
+}
+
+std::vector<std::string> Destination::candidates() const {
+  const std::string wildcards =
+      record::substitute(without_wildcards(shown_), [](char letter, const std::string& variable) {
+        const std::string value = letter == 'q' ? environment(variable.c_str()) : "";
+        return contains(value, "/") ? without_wildcards(value) : "*";
+      });
+  std::set<std::string> paths;
+  for (const std::string& pattern :
+       {wildcards, record::marked_path(wildcards, ".*"), wildcards + ".*"}) {
+    glob_t found{};
+    if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) ==
+        0)  // NOLINT(concurrency-mt-unsafe): one thread
+      paths.insert(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    globfree(&found);
+  }
+  return {paths.begin(), paths.end()};
+}
+
+void Destination::make_room(bool overwrite) const {
+  constexpr std::string_view remedy = "--force replaces it, or choose another place with -o";
+  std::error_code error;
+  if (!folder_ && !overwrite && std::filesystem::is_regular_file(record::own_path(shown_), error))
+    throw InputError(fmt::format("{} exists; {}", record::own_path(shown_), remedy));
+  if (!folder_ || !std::filesystem::is_directory(*folder_, error)) return;
+  for (const std::string& path : candidates()) {
+    if (!process_in(path)) continue;
+    if (!overwrite) throw InputError(fmt::format("{} holds a recording; {}", *folder_, remedy));
+    if (!std::filesystem::remove(path, error) && error)
+      throw InputError(fmt::format("cannot remove {}: {}", path, error.message()));
+  }
+}
+
+Destination::Found Destination::find(const record::Settings& settings) const {
+  Found found;
+  std::set<std::uint32_t> ended;
+  for (const std::string& path : candidates()) {
+    const std::optional<recording::Process> process = process_in(path);
+    if (!process || process->job != settings.job ||
+        (process->run != settings.run && !written_since(path, settings.started_ns)))
+      continue;
+    found.paths.push_back(path);
+    if (process->rank && has_end(path)) ended.insert(*process->rank);
+  }
+  found.ranks_ended = ended.size();
+  return found;
+}
+
+std::vector<std::string> Destination::shortest_name_for(
+    const std::vector<std::string>& paths) const {
+  if (!folder_) return paths;
+  std::error_code error;
+  const auto entries = std::distance(std::filesystem::directory_iterator(*folder_, error), {});
+  return entries == std::ssize(paths) ? std::vector{*folder_} : paths;
+}
+
+}  // namespace tensorpath::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/settings.hpp"
+
+namespace tensorpath::cli {
+
+/// Where `record` has its processes write. Errors are InputError.
+class Destination {
+ public:
+  /// `option` is what -o says: a folder, a file or a pattern.
+  explicit Destination(const std::string& option);
+
+  /// Absolute, since the program may change its folder.
+  [[nodiscard]] const std::string& pattern() const { return pattern_; }
+
+  /// Refuses a place that holds an earlier run or, with `overwrite`, clears a folder of it. Not for
+  /// one of several ranks, which would take the others' files for old ones.
+  void make_room(bool overwrite) const;
+
+  struct Found {
+    std::vector<std::string> paths;
+    std::size_t ranks_ended = 0;
+  };
+  /// The recordings of this job that were written since it started.
+  [[nodiscard]] Found find(const record::Settings& settings) const;
+
+  /// What to give `explain` to read `paths` again: the folder, if it holds nothing else.
+  [[nodiscard]] std::vector<std::string> shortest_name_for(
+      const std::vector<std::string>& paths) const;
+
+ private:
+  [[nodiscard]] std::vector<std::string> candidates() const;
+
+  std::string shown_;  // the pattern as the user would write it
+  std::string pattern_;
+  std::optional<std::string> folder_;
+};
+
+}  // namespace tensorpath::cli

@@ -1,0 +1,41 @@
+#include "readers/cubin.hpp"
+
+#include <fmt/format.h>
+
+#include "base/demangle.hpp"
+#include "base/input_error.hpp"
+#include "base/text.hpp"
+#include "machine_code/cubin.hpp"
+
+namespace tensorpath {
+
+void read_cubin(Window& window, EventSink& sink) {
+  if (!machine_code::is_cubin(window.peek(64))) {
+    throw InputError(
+        "this is a program or a library; `tensorpath record -- PROGRAM` profiles it, and "
+        "`cuobjdump -xelf all FILE` takes out its cubins");
+  }
+  std::string_view bytes;
+  for (std::size_t wanted = std::size_t{1} << 20; bytes.empty() || !window.at_end(); wanted *= 2) {
+    bytes = window.peek(wanted);
+    if (bytes.size() > limits::cubin_bytes)
+      throw InputError(
+          fmt::format("this cubin is over the limit of {} GiB", limits::cubin_bytes >> 30));
+  }
+  const std::vector<machine_code::CompiledKernel> kernels = machine_code::scan_cubin(bytes);
+  if (kernels.empty()) throw InputError("this cubin holds no kernels");
+  std::int64_t unknown = 0;
+  for (const machine_code::CompiledKernel& kernel : kernels) {
+    const std::string symbol(kernel.name);
+    sink.compiled_kernel(symbol, demangled(symbol), kernel.code);
+    unknown += kernel.code ? 0 : 1;
+  }
+  if (unknown > 0) {
+    sink.warning(
+        fmt::format("the unit of {} is unknown: the architecture is too new, or they call code "
+                    "that is not linked in yet",
+                    count_of(unknown, "kernel")));
+  }
+}
+
+}  // namespace tensorpath

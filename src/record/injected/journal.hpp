@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+
+#include "record/injected/buffers.hpp"
+#include "record/injected/collection.hpp"
+#include "record/injected/library_calls.hpp"
+#include "record/injected/output_file.hpp"
+#include "record/injected/transcriber.hpp"
+
+namespace tensorpath::record {
+
+/// What the program's threads leave for the recorder's own.
+struct Observations {
+  Collection collection;
+  LibraryCalls calls;
+  Buffers buffers;
+  LoadedCode code;
+  Origins origins;
+  std::atomic<std::uint64_t> launches = 0;  ///< While collecting, and not of or into graphs.
+  std::atomic<bool> met_torch_profiler = false;
+};
+
+/// Moves observations into the file. Only the recorder's thread uses it.
+class Journal {
+ public:
+  Journal(const cuda::cupti::Api& cupti, const Settings& settings, Observations& seen);
+
+  /// Writes all that is complete or, if `last`, all that there is. Throws std::system_error.
+  void write(bool last);
+  void add_warning(std::string text) { encoder_.add(recording::Warning{std::move(text)}); }
+  [[nodiscard]] const std::string& path() const { return file_.path(); }
+
+ private:
+  const cuda::cupti::Api& cupti_;
+  Observations& seen_;
+  OutputFile file_;
+  recording::Encoder encoder_;
+  Transcriber transcriber_;
+  recording::Losses losses_;
+  std::int64_t written_ns_;
+  std::int64_t clocks_ns_ = 0;
+  bool named_torch_profiler_ = false;
+};
+
+}  // namespace tensorpath::record

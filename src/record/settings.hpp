@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tensorpath::record {
+
+/// What `tensorpath record` tells the recorder in each process, through the environment.
+struct Settings {
+  std::string job;  ///< Without commas, as is `run`.
+  std::string run;
+  std::int64_t started_ns = 0;  ///< Files written since then are never replaced.
+  std::int64_t delay_ns = 0;
+  std::int64_t duration_ns = 0;  ///< 0 for no limit.
+  bool from_start = true;
+  bool shapes = true;
+  bool overwrite = false;
+  std::string output;  ///< An absolute path pattern.
+
+  static constexpr const char* variable = "TENSORPATH_RECORD";
+  [[nodiscard]] std::string text() const;
+  static std::optional<Settings> parse(std::string_view text);
+};
+
+}  // namespace tensorpath::record
