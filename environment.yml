@@ -19,8 +19,9 @@ dependencies:
   - cuda-version =12.9  # its kernels load on every driver from CUDA 12 on
   - cuda-nvrtc
   - cuda-nvdisasm  # the tests read the kernels' machine code
-  - cuda-cupti-dev  # they check our declarations against these two
+  - cuda-cupti-dev  # they check our declarations against these; also a CUPTI of last resort
   - cuda-nvtx-dev
+  - cuda-cudart-dev
   - gtest
   - gmock
   - python =3.12

@@ -1,15 +1,17 @@
 """What recording adds to a step. Three processes take turns, so that they share the GPU's moods:
 one recorded, one plain, and a second plain one that shows the noise."""
 
+import itertools
 import json
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 from recorder.commands import recorded, worker
 
-ROUNDS = 6
-ROUND_SECONDS = 0.1
+SECONDS_PER_WORKLOAD = 4.5
+TURN_SECONDS = 0.025
 LEAST_STEP_SECONDS = 1e-3
 
 
@@ -32,12 +34,14 @@ class Worker:
 
 
 def median_steps(workers: list[Worker]) -> list[float]:
-    steps = max(2, round(ROUND_SECONDS / workers[0].ask("time 1")[0]))
+    steps = max(1, round(TURN_SECONDS / workers[-1].ask("time 1")[0]))
     times: list[list[float]] = [[] for _ in workers]
-    for first in range(ROUNDS):
-        for turn in range(len(workers)):
-            index = (first + turn) % len(workers)
+    end = time.monotonic() + SECONDS_PER_WORKLOAD
+    for order in itertools.cycle(itertools.permutations(range(len(workers)))):
+        for index in order:
             times[index] += workers[index].ask(f"time {steps}")
+        if time.monotonic() > end:
+            break
     return [statistics.median(each) for each in times]
 
 
@@ -53,7 +57,7 @@ def run(workloads: Path, names: list[str], folder: Path) -> None:
             each.answer()
         plain, control, outside = median_steps(workers)
         inside = min(workers[-1].ask("inside 2"))
-        overhead, noise, window = (time / plain - 1 for time in (outside, control, inside))
+        overhead, noise, window = (each / plain - 1 for each in (outside, control, inside))
         print(f"{name:26} {plain * 1e3:9.2f} {overhead:+9.1%} {noise:+7.1%} {window:+10.1%}")
         if plain > LEAST_STEP_SECONDS:
             overheads.append(overhead)

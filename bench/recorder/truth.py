@@ -21,9 +21,9 @@ def demangled(symbol: str) -> str:
 
 
 def under_ncu(command: list[str], table: Path) -> list[str]:
-    """Each kernel is counted once for each of its launch configurations."""
+    """Counts the first launch of each kernel."""
     options = "--clock-control none --cache-control none --profile-from-start off --csv --page raw "
-    options += "--filter-mode per-launch-config --launch-count 1 --print-kernel-base mangled"
+    options += "--kernel-id :::1 --kernel-name-base mangled --print-kernel-base mangled"
     metrics = f"regex:{COUNTER}[a-z0-9]*(_dst_fp32)?[.]sum$"
     return ["ncu", *options.split(), "--metrics", metrics, "--log-file", str(table), *command]
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import torch
 
+CUDNN_INFO = 8
 Step = Callable[[], object]
 WORKLOADS: dict[str, Callable[[], Step]] = {}
 
@@ -31,7 +32,7 @@ def logs_are_on() -> bool:
     mask, pointer = ctypes.c_uint(), ctypes.c_void_p()
     cudnn = ctypes.CDLL(f"libcudnn.so.{torch.backends.cudnn.version() // 10000}")
     cudnn.cudnnGetCallback(ctypes.byref(mask), ctypes.byref(pointer), ctypes.byref(pointer))
-    return mask.value != 0
+    return mask.value & CUDNN_INFO != 0
 
 
 def close_window() -> None:

@@ -37,7 +37,7 @@ struct Gates {
 
 struct ExplainOptions {
   std::string device;     ///< Judge as this GPU; empty for the profile's own.
-  std::string framework;  ///< pytorch, tensorflow, mxnet, onnxruntime or cudnn; empty to detect it.
+  std::string framework;  ///< Such as pytorch, jax or tensorflow; empty to detect it.
   Gates gates;
 };
 

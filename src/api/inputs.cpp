@@ -83,7 +83,7 @@ void read_inputs(const std::vector<std::string>& paths, Collector& collector) {
     } catch (const InputError& error) {
       const std::string refusal = fmt::format("{}: {}", label, error.what());
       if (!from_folder) throw InputError(refusal);
-      if (first_refusal.empty()) first_refusal = refusal;
+      if (first_refusal.empty()) first_refusal = "no file in the folder could be read; " + refusal;
       collector.warning(fmt::format("not read: {}", error.what()));
     }
   }

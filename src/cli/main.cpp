@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <exception>
 #include <iostream>
+#include <span>
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
@@ -45,7 +46,7 @@ struct ReportingCommand {
         ->type_name("NAME");
     command
         .add_option("--framework", options.framework,
-                    "Give fixes for pytorch, tensorflow, mxnet, onnxruntime or cudnn")
+                    "Give fixes for pytorch, jax, tensorflow, mxnet, onnxruntime or cudnn")
         ->type_name("NAME");
     command.add_flag("--all", all, "Show every finding, op and kernel");
     command
@@ -141,7 +142,9 @@ struct RecordCommand {
         "");
     CLI::App* command =
         app.add_subcommand("record", "Profile any CUDA program as it is, and explain the result");
-    command->positionals_at_end();
+    command->footer(
+        "After the options and --, give the program and its arguments:\n  tensorpath record -- "
+        "python train.py --epochs 1");
     command
         ->add_option("-o,--output", request.destination,
                      "A folder (with a final /) or a file, with %p, %h, %r or %q{VAR}; default: a "
@@ -172,13 +175,31 @@ struct RecordCommand {
         ->check(CLI::IsMember({"text", "json", "markdown", "csv"}))
         ->excludes(quiet);
     command->add_flag("--all", request.all, "Show every finding, op, range and kernel");
-    command->add_option("COMMAND", request.command, "The program and its arguments, after --")
-        ->required()
-        ->type_name("");
     return command;
   }
 
+  /// Takes the user's command off the end, and returns how many arguments are left. The parser must
+  /// not see it, since it would read an argument such as [a,b] as a list.
+  int take_command(const CLI::App& options, std::span<char*> arguments) {
+    std::size_t end = 2;
+    for (; end < arguments.size() && arguments[end][0] == '-' &&
+           std::string_view(arguments[end]) != "--";
+         ++end) {
+      const std::string word = arguments[end];
+      const CLI::Option* option = options.get_option_no_throw(word == "-fo" ? "-o" : word);
+      if (option != nullptr && option->get_items_expected_max() > 0) ++end;
+    }
+    end = std::min(end, arguments.size());
+    request.command.assign(arguments.begin() + static_cast<std::ptrdiff_t>(end), arguments.end());
+    if (!request.command.empty() && request.command.front() == "--")
+      request.command.erase(request.command.begin());
+    return static_cast<int>(end);
+  }
+
   [[nodiscard]] int run() const {
+    if (request.command.empty())
+      return status_of(
+          Error{"record needs a command to run, as in: tensorpath record -- python train.py"});
     if (const std::optional<Error> refusal = request.report.check({})) return status_of(refusal);
     return status_of(run_recorded(request));
   }
@@ -216,6 +237,8 @@ int run(int argc, char** argv) {
   const CLI::App* recording = record_command.add_to(app);
   const CLI::App* comparing = diff_command.add_to(app);
   const CLI::App* listing_rules = rules_command.add_to(app);
+  if (argc > 1 && argv[1] == recording->get_name())
+    argc = record_command.take_command(*recording, {argv, argv + argc});
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -45,6 +45,8 @@ std::string obstacle_to_recording(const std::string& program, const std::string&
   const std::string name = std::filesystem::path(program).filename();
   if (std::ranges::count(rivals, name) > 0)
     return fmt::format("{} needs CUPTI for itself, and only one tool can have it", name);
+  if (!environment("NV_NSIGHT_INJECTION_TRANSPORT_TYPE").empty())
+    return "Nsight Compute is attached, and only one tool can have CUPTI";
   const std::string injected = environment("CUDA_INJECTION64_PATH");
   if (!injected.empty() && !injected.ends_with(recorder_file)) {
     return fmt::format(

@@ -67,7 +67,7 @@ std::string describe_matrix_instructions(const MachineCode& code) {
     if (!kind.accumulator.empty()) text += " to " + kind.accumulator;
     if (kind.count > 0) text += fmt::format(" x{}", kind.count);
   }
-  return fmt::format("{}", fmt::join(kinds, ", "));
+  return printable(fmt::format("{}", fmt::join(kinds, ", ")));
 }
 
 std::string render_code_text(const Explanation& explanation, bool all) {

@@ -43,7 +43,9 @@ Json totals_json(const Totals& totals, Json json) {
 Json totals_json(const Profile& profile) {
   Json json = totals_json(profile.totals(), Json::object());
   json["missing_us"] = to_us(profile.missing_ns);
-  if (profile.is_code_only()) std::ranges::fill(json, nullptr);
+  if (profile.is_code_only()) {
+    for (Json& value : json) value = nullptr;
+  }
   return json;
 }
 

@@ -159,7 +159,9 @@ class TextReport {
     const std::vector<RangeRow> ranges = range_rows(explanation_.profile);
     if (!ranges.empty()) add_heading("NVTX range");
     for (const RangeRow& range : ranges)
-      add_row(range.totals, fmt::format("{} ({})", range.name, count_of(range.calls, "call")));
+      add_row(range.totals,
+              range.calls == 0 ? range.name
+                               : fmt::format("{} ({})", range.name, count_of(range.calls, "call")));
   }
 
   void add_kernels(Lines& lines, std::size_t most, std::size_t longest_name) const {
@@ -175,8 +177,7 @@ class TextReport {
                                   name_of(kernel.kernel->unit), name_of(kernel.kernel->evidence),
                                   shorten(printable(kernel.kernel->name), longest_name)));
       if (all_ && kernel.code != nullptr && !kernel.code->matrix.empty())
-        lines.push_back(
-            fmt::format("{:20}{}", "", printable(describe_matrix_instructions(*kernel.code))));
+        lines.push_back(fmt::format("{:20}{}", "", describe_matrix_instructions(*kernel.code)));
     }
   }
 

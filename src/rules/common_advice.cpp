@@ -14,6 +14,8 @@ std::vector<std::string> allow_tf32(const Context& context, bool matmuls, bool c
       {Framework::tensorflow, "tf.config.experimental.enable_tensor_float_32_execution(True)"},
       {Framework::mxnet, "MXNET_CUDA_ALLOW_TENSOR_CORE=1, in a build for CUDA 11 or later"},
       {Framework::onnxruntime, "the CUDA provider's option use_tf32=1"},
+      {Framework::jax,
+       "drop precision=\"highest\" and jax_default_matmul_precision: the default is TF32"},
       {Framework::cudnn, as_needed("cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH)",
                                    "CUDNN_DEFAULT_MATH, not CUDNN_FMA_MATH")},
   });

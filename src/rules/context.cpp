@@ -84,7 +84,7 @@ std::vector<std::string> Context::advise(std::initializer_list<Advice> options) 
   std::vector<std::string> lines;
   for (const Advice& option : options) {
     if (option.framework == framework) return {option.text};
-    if (option.framework != Framework::onnxruntime) {
+    if (option.framework != Framework::onnxruntime && option.framework != Framework::jax) {
       lines.push_back(fmt::format("{}: {}", title_of(option.framework), option.text));
     }
   }

@@ -7,8 +7,17 @@
 namespace tensorpath {
 namespace {
 
-std::optional<Family> streaming_family(const Site& site) {
-  switch (site.kind) {
+/// A recording has no ops for the framework's own kernels, so their names must do.
+OpKind streaming_kind(const Context& context, const Site& site) {
+  if (site.kind != OpKind::other || !context.comes_from(SourceFormat::recording)) return site.kind;
+  const std::string& name = site.uses.front().kernel->name;
+  if (contains(name, "elementwise_kernel<")) return OpKind::elementwise;
+  if (contains(name, "::reduce_kernel<")) return OpKind::reduction;
+  return contains(name, "_pool") ? OpKind::pooling : OpKind::other;
+}
+
+std::optional<Family> streaming_family(const Context& context, const Site& site) {
+  switch (streaming_kind(context, site)) {
     case OpKind::batch_norm:
     case OpKind::instance_norm:
       return contains(site.uses.front().kernel->name, "_inf_") ? Family::batch_norm_inference
@@ -60,7 +69,7 @@ std::optional<Estimate> time_in_form(const Context& context, const Site& site, F
 
 std::optional<Estimate> streaming_time_in_form(const Context& context, const Site& site,
                                                Form form) {
-  const std::optional<Family> family = streaming_family(site);
+  const std::optional<Family> family = streaming_family(context, site);
   if (!context.cost || !family) return std::nullopt;
   const CostModel& cost = *context.cost;
   const Tensor* input = site.largest_input();

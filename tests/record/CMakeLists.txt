@@ -23,7 +23,8 @@ add_executable(record_tests ${sources})
 set_target_properties(record_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(record_tests PRIVATE -O0)
 target_compile_definitions(record_tests PRIVATE
-  TENSORPATH_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENSORPATH_CXX="${CMAKE_CXX_COMPILER}")
+  TENSORPATH_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENSORPATH_CXX="${CMAKE_CXX_COMPILER}"
+  TENSORPATH_CUDA_HEADERS="${NVTX_INCLUDE_DIR}")
 target_link_libraries(record_tests PRIVATE
   fuzz_targets GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(record_tests tensorpath_cli stand_in_program stand_in_torch)

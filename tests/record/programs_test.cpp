@@ -188,7 +188,7 @@ TEST_F(GpuRecorder, KeepsAllButTheLastSecondOfAKilledProgram) {
   const double launches = longest["launches"];
   const double lost_s =
       (std::stod(ran.out) - launches) * longest["time_us"].get<double>() / launches / 1e6;
-  RecordProperty("lost_s", std::to_string(lost_s));
+  fmt::print("the last {:.2f} s were lost\n", lost_s);
   EXPECT_LT(lost_s, 1);
 }
 

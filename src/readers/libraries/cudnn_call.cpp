@@ -128,9 +128,8 @@ std::optional<Op> convolution_in(LoggedFields fields) {
 
 std::optional<Op> batch_norm_in(std::string_view function, LoggedFields fields) {
   const Tensor x = tensor_in(fields, {"xDesc"});
-  // PyTorch runs InstanceNorm as a batch norm of one sample, and the advice for the two differs.
-  if (x.dims.size() < 2 || (x.dims[0] == 1 && !function.ends_with("Inference")))
-    return std::nullopt;
+
+  if (x.dims.size() < 2) return std::nullopt;
   const bool backward = contains(function, "Backward");
   return Op{.name = backward ? "batch norm gradient" : "batch norm",
             .kind = OpKind::batch_norm,

@@ -5,6 +5,9 @@
 
 namespace tensorpath::recording {
 
+/// What a kernel's name says about its neighbours.
+enum class Hint : std::uint8_t { none, unfolds, folds, serves_autotuner };
+
 /// A launch or a copy on its way through the reader. Numbers count from 1, with 0 for none.
 struct Activity {
   std::int64_t start_ns = 0;
@@ -20,6 +23,7 @@ struct Activity {
   std::uint32_t range = 0;
   std::uint32_t problem = 0;  ///< The op of its library call.
   std::uint32_t algorithm = 0;
+  Hint hint = Hint::none;
   bool logged = false;
   bool opens_call = false;
   bool trial = false;

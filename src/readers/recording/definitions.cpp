@@ -7,6 +7,7 @@
 #include "base/hash.hpp"
 #include "base/input_error.hpp"
 #include "base/limits.hpp"
+#include "base/pattern.hpp"
 #include "readers/libraries/calls.hpp"
 
 namespace tensorpath::recording {
@@ -30,20 +31,36 @@ std::string key_of(const Op& op) {
   return key;
 }
 
+Hint hint_of(std::string_view name) {
+  static const Pattern unfolds("at::native::(im|vol)2col_");
+  static const Pattern folds("at::native::(col2im|col2vol|vol2im)_");
+  static const Pattern tunes(
+      "^redzone_checker|stream_executor::.*(?i:redzone|DelayKernel|_comparison|RepeatBuffer)");
+  if (unfolds.found_in(name)) return Hint::unfolds;
+  if (folds.found_in(name)) return Hint::folds;
+  return tunes.found_in(name) ? Hint::serves_autotuner : Hint::none;
+}
+
 /// "step 1" and "step 2" are one place in the program.
 std::string place_of(std::string_view range) {
   const std::size_t last = range.find_last_not_of("0123456789");
   const bool counted = last != std::string_view::npos && last + 1 < range.size() &&
                        std::string_view(" #_=").find(range[last]) != std::string_view::npos;
-  return fmt::format("the NVTX range {}", counted ? range.substr(0, last) : range);
+  return fmt::format("NVTX range \"{}\"", counted ? range.substr(0, last) : range);
 }
 
 }  // namespace
 
+Definitions::Definitions(EventSink& sink) : sink_(sink) {
+  problem_keys_.add("");
+  problems_.push_back(
+      {.name = "convolution without cuDNN", .kind = OpKind::convolution, .bypasses_library = true});
+}
+
 void Definitions::add(const Kernel& kernel) {
-  kernels_.push_back({demangled(kernel.name), kernel.code
-                                                  ? std::optional(sink_.machine_code(*kernel.code))
-                                                  : std::nullopt});
+  KnownKernel& known = kernels_.emplace_back(KnownKernel{demangled(kernel.name)});
+  known.hint = hint_of(std::string_view(known.name).substr(0, 200));
+  if (kernel.code) known.code = sink_.machine_code(*kernel.code);
 }
 
 void Definitions::add(const Configuration& configuration) {
@@ -56,7 +73,8 @@ void Definitions::add(const Configuration& configuration) {
                                          .device = configuration.device,
                                          .stream = configuration.stream,
                                          .grid = configuration.grid,
-                                         .shared_bytes = configuration.shared_bytes};
+                                         .shared_bytes = configuration.shared_bytes,
+                                         .hint = kernels_[configuration.kernel - 1].hint};
 }
 
 void Definitions::add(const Call& call) {

@@ -16,7 +16,10 @@ namespace tensorpath::recording {
 /// reference to one that is not there throws InputError.
 class Definitions {
  public:
-  explicit Definitions(EventSink& sink) : sink_(sink) {}
+  /// The one problem that no log describes.
+  static constexpr std::uint32_t unfolded_convolution = 1;
+
+  explicit Definitions(EventSink& sink);
 
   void add(const Kernel& kernel);
   void add(const Configuration& configuration);
@@ -26,6 +29,9 @@ class Definitions {
   [[nodiscard]] Activity activity_of(const Launch& launch, const Origin& origin) const;
   /// As the sink takes it. Passes on its op, the first time that it has that one.
   tensorpath::Launch launch_of(const Activity& activity);
+  [[nodiscard]] bool is_matmul(const Activity& activity) const {
+    return activity.problem != 0 && problems_[activity.problem - 1].kind == OpKind::matmul;
+  }
   /// The sink's number.
   [[nodiscard]] std::uint32_t range(std::uint32_t name) const;
 
@@ -33,6 +39,7 @@ class Definitions {
   struct KnownKernel {
     std::string name;
     std::optional<std::uint32_t> code;
+    Hint hint = Hint::none;
   };
   struct KnownCall {
     std::uint32_t problem = 0;

@@ -13,6 +13,7 @@
 #include "readers/recording/definitions.hpp"
 #include "readers/recording/repeats.hpp"
 #include "readers/recording/trials.hpp"
+#include "readers/recording/unfolding.hpp"
 
 namespace tensorpath::recording {
 namespace {
@@ -128,26 +129,34 @@ class RecordingReader {
   /// How much of the wait before an activity is not the steady program's own.
   std::int64_t excused_ns(const Activity& activity) {
     // What recording adds to a launch. docs/recording.md has the measurement.
-    constexpr std::int64_t launch_cost_ns = 1500;
+    constexpr std::int64_t launch_cost_ns = 2000;
+    constexpr std::int64_t settling_launches = 50;
     const auto resumed = resumed_ns_.upper_bound(activity.start_ns);
     const bool follows_pause = resumed != resumed_ns_.begin();
     resumed_ns_.erase(resumed_ns_.begin(), resumed);
-    // A kernel's first launch loads its code.
-    const bool is_first = launched_.insert(activity.kernel).second;
-    return follows_pause || is_first || activity.logged ? INT64_MAX : launch_cost_ns;
+    // New kernels mean start-up, and cuDNN's log holds up the host around its calls as well.
+    const bool disturbed = launched_.insert(activity.kernel).second || activity.trial ||
+                           follows_pause || (activity.logged && !definitions_.is_matmul(activity));
+    undisturbed_ = disturbed ? 0 : undisturbed_ + 1;
+    return undisturbed_ < settling_launches || activity.logged ? INT64_MAX : launch_cost_ns;
   }
 
   void emit_one() {
     Activity& activity = held_.front();
+    const std::int64_t excused = excused_ns(activity);
     if (activity.kernel == 0) {
       sink_.copies(activity.duration_ns);
     } else {
       repeats_.complete(activity);
       repeated_ = repeated_ || (activity.problem != 0 && !activity.logged);
+      if (unfolding_.includes_front(held_, definitions_.is_matmul(activity))) {
+        activity.problem = Definitions::unfolded_convolution;
+        activity.opens_call = activity.hint != Hint::none;
+      }
       sink_.launch(definitions_.launch_of(activity));
     }
     idle_.add(sink_, static_cast<int>(activity.device), activity.start_ns, activity.duration_ns,
-              activity.kernel == 0, excused_ns(activity));
+              activity.kernel == 0, excused);
     trials_.forget(activity);
     held_.pop_front();
   }
@@ -160,7 +169,9 @@ class RecordingReader {
   std::deque<Activity> held_;
   Repeats repeats_;
   Trials trials_;
+  Unfolding unfolding_;
   IdleTime idle_;
+  std::int64_t undisturbed_ = 0;
   std::set<std::int64_t> resumed_ns_;
   std::set<std::uint32_t> launched_;
   bool has_process_ = false;

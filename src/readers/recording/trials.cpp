@@ -3,35 +3,57 @@
 #include <algorithm>
 
 namespace tensorpath::recording {
+namespace {
 
-void Trials::open_call(const Activity& launch) {
-  if (launch.problem != problem_) {
-    *this = {};
-    problem_ = launch.problem;
-  }
-  if (launch.algorithm != algorithm_) {
-    if (trying_) longest_streak_ = std::max(longest_streak_, streak_);
-    algorithm_ = launch.algorithm;
-    trying_ = algorithms_.insert(algorithm_).second;
-    streak_ = 0;
+constexpr std::size_t telling_algorithms = 3;
+
+void convict(std::deque<Activity*>& suspects) {
+  for (Activity* suspect : suspects) suspect->trial = true;
+  suspects.clear();
+}
+
+}  // namespace
+
+void Trials::Run::open_call(const Activity& launch) {
+  if (launch.problem != problem) *this = {.problem = launch.problem};
+  if (launch.algorithm != algorithm) {
+    if (trying) longest_streak = std::max(longest_streak, streak);
+    algorithm = launch.algorithm;
+    trying = algorithms.insert(algorithm).second;
+    streak = 0;
   }
   // If the last one tried is the best, its real calls follow at once.
-  if (++streak_ > longest_streak_ && algorithms_.size() > 2) trying_ = false;
+  if (++streak > longest_streak && algorithms.size() >= telling_algorithms) trying = false;
+}
+
+void Trials::add_to_run(Activity& launch) {
+  if (launch.opens_call) run_.open_call(launch);
+  if (!run_.trying || launch.problem != run_.problem) return;
+  run_.suspects.push_back(&launch);
+  if (run_.algorithms.size() >= telling_algorithms) convict(run_.suspects);
+}
+
+void Trials::add_between_helpers(Activity& launch) {
+  constexpr std::size_t longest_candidate = 8;
+  if (launch.hint == Hint::serves_autotuner) {
+    convict(since_helper_);
+    launch.trial = true;
+  } else if (since_helper_.empty() || since_helper_.size() > longest_candidate) {
+    since_helper_.clear();
+    return;
+  }
+  since_helper_.push_back(&launch);
 }
 
 void Trials::add(Activity& launch) {
-  constexpr std::size_t telling_count = 3;
-  if (!launch.logged || launch.problem == 0) return;
-  if (launch.opens_call) open_call(launch);
-  if (!trying_ || launch.problem != problem_) return;
-  suspects_.push_back(&launch);
-  if (algorithms_.size() < telling_count) return;
-  for (Activity* suspect : suspects_) suspect->trial = true;
-  suspects_.clear();
+  if (launch.logged && launch.problem != 0) add_to_run(launch);
+  add_between_helpers(launch);
 }
 
 void Trials::forget(const Activity& launch) {
-  if (!suspects_.empty() && suspects_.front() == &launch) suspects_.pop_front();
+  for (std::deque<Activity*>* suspects : {&run_.suspects, &since_helper_}) {
+    if (!suspects->empty() && suspects->front() == &launch) suspects->pop_front();
+  }
 }
 
 }  // namespace tensorpath::recording

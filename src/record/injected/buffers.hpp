@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda/cupti.hpp"
+#include "record/buffer_size.hpp"
 
 namespace tensorpath::record {
 
@@ -28,18 +29,18 @@ class Buffers {
   std::span<std::uint8_t> lend();
   /// Drops the buffer and counts its records if too many are waiting, as when the disk stalls.
   void receive(FilledBuffer buffer, const cuda::cupti::Api& cupti);
-  /// Also sets the size of the next buffers, by how fast these came in `elapsed_ns`.
-  std::vector<FilledBuffer> take(std::int64_t elapsed_ns);
+  std::vector<FilledBuffer> take();
+  /// Takes back what take() gave, with the GPU time in it. Used memory spares the program page
+  /// faults.
+  void recycle(std::vector<FilledBuffer> buffers, std::uint64_t busy_ns);
 
   [[nodiscard]] std::uint64_t dropped() const { return dropped_; }
 
  private:
-  static constexpr std::size_t smallest = std::size_t{1} << 10;
-  static constexpr std::size_t largest = std::size_t{64} << 10;
-
-  std::atomic<std::size_t> next_size_ = smallest;
   std::atomic<std::uint64_t> dropped_ = 0;
   std::mutex mutex_;
+  BufferSize size_;
+  std::vector<FilledBuffer> spare_;
   std::vector<FilledBuffer> waiting_;
   std::size_t waiting_bytes_ = 0;
 };

@@ -11,11 +11,7 @@
 namespace tensorpath::record {
 
 Journal::Journal(const cuda::cupti::Api& cupti, const Settings& settings, Observations& seen)
-    : cupti_(cupti),
-      seen_(seen),
-      file_(settings),
-      transcriber_(encoder_, seen.code, seen.origins),
-      written_ns_(monotonic_ns()) {
+    : cupti_(cupti), seen_(seen), file_(settings), transcriber_(encoder_, seen.code, seen.origins) {
   recording::Process process{.job = settings.job,
                              .run = settings.run,
                              .host = host_name(),
@@ -37,9 +33,7 @@ void Journal::write(bool last) {
   // Before the flush, so that a launch made meanwhile does not look lost.
   const std::uint64_t launches = seen_.launches;
   cupti_.flush(last ? cuda::cupti::flush_forced : 0);
-  const std::int64_t now = monotonic_ns();
-  const std::vector<FilledBuffer> buffers =
-      seen_.buffers.take(now - std::exchange(written_ns_, now));
+  std::vector<FilledBuffer> buffers = seen_.buffers.take();
 
   // After the buffers, so that whatever their launches refer to is here.
   const Ranges::Batch ranges = Ranges::instance().take();
@@ -49,6 +43,7 @@ void Journal::write(bool last) {
   for (const auto& change : seen_.collection.take_changes()) encoder_.add(change);
   for (const FilledBuffer& buffer : buffers)
     buffer.for_each(cupti_, [&](const auto* record) { transcriber_.add(record); });
+  seen_.buffers.recycle(std::move(buffers), transcriber_.take_busy_ns());
   if (const auto start_ns = transcriber_.take_new_work()) seen_.calls.count_new_work(*start_ns);
 
   const std::uint64_t accounted = transcriber_.launches() + seen_.buffers.dropped();
@@ -66,7 +61,7 @@ void Journal::write(bool last) {
   if (!file_.exists() && launches == 0 && !transcriber_.has_kernels() &&
       encoder_.size() < most_unwritten)
     return;
-  if (last || clocks_ns_ == 0 || now - clocks_ns_ >= clocks_period_ns) {
+  if (last || clocks_ns_ == 0 || monotonic_ns() - clocks_ns_ >= clocks_period_ns) {
     clocks_ns_ = monotonic_ns();
     encoder_.add(recording::Clocks{{wall_ns()}, static_cast<std::uint64_t>(clocks_ns_)});
   }

@@ -39,7 +39,7 @@ class Journal {
   recording::Encoder encoder_;
   Transcriber transcriber_;
   recording::Losses losses_;
-  std::int64_t written_ns_;
+
   std::int64_t clocks_ns_ = 0;
   bool named_torch_profiler_ = false;
 };

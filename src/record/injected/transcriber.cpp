@@ -34,6 +34,7 @@ void Transcriber::add(const Activity* record) {
 bool Transcriber::is_timed(std::uint64_t start, std::uint64_t end) {
   const bool timed = start != 0 && end >= start && end <= limits::timestamp_ns;
   untimed_ += timed ? 0 : 1;
+  busy_ns_ += timed ? end - start : 0;
   return timed;
 }
 

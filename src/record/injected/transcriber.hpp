@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "cuda/cupti_api.hpp"
 #include "record/injected/loaded_code.hpp"
@@ -24,6 +25,8 @@ class Transcriber {
   [[nodiscard]] std::uint64_t launches() const { return launches_; }
   [[nodiscard]] std::uint64_t untimed() const { return untimed_; }
   [[nodiscard]] bool has_kernels() const { return kernels_written_ > 0; }
+  /// The GPU time of the records since the last call.
+  std::uint64_t take_busy_ns() { return std::exchange(busy_ns_, 0); }
   /// When the latest new configuration first ran, if there was one since the last call.
   std::optional<std::int64_t> take_new_work() { return std::exchange(new_work_ns_, std::nullopt); }
 
@@ -48,6 +51,7 @@ class Transcriber {
   std::uint32_t kernels_written_ = 0;
   std::uint64_t launches_ = 0;
   std::uint64_t untimed_ = 0;
+  std::uint64_t busy_ns_ = 0;
   std::optional<std::int64_t> new_work_ns_;
 };
 

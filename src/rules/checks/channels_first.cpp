@@ -21,12 +21,27 @@ bool could_be_channels_last(const Site& site) {
   return input == nullptr || input->dims.size() >= 4;
 }
 
+/// InstanceNorm runs batch norm's kernels, on all the samples as one. Only the op around them tells
+/// the two apart.
+bool may_be_instance_norm(const Context& context, const Site& site) {
+  const Tensor* input = site.largest_input();
+  return site.kind == OpKind::batch_norm && contains(site.uses.front().kernel->name, "_tr_") &&
+         (site.op == nullptr ||
+          (context.comes_from(SourceFormat::recording) && input != nullptr && input->dims[0] == 1));
+}
+
 /// What would lose more with channels last than the convolutions gain; empty if nothing would.
 std::string obstacle_to_channels_last(const Context& context, double transposes_us) {
   const auto outweighs = [&](const auto& filter) {
     return context.time_where(filter) > 0.1 * transposes_us;
   };
-  if (outweighs([](const Site& site) { return site.kind == OpKind::instance_norm; })) {
+  const bool has_batches = std::ranges::none_of(context.sites, [](const Site& site) {
+    return site.convolution() != nullptr && site.convolution()->batch == 1;
+  });
+  if (outweighs([&](const Site& site) {
+        return site.kind == OpKind::instance_norm ||
+               (has_batches && site.op != nullptr && may_be_instance_norm(context, site));
+      })) {
     return "InstanceNorm would copy each of its inputs back";
   }
   if (outweighs([](const Site& site) {
@@ -114,11 +129,9 @@ Outcome check_channels_first(const Context& context) {
       "The tensors are channels-first and the Tensor Core kernels are not, so convolutions are "
       "wrapped in transposes: {}.",
       context.describe_share(draft.time_us()));
-  // InstanceNorm runs batch norm's kernels, and only the op around them tells the two apart.
   const bool may_backfire = context.framework != Framework::tensorflow &&
-                            std::ranges::any_of(context.sites, [](const Site& site) {
-                              return site.op == nullptr && site.kind == OpKind::batch_norm &&
-                                     contains(site.uses.front().kernel->name, "_tr_");
+                            std::ranges::any_of(context.sites, [&](const Site& site) {
+                              return may_be_instance_norm(context, site);
                             });
   const double neighbours_us = draft.saving().value_or(Saving{}).likely - draft.time_us();
   if (may_backfire) {

@@ -121,6 +121,9 @@ Outcome check_full_precision(const Context& context) {
                                           bf16 ? "bfloat16" : "float16")},
       {Framework::mxnet, "amp.init() before the network is built, and amp.init_trainer(trainer)"},
       {Framework::onnxruntime, "onnxconverter_common.float16.convert_float_to_float16(model)"},
+      {Framework::jax,
+       fmt::format("x.astype(jnp.{0}) on the operands; in Flax layers, dtype=jnp.{0}",
+                   bf16 ? "bfloat16" : "float16")},
       {Framework::cudnn,
        "CUDNN_DATA_HALF tensors with CUDNN_TENSOR_OP_MATH; cublasGemmEx on CUDA_R_16F"},
   });

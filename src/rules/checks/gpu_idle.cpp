@@ -112,10 +112,10 @@ const Rule gpu_idle{
         "fast the kernels are.",
     .fires =
         "When the busiest GPU is idle for longer than it is busy, after taking off the profiler's "
-        "own "
-        "stalls and 3 us for each op and CUDA call that it recorded. In nvprof's and Nsight's "
-        "traces, pauses "
-        "over 100 ms count as start-up. A summary has no gaps to judge.",
+        "own stalls and 3 us for each op and CUDA call that it recorded. In recordings and in "
+        "nvprof's and Nsight's traces, pauses over 100 ms count as start-up. Recordings also leave "
+        "out 2 us a launch, and the 50 launches after a new kernel or a logged cuDNN call. A "
+        "summary has no gaps to judge.",
     .saving = "None in kernel time. The finding's time is the idle time.",
     .fix =
         "It depends on what the GPU waited for, which the finding names: the DataLoader, launches, "

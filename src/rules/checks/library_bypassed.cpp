@@ -53,7 +53,7 @@ Outcome check_library_bypassed(const Context& context) {
     draft.fix.emplace_back(
         "Split the input: PyTorch can leave cuDNN for tensors of 2^31 elements or more.");
   }
-  draft.check = "Profile again: the op should be aten::cudnn_convolution.";
+  draft.check = "Profile again: the im2col and vol2col kernels should be gone.";
   return {{draft}};
 }
 

@@ -72,6 +72,8 @@ std::vector<std::string> padding_advice(const Context& context, std::int64_t siz
     if (matmul == nullptr || matmul->batch > 1 || site.pass() != Pass::forward ||
         (matmul->n != size && matmul->k != size))
       continue;
+    // A recording has no op names, but nn.Linear keeps its weight transposed.
+    if (!matmul->b_transposed && context.comes_from(SourceFormat::recording)) continue;
     const std::string layer =
         fmt::format("nn.Linear({}, {})", padded(matmul->k, type), padded(matmul->n, type));
     if (std::ranges::count(layers, layer) == 0 && layers.size() < 3) layers.push_back(layer);

@@ -24,6 +24,8 @@ def with_triton():
 
 def with_numba():
     import numpy as np
+
+    np.row_stack = np.vstack  # which NumPy 2.5 dropped, and numba-cuda still looks for
     from numba import cuda
 
     @cuda.jit

@@ -34,13 +34,13 @@ int cublasLtLoggerSetFile(std::FILE* file) {
 
 bool stand_in_is_logging() { return mask != 0; }
 
-/// A bf16 linear layer of 8192 rows and 768 inputs. All widths get one kernel and grid.
+/// A bf16 linear layer of 64 rows and 768 inputs. All widths get one kernel and grid.
 void stand_in_linear(int outputs) {
   const std::string n = std::to_string(outputs);
   const std::string message =
       "A=0X7F00 Adesc=[type=R_16BF rows=768 cols=" + n +
-      " ld=768] B=0X7F80 Bdesc=[type=R_16BF rows=768 cols=8192 ld=768] Ddesc=[type=R_16BF rows=" +
-      n + " cols=8192 ld=" + n +
+      " ld=768] B=0X7F80 Bdesc=[type=R_16BF rows=768 cols=64 ld=768] Ddesc=[type=R_16BF rows=" + n +
+      " cols=64 ld=" + n +
       "] computeDesc=[computeType=COMPUTE_32F transa=OP_T biasPointer=0x7f10] algo=[algoId=24]";
   if (mask != 0 && prints) std::puts(message.c_str());
   if (const Listener listening = listener; mask != 0 && listening != nullptr)
