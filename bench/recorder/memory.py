@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from harness import ROOT, TENSORPATH
+
 from recorder.commands import recorded
 
 

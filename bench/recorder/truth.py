@@ -8,13 +8,14 @@ import subprocess
 from pathlib import Path
 
 from harness import explain
+
 from recorder.commands import recorded, worker
 
 COUNTER = "sm__ops_path_tensor_src_"
 
 
 def demangled(symbol: str) -> str:
-    demangle = getattr(ctypes.CDLL("libstdc++.so.6"), "__cxa_demangle")  # noqa: B009
+    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_char_p
     name = demangle(symbol.encode(), None, None, None) if symbol.startswith("_Z") else None
     return name.decode() if name else symbol

@@ -31,8 +31,9 @@ void add_folder(const std::string& folder, std::vector<Input>& inputs) {
       files.insert(entry->path());
   }
   if (error || files.empty())
-    throw InputError(
-        fmt::format("{}: {}", folder, error ? error.message() : "this folder has no files"));
+    throw InputError(fmt::format(
+        "{}: {}", folder,
+        error ? error.message() : "this folder has no files, and subfolders are not searched"));
   for (const std::string& file : files) inputs.push_back({file, true});
 }
 

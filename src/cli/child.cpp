@@ -1,15 +1,21 @@
 #include "cli/child.hpp"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstring>
+#include <filesystem>
 #include <iostream>
 #include <system_error>
 
+#include "base/environment.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 
 namespace tensorpath::cli {
@@ -23,6 +29,20 @@ sigset_t signal_set(std::initializer_list<int> signals) {
   sigemptyset(&set);
   for (const int signal : signals) sigaddset(&set, signal);
   return set;
+}
+
+/// Standard input and output get /dev/null, so that no file takes their numbers.
+void let_go_of_descriptors(int kept) {
+  std::vector<int> descriptors;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end;
+       !error && entry != end; entry.increment(error))
+    descriptors.push_back(parse_number<int>(entry->path().filename().string()).value_or(kept));
+  for (const int descriptor : descriptors) {
+    if (descriptor != kept && descriptor != STDERR_FILENO) close(descriptor);
+  }
+  for (int null = 0; null >= 0 && null <= STDOUT_FILENO;)
+    null = open("/dev/null", O_RDWR | O_CLOEXEC);
 }
 
 /// A child that does not outlive a SIGKILL of this process.
@@ -53,6 +73,13 @@ class Witness {
     if (pid_ > 0 && kill(pid_, SIGKILL) == 0) waitpid(pid_, nullptr, 0);
   }
 
+  /// It may have been stopped with the group.
+  void resume() const {
+    if (pid_ > 0) kill(pid_, SIGCONT);
+  }
+
+  [[nodiscard]] int descriptor() const { return socket_; }
+
   [[nodiscard]] bool also_got(int signal) const {
     bool answer = false;
     return send(socket_, &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
@@ -61,7 +88,11 @@ class Witness {
 
  private:
   [[noreturn]] void serve() const {
-    prctl(PR_SET_NAME, "signal witness");  // so that `pkill tensorpath` passes it by
+    // So that pkill, with or without -f, passes it by.
+    prctl(PR_SET_NAME, "signal witness");
+    std::fill_n(program_invocation_name, std::strlen(program_invocation_name), '-');
+    let_go_of_descriptors(socket_);
+    if (socket_ != STDERR_FILENO) close(STDERR_FILENO);
     for (int signal = 0; recv(socket_, &signal, sizeof signal, MSG_WAITALL) > 0;) {
       const sigset_t one = signal_set({signal});
       const timespec grace{.tv_nsec = 50'000'000};
@@ -75,7 +106,38 @@ class Witness {
   int socket_ = -1;
 };
 
+/// A shell sees only this process, so it stops when the command does. Not for SIGSTOP, whose sender
+/// would resume the command alone.
+void stop_like(int wait_status) {
+  if (WSTOPSIG(wait_status) == SIGSTOP) return;
+  const sigset_t one = signal_set({WSTOPSIG(wait_status)});
+  std::raise(WSTOPSIG(wait_status));
+  pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
+  pthread_sigmask(SIG_BLOCK, &one, nullptr);
+}
+
+int wait_and_forward(pid_t child, const Witness& witness, const sigset_t& watched) {
+  for (int status = 0;;) {
+    const pid_t changed = waitpid(child, &status, WNOHANG | WUNTRACED);
+    if (changed != 0 && (changed < 0 || !WIFSTOPPED(status))) return status;
+    if (changed != 0) stop_like(status);
+    const int signal = sigwaitinfo(&watched, nullptr);
+    if (signal <= 0 || signal == SIGCHLD) continue;
+    if (signal == SIGCONT) witness.resume();
+    if (signal == SIGCONT || !witness.also_got(signal) || getpgid(child) != getpgrp())
+      kill(child, signal);
+  }
+}
+
 }  // namespace
+
+bool can_run(const std::string& program) {
+  if (contains(program, "/")) return access(program.c_str(), X_OK) == 0;
+  const std::string path = environment("PATH");
+  return std::ranges::any_of(split(path, ':'), [&](std::string_view folder) {
+    return access((std::filesystem::path(folder) / program).c_str(), X_OK) == 0;
+  });
+}
 
 void become(const std::vector<std::string>& command) {
   std::vector<std::string> words = command;
@@ -90,9 +152,9 @@ void become(const std::vector<std::string>& command) {
   _exit(error == ENOENT ? not_found : cannot_execute);
 }
 
-int run_child(const std::vector<std::string>& command) {
-  const sigset_t watched = signal_set({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-                                       SIGALRM, SIGABRT, SIGXCPU, SIGURG, SIGWINCH});
+int run_child(const std::vector<std::string>& command, bool let_go) {
+  sigset_t watched;
+  sigfillset(&watched);
   sigset_t before;
   pthread_sigmask(SIG_BLOCK, &watched, &before);
   const auto on_child_before = std::signal(SIGCHLD, SIG_DFL);
@@ -105,12 +167,8 @@ int run_child(const std::vector<std::string>& command) {
       pthread_sigmask(SIG_SETMASK, &before, nullptr);
       become(command);
     }
-    while (waitpid(child, &status, WNOHANG) == 0) {
-      const int signal = sigwaitinfo(&watched, nullptr);
-      if (signal > 0 && signal != SIGCHLD &&
-          (!witness.also_got(signal) || getpgid(child) != getpgrp()))
-        kill(child, signal);
-    }
+    if (let_go) let_go_of_descriptors(witness.descriptor());
+    status = wait_and_forward(child, witness, watched);
   }
   // What ended the command must not end its report too. The next signal may.
   for (const timespec at_once{}; sigtimedwait(&watched, nullptr, &at_once) > 0;) {

@@ -1,8 +1,11 @@
 #include "cli/destination.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <glob.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -53,9 +56,31 @@ std::string without_wildcards(std::string text) {
   return text;
 }
 
+std::set<std::string> matches_of(const std::string& wildcards) {
+  std::set<std::string> paths;
+  glob_t found{};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread
+  if (glob(wildcards.c_str(), GLOB_NOSORT, nullptr, &found) == 0)
+    paths.insert(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
+
+/// A recorder holds a lock on its file.
+bool is_being_written(const std::string& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const bool locked = file >= 0 && flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  if (file >= 0) close(file);
+  return locked;
+}
+
 }  // namespace
 
+bool is_recording(const std::string& path) { return process_in(path).has_value(); }
+
 Destination::Destination(const std::string& option) : shown_(option) {
+  if (option == "-")
+    throw InputError("a recording cannot go to standard output; name a file or a folder");
   std::error_code ignored;
   if (option.ends_with('/') || std::filesystem::is_directory(record::own_path(option), ignored)) {
     folder_ = record::own_path(option);
@@ -74,13 +99,8 @@ std::vector<std::string> Destination::candidates() const {
       });
   std::set<std::string> paths;
   for (const std::string& pattern :
-       {wildcards, record::marked_path(wildcards, ".*"), wildcards + ".*"}) {
-    glob_t found{};
-    if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) ==
-        0)  // NOLINT(concurrency-mt-unsafe): one thread
-      paths.insert(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-    globfree(&found);
-  }
+       {wildcards, record::marked_path(wildcards, ".*"), wildcards + ".*"})
+    paths.merge(matches_of(pattern));
   return {paths.begin(), paths.end()};
 }
 
@@ -89,10 +109,20 @@ void Destination::make_room(bool overwrite) const {
   std::error_code error;
   if (!folder_ && !overwrite && std::filesystem::is_regular_file(record::own_path(shown_), error))
     throw InputError(fmt::format("{} exists; {}", record::own_path(shown_), remedy));
-  if (!folder_ || !std::filesystem::is_directory(*folder_, error)) return;
-  for (const std::string& path : candidates()) {
-    if (!process_in(path)) continue;
+  if (!folder_) return;
+  // Only under the name that the recorder gave: a file that the user renamed is one to keep.
+  std::vector<std::string> old;
+  for (const std::string& path : matches_of(without_wildcards(*folder_) + "/*")) {
+    const std::optional<recording::Process> process = process_in(path);
+    if (!process || !std::filesystem::path(path).filename().string().starts_with(
+                        fmt::format("{}-{}.", process->host, process->pid)))
+      continue;
+    if (is_being_written(path))
+      throw InputError(fmt::format("{} is being recorded right now", path));
     if (!overwrite) throw InputError(fmt::format("{} holds a recording; {}", *folder_, remedy));
+    old.push_back(path);
+  }
+  for (const std::string& path : old) {
     if (!std::filesystem::remove(path, error) && error)
       throw InputError(fmt::format("cannot remove {}: {}", path, error.message()));
   }
@@ -103,9 +133,9 @@ Destination::Found Destination::find(const record::Settings& settings) const {
   std::set<std::uint32_t> ended;
   for (const std::string& path : candidates()) {
     const std::optional<recording::Process> process = process_in(path);
-    if (!process || process->job != settings.job ||
-        (process->run != settings.run && !written_since(path, settings.started_ns)))
-      continue;
+    const bool is_fellow_rank = process && process->rank && settings.job != settings.run &&
+                                written_since(path, settings.started_ns);
+    if (!process || (process->run != settings.run && !is_fellow_rank)) continue;
     found.paths.push_back(path);
     if (process->rank && has_end(path)) ended.insert(*process->rank);
   }

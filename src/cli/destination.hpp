@@ -8,6 +8,8 @@
 
 namespace tensorpath::cli {
 
+bool is_recording(const std::string& path);
+
 /// Where `record` has its processes write. Errors are InputError.
 class Destination {
  public:
@@ -25,7 +27,8 @@ class Destination {
     std::vector<std::string> paths;
     std::size_t ranks_ended = 0;
   };
-  /// The recordings of this job that were written since it started.
+  /// The recordings of this run and, under a launcher, those that other ranks wrote since it
+  /// started.
   [[nodiscard]] Found find(const record::Settings& settings) const;
 
   /// What to give `explain` to read `paths` again: the folder, if it holds nothing else.

@@ -157,7 +157,10 @@ struct RecordCommand {
     command
         ->add_option("--duration", request.duration_s, "Stop after this long; the program runs on")
         ->type_name("SECONDS")
-        ->check(seconds);
+        ->check(seconds)
+        ->check([](const std::string& value) {
+          return parse_number<double>(value) < 1e-9 ? "it must be over 0" : "";
+        });
     command
         ->add_option("--profile-from-start", request.from_start,
                      "With off, wait for cudaProfilerStart()")

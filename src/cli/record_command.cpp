@@ -84,6 +84,26 @@ std::string why_nothing_was_recorded(const RecordRequest& request) {
   return "no process launched a CUDA kernel, unless a warning above says otherwise";
 }
 
+/// Now, and not after hours of training.
+void check_report_path(const RecordRequest& request) {
+  const std::filesystem::path path = request.report.path;
+  if (path.empty() || path == "-") return;
+  std::error_code ignored;
+  if (is_directory(path, ignored) || !is_directory(absolute(path, ignored).parent_path(), ignored))
+    throw InputError(
+        fmt::format("--report needs a file in a folder that exists, not {}", path.string()));
+  if (is_recording(path) ||
+      path.lexically_normal() == std::filesystem::path(request.destination).lexically_normal())
+    throw InputError(fmt::format("--report would overwrite the recording {}", path.string()));
+}
+
+/// Whether the report may go to a descriptor other than standard error.
+bool reports_to_descriptor(const Output& report) {
+  return report.path.empty() ? !report.format.empty()
+                             : report.path == "-" || report.path.starts_with("/dev/") ||
+                                   report.path.starts_with("/proc/");
+}
+
 /// Other ranks end a moment apart.
 Destination::Found wait_for_ranks(const Destination& destination, const record::Settings& settings,
                                   std::uint32_t ranks) {
@@ -122,6 +142,7 @@ void report_on(const std::vector<std::string>& inputs, const RecordRequest& requ
 }  // namespace
 
 Error run_recorded(const RecordRequest& request) try {
+  check_report_path(request);
   // Under a launcher, each rank has a tensorpath of its own.
   const record::Rank rank = record::own_rank().value_or(record::Rank{.of = 1});
   const bool alone = rank.of == 1U;
@@ -144,11 +165,11 @@ Error run_recorded(const RecordRequest& request) try {
     say(fmt::format("warning: {}; the command runs unrecorded", obstacle));
     become(request.command);
   }
-  if (alone) destination.make_room(request.force);
+  if (alone && can_run(request.command.front())) destination.make_room(request.force);
   inject(recorder, settings);
   if (request.no_report || rank.number != 0) become(request.command);
 
-  const int status = run_child(request.command);
+  const int status = run_child(request.command, !reports_to_descriptor(request.report));
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
@@ -158,6 +179,8 @@ Error run_recorded(const RecordRequest& request) try {
       report_on(destination.shortest_name_for(found.paths), request);
     } else if (!never_started(status)) {
       say("warning: nothing was recorded: " + why_nothing_was_recorded(request));
+      if (!request.report.path.empty() && request.report.path != "-")
+        say(fmt::format("warning: {} was not written", request.report.path));
     }
   } catch (const std::exception& error) {
     say(fmt::format("no report: {}", error.what()));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/input_error.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "collect/job_warnings.hpp"
@@ -12,6 +13,8 @@
 namespace tensorpath {
 
 void Collector::process(const Process& process) {
+  if (!process.identity.empty() && !identities_.insert(process.identity).second)
+    throw InputError("this is a copy of a recording that was read already");
   profile_.processes.push_back(process);
   reported_.clear();
   gpus_.clear();
@@ -174,6 +177,9 @@ void Collector::finish() {
     note(
         "A cubin shows what each kernel holds, not what runs or for how long. `tensorpath record "
         "-- COMMAND` gives the times.");
+  } else if (profile_.work.empty() &&
+             profile_.processes.front().format == SourceFormat::recording) {
+    warning("the recording holds no finished kernel");
   } else if (profile_.work.empty()) {
     warning(
         "no GPU kernels were recorded; in PyTorch, profile with activities=[ProfilerActivity.CPU, "

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -70,6 +71,7 @@ class Collector final : public EventSink {
   std::map<MachineCode, std::uint32_t> codes_;
   std::map<std::pair<std::optional<std::uint32_t>, std::string>, std::uint32_t> ranges_;
   std::multimap<std::string, Compiled, std::less<>> compiled_;  // by symbol, and by name
+  std::set<std::string> identities_;
   bool used_compiled_ = false;
 };
 

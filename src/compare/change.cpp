@@ -129,6 +129,12 @@ std::vector<std::string> doubts(const Profile& before, const Profile& after, con
   std::vector<std::string> found;
   if (marks_steps(before) != marks_steps(after))
     found.emplace_back("only one side marks its steps, so whole profiles are compared");
+  const auto is_recording = [](const Profile& profile) {
+    return std::ranges::count(profile.processes, SourceFormat::recording, &Process::format) > 0;
+  };
+  if (is_recording(before) != is_recording(after))
+    found.emplace_back(
+        "only one side is a recording, so the same work may be listed as gone and as new");
   if (before.processes.size() != after.processes.size()) {
     found.push_back(fmt::format("times are summed over {} before and {} after",
                                 count_of(std::ssize(before.processes), "rank"),

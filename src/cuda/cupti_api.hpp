@@ -31,7 +31,11 @@ enum class DriverCall : std::uint32_t {
   reset_device = 545,
   launch_ex = 652,
   launch_ex_ptsz = 653,
+  edit_kernel_node = 691,
+  update_kernel_node = 692,
   update_graph = 696,
+  edit_node = 713,
+  update_node = 714,
   capture_to_graph = 720,
   capture_to_graph_ptsz = 721,
 };
@@ -52,7 +56,11 @@ inline constexpr std::array driver_calls{DriverCall::launch,
                                          DriverCall::profiler_start,
                                          DriverCall::profiler_stop,
                                          DriverCall::destroy_context,
-                                         DriverCall::reset_device};
+                                         DriverCall::reset_device,
+                                         DriverCall::edit_kernel_node,
+                                         DriverCall::update_kernel_node,
+                                         DriverCall::edit_node,
+                                         DriverCall::update_node};
 
 enum class ResourceEvent : std::uint32_t { module_loaded = 6, node_created = 13, node_cloned = 20 };
 

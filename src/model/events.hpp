@@ -32,6 +32,7 @@ struct Process {
   std::string host;
   std::string job;
   std::string run;
+  std::string identity;  ///< The same only in a copy of the file.
 };
 
 /// One run of a kernel or, from a summary, all of them.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <filesystem>
 
 #include "base/environment.hpp"
 #include "base/hash.hpp"
@@ -44,8 +45,12 @@ std::string launcher_job() {
     const auto job = parse_number<std::uint64_t>(environment("SLURM_JOB_ID"));
     return fmt::format("{}.{}", job.value_or(0), parse_number<std::uint64_t>(step).value_or(0));
   }
-  const std::string parent = fmt::format("{} {}", host_name(), getppid());
-  return hash_text(under_torchrun || mpi_job.empty() ? parent : mpi_job).substr(8);
+  // torchrun makes a folder for each job on each host, with a file for each rank two levels down.
+  const std::filesystem::path error_file = environment("TORCHELASTIC_ERROR_FILE");
+  const std::string on_this_host =
+      host_name() + (error_file.empty() ? std::to_string(getppid())
+                                        : error_file.parent_path().parent_path().string());
+  return hash_text(under_torchrun || mpi_job.empty() ? on_this_host : mpi_job).substr(8);
 }
 
 std::string host_name() {

@@ -28,6 +28,7 @@ struct Process {
   std::string host;
   std::string program;
   std::uint32_t pid = 0;
+  Time start;  ///< When it started CUDA.
   std::optional<std::uint32_t> rank;
   std::optional<std::uint32_t> ranks;
   std::string recorder_version;
@@ -35,7 +36,7 @@ struct Process {
   std::uint32_t cupti_version = 0;
 
   static void fields(auto& self, auto visit) {
-    visit(self.job, self.run, self.host, self.program, self.pid, self.rank, self.ranks,
+    visit(self.job, self.run, self.host, self.program, self.pid, self.start, self.rank, self.ranks,
           self.recorder_version, self.cupti_path, self.cupti_version);
   }
 };
@@ -111,8 +112,11 @@ struct Origin {
   std::uint32_t call = 0;
   bool opens_call = false;
   std::uint32_t range = 0;
+  bool replayed = false;  ///< The call was made earlier, when a graph was captured.
 
-  static void fields(auto& self, auto visit) { visit(self.call, self.opens_call, self.range); }
+  static void fields(auto& self, auto visit) {
+    visit(self.call, self.opens_call, self.range, self.replayed);
+  }
 };
 
 struct Copy {
@@ -175,6 +179,7 @@ struct Warning {
   static void fields(auto& self, auto visit) { visit(self.text); }
 };
 
+/// Nothing is missing up to here. More follows only if collection resumes.
 struct End {
   static void fields(auto& /*self*/, auto /*visit*/) {}
 };

@@ -157,7 +157,7 @@ class TextReport {
       }
     }
     const std::vector<RangeRow> ranges = range_rows(explanation_.profile);
-    if (!ranges.empty()) add_heading("NVTX range");
+    if (!ranges.empty()) add_heading("NVTX range, with the ranges inside it");
     for (const RangeRow& range : ranges)
       add_row(range.totals,
               range.calls == 0 ? range.name

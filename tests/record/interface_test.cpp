@@ -82,7 +82,11 @@ TEST_F(Declarations, OfCuptiMatchItsHeaders) {
       "ProfilerStart",
       "ProfilerStop",
       "CtxDestroy_v2",
-      "DevicePrimaryCtxReset_v2"};
+      "DevicePrimaryCtxReset_v2",
+      "GraphKernelNodeSetParams_v2",
+      "GraphExecKernelNodeSetParams_v2",
+      "GraphNodeSetParams",
+      "GraphExecNodeSetParams"};
   for (std::size_t i = 0; i < calls.size(); ++i) value(driver_calls[i], calls[i]);
   prefix = "CUpti_CallbackData";
   offset(offsetof(DriverCallData, result), "functionReturnValue");

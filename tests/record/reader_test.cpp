@@ -130,8 +130,17 @@ TEST(RecordedWaits, CountOnlyOnceTheProgramHasSettled) {
   EXPECT_EQ(having(waiting.report()["findings"], "rule", "gpu-idle").at(0)["time_us"], 350 * 498);
 }
 
+TEST(RecordedWaits, CountBetweenTheReplaysOfAGraph) {
+  RecordingBuilder builder;
+  builder.add(recording::Call{"cudnnBackendExecute"});
+  for (int i = 0; i < 400; ++i)
+    builder.add(recording::Origin{.call = 1, .replayed = true}).launch("k", 10, 500);
+  EXPECT_EQ(having(builder.report()["findings"], "rule", "gpu-idle").size(), 1);
+}
+
 TEST(RecordingFile, CutAnywhereGivesWhatCameBefore) {
   RecordingBuilder builder;
+  builder.add(recording::Collection{.on = false});  // as the last launches come after a stop
   for (int i = 0; i < 40'000; ++i) builder.launch("k");
   const std::string whole = builder.bytes();
   EXPECT_LT(whole.size(), 40'000 * 8);

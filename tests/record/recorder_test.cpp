@@ -53,9 +53,9 @@ TEST_F(Recording, TheReportCanGoElsewhereOrNowhere) {
   EXPECT_EQ(record("init launch:k:4", "-f --report r.json").out, "");
   EXPECT_EQ(Json::parse(read_file(scratch.path("r.json")))["totals"]["launches"], 4);
   EXPECT_EQ(record("init launch:k:5", "-f --no-report").err, "");
-  const Ran unwritable = record("init launch:k:5 sync return:4", "-f --report absent/r.md");
+  const Ran unwritable = record("init launch:k:5 sync return:4", "-f --report /dev/full");
   EXPECT_EQ(unwritable.status, 4);
-  EXPECT_THAT(unwritable.err, HasSubstr("no report: cannot write absent/r.md"));
+  EXPECT_THAT(unwritable.err, HasSubstr("no report: cannot write /dev/full"));
 }
 
 TEST_F(Recording, PassesOnInputArgumentsAndStatus) {
@@ -73,8 +73,10 @@ TEST_F(Recording, PassesOnInputArgumentsAndStatus) {
 }
 
 TEST_F(Recording, BadUsageRunsNothing) {
-  for (const char* options : {"-o %z", "-o '%q{'", "--delay -1", "--duration soon",
-                              "--profile-from-start maybe", "--report r.html", "--dealy 1"}) {
+  for (const char* options :
+       {"-o %z", "-o '%q{'", "--delay -1", "--duration soon", "--profile-from-start maybe",
+        "--report r.html", "--dealy 1", "--duration 0", "-o -", "--report absent/r.md",
+        "--report .", "-o r.json --report ./r.json"}) {
     const Ran ran = run(fmt::format("tensorpath record {} -- echo ran", options));
     EXPECT_EQ(ran.status, 2) << options;
     EXPECT_EQ(ran.out, "") << options;
@@ -83,7 +85,11 @@ TEST_F(Recording, BadUsageRunsNothing) {
 }
 
 TEST_F(Recording, ASignalReachesTheProgramOnce) {
-  for (const char* target : {"$!", "-$!"}) {  // tensorpath alone, and its whole group
+  // tensorpath alone, all that have its name, and its whole group.
+  for (const char* target : {"$!",
+                             "$(grep -lsa '^tensorpath' $(sed 's|[0-9]*[0-9]|/proc/&/cmdline|g' "
+                             "/proc/$!/task/$!/children) /proc/$!/cmdline | cut -d / -f 3)",
+                             "-$!"}) {
     const Ran ran =
         run(fmt::format("rm -f out; setsid tensorpath record -f -o run/ -- stand_in_program init "
                         "launch:k count-terminations >out &\n"
@@ -93,6 +99,26 @@ TEST_F(Recording, ASignalReachesTheProgramOnce) {
     EXPECT_EQ(ran.out, "0\nready\n1 terminations\n") << target;
     EXPECT_THAT(ran.err, HasSubstr("1 launch,"));
   }
+}
+
+TEST_F(Recording, RareSignalsAndJobControlPassThrough) {
+  const auto after = [&](const char* script, const char* signal) {
+    return run(fmt::format("rm -f ready; tensorpath record -- sh -c '{}' &\n"
+                           "for i in $(seq 500); do [ -e ready ] || sleep 0.02; done; sleep 0.3; "
+                           "kill -{} $!; wait $!",
+                           script, signal))
+        .status;
+  };
+  EXPECT_EQ(
+      after("trap \"exit 6\" 30; touch ready; for i in $(seq 200); do sleep 0.05; done", "30"), 6);
+  EXPECT_EQ(after("touch ready; kill -STOP $$; exit 3", "CONT"), 3);
+}
+
+TEST_F(Recording, APipeEndsWhenTheProgramClosesIt) {
+  const Ran ran =
+      run("tensorpath record -- sh -c 'exec >&-; for i in $(seq 200); do [ -e seen ] && exit; "
+          "sleep 0.02; done; touch late' | { cat; touch seen; }; ls");
+  EXPECT_EQ(ran.out, "seen\n");
 }
 
 TEST_F(Recording, KillingTheCommandLineKillsTheProgram) {
@@ -213,6 +239,18 @@ TEST_F(Recording, ReplacesNothingUnasked) {
   }
 }
 
+TEST_F(Recording, ForceRemovesOnlyWhatItReplaces) {
+  const Ran ran =
+      run("again() { tensorpath record --no-report -f -o 'runs/%q{AT}/' -- \"$@\"; }\n"
+          "export AT=a; again stand_in_program init launch:k; cp runs/a/* runs/a/kept.tpr\n"
+          "AT=b; again stand_in_program init launch:k:2; again no-such-program\n"
+          "AT=a; again true; ls runs/a; tensorpath record -o runs/b --report runs/a/kept.tpr -f -- "
+          "true");
+  EXPECT_EQ(ran.out, "kept.tpr\n");
+  EXPECT_THAT(ran.err, HasSubstr("--report would overwrite"));
+  EXPECT_EQ(report("runs/b")["totals"]["launches"], 2);
+}
+
 TEST_F(Recording, ProcessesThatShareAFileNameEachGetTheirOwn) {
   const Ran ran =
       run("tensorpath record --force -o x.tpr -- sh -c 'stand_in_program init launch:k:1; "
@@ -249,10 +287,11 @@ TEST_F(Recording, RanksUnderEachLauncherMakeOneJobAndOneReport) {
 TEST_F(Recording, AFolderThatIsNotOneWholeJobSaysSo) {
   const Ran ran =
       run("for i in 1 2; do RANK=1 WORLD_SIZE=4 tensorpath record -o run/ -- stand_in_program init "
-          "launch:k; done; echo notes >run/notes.txt");
+          "launch:k; done; echo notes >run/notes.txt; gzip <$(ls run/*.tpr | head -1) >run/zipped");
   EXPECT_EQ(ran.err, "");
   EXPECT_THAT(report()["warnings"],
               ElementsAre(HasSubstr("notes.txt: not read: unknown format"),
+                          HasSubstr("zipped: not read: this is a copy"),
                           HasSubstr("2 separate runs"), HasSubstr("cover 1 of the job's 4 ranks")));
 }
 
@@ -268,7 +307,7 @@ TEST_F(Recording, ObeysCudaProfilerStartAndStop) {
 TEST_F(Recording, ObeysADelayAndADuration) {
   // The log opens and closes with collection, which spares the test a race with the clock.
   const Ran ran = record(
-      "init launch:early await-log:1 launch:during sync await-log:0 launch:late sleep:600 raise:9",
+      "init launch:early await-log:1 launch:during sync await-log:0 launch:late sleep:1000 raise:9",
       "--delay 0.5 --duration 0.7");
   EXPECT_EQ(ran.status, -SIGKILL);
   EXPECT_EQ(report()["kernels"].size(), 1);
@@ -376,6 +415,12 @@ TEST_F(Recording, KernelsBelongToTheRangesAroundTheirLaunch) {
   for (const Json& range : found["ranges"]) launches[range["name"]] = range["launches"];
   EXPECT_THAT(launches, ElementsAre(Pair("inner", 6), Pair("libé:deep", 28), Pair("outer", 15),
                                     Pair("second", 16)));
+}
+
+TEST_F(Recording, RangesInFlightTogetherDoNotMultiply) {
+  const Json found = report_of("init requests:3000:100");
+  EXPECT_THAT(found["warnings"], IsEmpty());
+  EXPECT_GT(having(found["ranges"], "name", "request #").at(0)["calls"], 2000);
 }
 
 TEST_F(Recording, EndlessRangeNamesAreFolded) {

@@ -25,6 +25,7 @@ struct Activity {
   std::uint32_t algorithm = 0;
   Hint hint = Hint::none;
   bool logged = false;
+  bool replayed = false;  ///< Logged earlier, when its graph was captured.
   bool opens_call = false;
   bool trial = false;
 };

@@ -46,7 +46,8 @@ std::string place_of(std::string_view range) {
   const std::size_t last = range.find_last_not_of("0123456789");
   const bool counted = last != std::string_view::npos && last + 1 < range.size() &&
                        std::string_view(" #_=").find(range[last]) != std::string_view::npos;
-  return fmt::format("NVTX range \"{}\"", counted ? range.substr(0, last) : range);
+  return fmt::format("NVTX range \"{}{}\"", counted ? range.substr(0, last + 1) : range,
+                     counted ? "N" : "");
 }
 
 }  // namespace
@@ -92,7 +93,12 @@ void Definitions::add(const Call& call) {
 
 void Definitions::add(const RangeName& name) {
   const auto parent = name.parent == 0 ? std::nullopt : std::optional(range(name.parent));
-  ranges_.push_back({sink_.range(name.name, parent), places_.add(place_of(name.name)).first + 1});
+  constexpr int deepest = 512;  // a gradient thread's own, inside the main thread's
+  const int depth = parent ? numbered(ranges_, name.parent).depth + 1 : 1;
+  if (depth > deepest)
+    throw InputError(fmt::format("this recording nests ranges over {} deep", deepest));
+  ranges_.push_back(
+      {sink_.range(name.name, parent), places_.add(place_of(name.name)).first + 1, depth});
 }
 
 std::uint32_t Definitions::range(std::uint32_t name) const {
@@ -113,6 +119,7 @@ Activity Definitions::activity_of(const Launch& launch, const Origin& origin) co
     activity.problem = numbered(calls_, origin.call).problem;
     activity.algorithm = numbered(calls_, origin.call).algorithm;
     activity.logged = true;
+    activity.replayed = origin.replayed;
     activity.opens_call = origin.opens_call;
   }
   return activity;

@@ -29,8 +29,11 @@ class Definitions {
   [[nodiscard]] Activity activity_of(const Launch& launch, const Origin& origin) const;
   /// As the sink takes it. Passes on its op, the first time that it has that one.
   tensorpath::Launch launch_of(const Activity& activity);
-  [[nodiscard]] bool is_matmul(const Activity& activity) const {
-    return activity.problem != 0 && problems_[activity.problem - 1].kind == OpKind::matmul;
+  /// The size that its matmul sums over; 0 if it is no matmul.
+  [[nodiscard]] std::int64_t inner_size(const Activity& activity) const {
+    return activity.problem == 0
+               ? 0
+               : problems_[activity.problem - 1].matmul.value_or(Matmul{.k = 0}).k;
   }
   /// The sink's number.
   [[nodiscard]] std::uint32_t range(std::uint32_t name) const;
@@ -48,6 +51,7 @@ class Definitions {
   struct KnownRange {
     std::uint32_t in_sink = 0;
     std::uint32_t place = 0;
+    int depth = 0;
   };
 
   EventSink& sink_;

@@ -35,7 +35,9 @@ class RecordingReader {
                    .ranks = small(process.ranks),
                    .host = process.host,
                    .job = process.job,
-                   .run = process.run});
+                   .run = process.run,
+                   .identity = fmt::format("{} {} {} {}", process.run, process.host, process.pid,
+                                           process.start.ns)});
   }
 
   void operator()(const Device& device) {
@@ -60,7 +62,6 @@ class RecordingReader {
   }
 
   void operator()(const Collection& change) {
-    collecting_ = change.on;
     if (change.on) resumed_ns_.insert(change.time.ns);
   }
 
@@ -68,17 +69,17 @@ class RecordingReader {
   void operator()(const Losses& losses) { losses_ = losses; }
   void operator()(const Warning& warning) { sink_.warning(shorten(warning.text, 400)); }
   void operator()(const Clocks& /*clocks*/) {}
-  void operator()(const End& /*end*/) { ended_ = true; }
+  void operator()(const End& /*end*/) {}
   void operator()(const auto& definition) { definitions_.add(definition); }
 
   [[nodiscard]] bool has_process() const { return has_process_; }
 
-  void finish(bool damaged) {
+  void finish(bool ended, bool damaged) {
     while (!unordered_.empty()) order_one();
     while (!held_.empty()) emit_one();
     if (damaged) {
       sink_.warning("the recording is damaged, and was read up to there");
-    } else if (!ended_ && (collecting_ || losses_.outstanding > 0)) {
+    } else if (!ended) {
       sink_.warning(
           "the recording has no end, so up to its last second is missing: the process was killed, "
           "left by _exit or is still running, or the file is cut off");
@@ -87,7 +88,7 @@ class RecordingReader {
     warn_of(losses_.untimed, "record",
             "left out for lack of times, as when the program exits before its kernels end");
     warn_of(losses_.ranges, "NVTX range", "left out: too many, or nested too deep");
-    if (ended_)
+    if (ended)
       warn_of(
           losses_.outstanding, "launch",
           "made but never reported by CUPTI: another profiler, such as torch.profiler, took them");
@@ -134,11 +135,12 @@ class RecordingReader {
     const auto resumed = resumed_ns_.upper_bound(activity.start_ns);
     const bool follows_pause = resumed != resumed_ns_.begin();
     resumed_ns_.erase(resumed_ns_.begin(), resumed);
+    const bool heard = activity.logged && !activity.replayed;
     // New kernels mean start-up, and cuDNN's log holds up the host around its calls as well.
     const bool disturbed = launched_.insert(activity.kernel).second || activity.trial ||
-                           follows_pause || (activity.logged && !definitions_.is_matmul(activity));
+                           follows_pause || (heard && definitions_.inner_size(activity) == 0);
     undisturbed_ = disturbed ? 0 : undisturbed_ + 1;
-    return undisturbed_ < settling_launches || activity.logged ? INT64_MAX : launch_cost_ns;
+    return undisturbed_ < settling_launches || heard ? INT64_MAX : launch_cost_ns;
   }
 
   void emit_one() {
@@ -149,7 +151,7 @@ class RecordingReader {
     } else {
       repeats_.complete(activity);
       repeated_ = repeated_ || (activity.problem != 0 && !activity.logged);
-      if (unfolding_.includes_front(held_, definitions_.is_matmul(activity))) {
+      if (unfolding_.includes_front(held_, definitions_.inner_size(activity))) {
         activity.problem = Definitions::unfolded_convolution;
         activity.opens_call = activity.hint != Hint::none;
       }
@@ -175,8 +177,7 @@ class RecordingReader {
   std::set<std::int64_t> resumed_ns_;
   std::set<std::uint32_t> launched_;
   bool has_process_ = false;
-  bool collecting_ = true;
-  bool ended_ = false;
+
   bool repeated_ = false;
 };
 
@@ -188,12 +189,14 @@ namespace tensorpath {
 void read_recording(Window& window, EventSink& sink) {
   recording::Decoder decoder(window);
   recording::RecordingReader reader(sink);
+  bool ended = false;
   while (const std::optional<recording::Record> record = decoder.next()) {
     if (!reader.has_process() && !std::holds_alternative<recording::Process>(*record)) break;
     std::visit(reader, *record);
+    ended = std::holds_alternative<recording::End>(*record);
   }
   if (!reader.has_process()) throw InputError("this recording is cut off or damaged at its start");
-  reader.finish(decoder.damaged());
+  reader.finish(ended && window.peek(1).empty(), decoder.damaged());
 }
 
 }  // namespace tensorpath

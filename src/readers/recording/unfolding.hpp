@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <deque>
+#include <optional>
+#include <utility>
 
 #include "readers/recording/activity.hpp"
 
@@ -12,22 +14,37 @@ namespace tensorpath::recording {
 class Unfolding {
  public:
   /// For each launch in turn, which is the front of `queue`: whether it is part of such a
-  /// convolution.
-  bool includes_front(const std::deque<Activity>& queue, bool is_matmul) {
-    constexpr std::ptrdiff_t longest_call = 3;
+  /// convolution. `inner_size` is its matmul's, or 0.
+  bool includes_front(const std::deque<Activity>& queue, std::int64_t inner_size) {
     const Activity& launch = queue.front();
-    if (!is_matmul) {
-      follows_unfold_ = launch.hint == Hint::unfolds;
-      return follows_unfold_ || launch.hint == Hint::folds;
+    if (launch.hint == Hint::unfolds) {
+      unfolded_ = {{launch.device, launch.stream}};
+      inner_size_ = 0;
+      return true;
     }
-    // The data gradient multiplies first, and folds the result.
-    return follows_unfold_ ||
-           std::any_of(queue.begin(), queue.begin() + std::min(longest_call + 1, std::ssize(queue)),
-                       [](const Activity& next) { return next.hint == Hint::folds; });
+    if (unfolded_ == Stream{launch.device, launch.stream}) {
+      // cuBLAS splits a long product into several calls.
+      if (inner_size_ == 0) inner_size_ = inner_size;
+      if (inner_size != 0 && inner_size == inner_size_) return true;
+      unfolded_.reset();
+    }
+    return launch.hint == Hint::folds || (inner_size != 0 && is_folded_next(queue));
   }
 
  private:
-  bool follows_unfold_ = false;
+  using Stream = std::pair<std::uint32_t, std::uint32_t>;
+
+  /// The data gradient multiplies first, in one or two launches, and folds the result.
+  static bool is_folded_next(const std::deque<Activity>& queue) {
+    const auto end = queue.begin() + std::min<std::ptrdiff_t>(3, std::ssize(queue));
+    return std::any_of(queue.begin(), end, [&](const Activity& next) {
+      return next.hint == Hint::folds && next.device == queue.front().device &&
+             next.stream == queue.front().stream;
+    });
+  }
+
+  std::optional<Stream> unfolded_;
+  std::int64_t inner_size_ = 0;
 };
 
 }  // namespace tensorpath::recording

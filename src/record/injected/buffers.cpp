@@ -5,6 +5,17 @@
 
 namespace tensorpath::record {
 
+namespace {
+
+FilledBuffer trimmed(const FilledBuffer& buffer) {
+  FilledBuffer copy{decltype(buffer.bytes)(new std::uint8_t[buffer.used]), buffer.used,
+                    buffer.used};
+  std::copy_n(buffer.bytes.get(), buffer.used, copy.bytes.get());
+  return copy;
+}
+
+}  // namespace
+
 std::span<std::uint8_t> Buffers::lend() {
   std::unique_lock lock(mutex_);
   const std::size_t size = size_.bytes();
@@ -24,6 +35,9 @@ void Buffers::receive(FilledBuffer buffer, const cuda::cupti::Api& cupti) {
   {
     const std::scoped_lock lock(mutex_);
     size_.returned(buffer.size, buffer.used, monotonic_ns());
+    // Each of many threads can hand in a large buffer that is nearly empty.
+    if (waiting_bytes_ > most_waiting / 2 && buffer.used < buffer.size / 2)
+      buffer = trimmed(buffer);
     if (waiting_bytes_ < most_waiting) {
       waiting_bytes_ += buffer.size;
       waiting_.push_back(std::move(buffer));

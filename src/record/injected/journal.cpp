@@ -17,6 +17,7 @@ Journal::Journal(const cuda::cupti::Api& cupti, const Settings& settings, Observ
                              .host = host_name(),
                              .program = program_invocation_short_name,
                              .pid = static_cast<std::uint32_t>(getpid()),
+                             .start = {wall_ns()},
                              .recorder_version = TENSORPATH_VERSION,
                              .cupti_path = cupti.library.path()};
   if (const std::optional<Rank> rank = own_rank()) {
@@ -27,9 +28,7 @@ Journal::Journal(const cuda::cupti::Api& cupti, const Settings& settings, Observ
   encoder_.add(process);
 }
 
-void Journal::write(bool last) {
-  constexpr std::int64_t clocks_period_ns = 10 * second_ns;
-  constexpr std::size_t most_unwritten = std::size_t{1} << 20;
+void Journal::transcribe(bool last) {
   // Before the flush, so that a launch made meanwhile does not look lost.
   const std::uint64_t launches = seen_.launches;
   cupti_.flush(last ? cuda::cupti::flush_forced : 0);
@@ -40,6 +39,7 @@ void Journal::write(bool last) {
   for (const auto& name : ranges.names) encoder_.add(name);
   for (const auto& range : ranges.ended) encoder_.add(range);
   for (const auto& call : seen_.calls.take_new()) encoder_.add(call);
+  for (auto& text : seen_.calls.take_warnings()) encoder_.add(recording::Warning{std::move(text)});
   for (const auto& change : seen_.collection.take_changes()) encoder_.add(change);
   for (const FilledBuffer& buffer : buffers)
     buffer.for_each(cupti_, [&](const auto* record) { transcriber_.add(record); });
@@ -52,20 +52,31 @@ void Journal::write(bool last) {
   if (std::exchange(losses_, losses) != losses) encoder_.add(losses);
 
   if (seen_.met_torch_profiler && !std::exchange(named_torch_profiler_, true)) {
-    add_warning(
+    encoder_.add(recording::Warning{
         "torch.profiler ran too, and CUPTI serves only one profiler: unless this recording misses "
-        "launches, it is torch.profiler's trace that has no kernels");
+        "launches, it is torch.profiler's trace that has no kernels"});
   }
+}
 
+void Journal::write(bool last) {
+  constexpr std::int64_t clocks_period_ns = 10 * second_ns;
+  constexpr std::size_t most_unwritten = std::size_t{1} << 20;
+  transcribe(last);
   // A launcher or a helper that only looks at the GPU leaves no file.
-  if (!file_.exists() && launches == 0 && !transcriber_.has_kernels() &&
+  if (!file_.exists() && seen_.launches == 0 && !transcriber_.has_kernels() &&
       encoder_.size() < most_unwritten)
     return;
-  if (last || clocks_ns_ == 0 || monotonic_ns() - clocks_ns_ >= clocks_period_ns) {
-    clocks_ns_ = monotonic_ns();
-    encoder_.add(recording::Clocks{{wall_ns()}, static_cast<std::uint64_t>(clocks_ns_)});
+  if (encoder_.size() > 0) {
+    ended_ = false;
+    if (clocks_ns_ == 0 || monotonic_ns() - clocks_ns_ >= clocks_period_ns) {
+      clocks_ns_ = monotonic_ns();
+      encoder_.add(recording::Clocks{{wall_ns()}, static_cast<std::uint64_t>(clocks_ns_)});
+    }
   }
-  if (last) encoder_.add(recording::End{});
+  // A program that runs on unrecorded may well be killed, and has lost nothing by it.
+  const bool at_rest =
+      encoder_.size() == 0 && !seen_.collection.is_on() && losses_.outstanding == 0;
+  if ((last || at_rest) && !std::exchange(ended_, true)) encoder_.add(recording::End{});
   if (encoder_.size() > 0) file_.append(encoder_.take());
 }
 

@@ -11,7 +11,7 @@
 
 namespace tensorpath::record {
 
-/// What the program's threads leave for the recorder's own.
+/// What the program's threads leave for the recorder's.
 struct Observations {
   Collection collection;
   LibraryCalls calls;
@@ -22,17 +22,19 @@ struct Observations {
   std::atomic<bool> met_torch_profiler = false;
 };
 
-/// Moves observations into the file. Only the recorder's thread uses it.
+/// Moves observations into the file. Only one thread uses it.
 class Journal {
  public:
   Journal(const cuda::cupti::Api& cupti, const Settings& settings, Observations& seen);
 
   /// Writes all that is complete or, if `last`, all that there is. Throws std::system_error.
   void write(bool last);
-  void add_warning(std::string text) { encoder_.add(recording::Warning{std::move(text)}); }
+
   [[nodiscard]] const std::string& path() const { return file_.path(); }
 
  private:
+  void transcribe(bool last);
+
   const cuda::cupti::Api& cupti_;
   Observations& seen_;
   OutputFile file_;
@@ -42,6 +44,7 @@ class Journal {
 
   std::int64_t clocks_ns_ = 0;
   bool named_torch_profiler_ = false;
+  bool ended_ = false;
 };
 
 }  // namespace tensorpath::record

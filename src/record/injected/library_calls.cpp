@@ -75,7 +75,11 @@ void LibraryCalls::begin(recording::Call call, std::string_view library, int cos
   const std::scoped_lock lock(mutex_);
   std::uint32_t number = calls_.find(call);
   window_.count_call(cost, number == 0);
-  stopped_ = stopped_ || calls_.size() >= Origins::most_calls || call_bytes_ >= most_bytes;
+  if (!stopped_ && (calls_.size() >= Origins::most_calls || call_bytes_ >= most_bytes)) {
+    stopped_ = true;
+    warnings_.emplace_back(
+        "the program has too many different shapes, so the later ones were not logged");
+  }
   if (!frame || opening == 0 || stopped_) return;
   if (number == 0) {
     call_bytes_ += call.arguments.size();
@@ -139,9 +143,12 @@ void LibraryCalls::count_new_work(std::int64_t start_ns) {
   window_.count_new_work(start_ns);
 }
 
-std::vector<std::string> LibraryCalls::attach() {
-  const std::scoped_lock switching(switch_mutex_);
-  return logs_.attach();
+bool LibraryCalls::attach() {
+  std::vector<std::string> warnings;
+  const bool found = logs_.attach(warnings);
+  const std::scoped_lock lock(mutex_);
+  warnings_.insert(warnings_.end(), warnings.begin(), warnings.end());
+  return found;
 }
 
 void LibraryCalls::update() {
@@ -163,6 +170,11 @@ void LibraryCalls::stop() {
 std::vector<recording::Call> LibraryCalls::take_new() {
   const std::scoped_lock lock(mutex_);
   return calls_.take_new();
+}
+
+std::vector<std::string> LibraryCalls::take_warnings() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(warnings_, {});
 }
 
 }  // namespace tensorpath::record

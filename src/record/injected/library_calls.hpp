@@ -27,14 +27,15 @@ class LibraryCalls {
 
   void open_window();
   void count_new_work(std::int64_t start_ns);
-  /// Returns warnings.
-  std::vector<std::string> attach();
+  /// Returns whether it found a library. For one thread.
+  bool attach();
   /// Opens or closes the window, as is due.
   void update();
   /// For good.
   void stop();
 
   std::vector<recording::Call> take_new();
+  std::vector<std::string> take_warnings();
 
  private:
   void begin(recording::Call call, std::string_view library, int cost);
@@ -50,6 +51,7 @@ class LibraryCalls {
   Numbering<recording::Call> calls_;
   std::size_t call_bytes_ = 0;
   bool stopped_ = false;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace tensorpath::record

@@ -31,58 +31,70 @@ LibraryLogs::LibraryLogs(MatmulListener on_matmul, CudnnListener on_cudnn)
       user_logs_cudnn_(is_switched_on("CUDNN_LOGLEVEL_DBG") ||
                        is_switched_on("CUDNN_LOGINFO_DBG")) {}
 
-bool LibraryLogs::cudnn_log_is_free() const {
+bool LibraryLogs::CudnnSwitch::is_free_for(CudnnListener ours) const {
   unsigned mask = 0;
   void* user = nullptr;
   CudnnListener listener = nullptr;
-  return cudnn_ &&
-         cuda::Function<int(unsigned*, void**, CudnnListener*)>(*cudnn_, "cudnnGetCallback")(
-             &mask, &user, &listener) == 0 &&
-         (listener == nullptr || listener == on_cudnn_);
+  return get(&mask, &user, &listener) == 0 && (listener == nullptr || listener == ours);
 }
 
-std::vector<std::string> LibraryLogs::attach() {
-  std::vector<std::string> warnings;
-  if (!found_cublaslt_) {
-    cublaslt_ = loaded_with("cublasLtLoggerSetCallback", "libcublasLt.so.13", "libcublasLt.so.12");
-    found_cublaslt_ = cublaslt_.has_value();
-    if (cublaslt_ && user_logs_matmuls_) {
-      warnings.emplace_back(
-          "cuBLASLt's log is in use, so matmuls have no shapes; unset CUBLASLT_LOG_LEVEL and "
-          "CUBLASLT_LOG_MASK");
-      cublaslt_.reset();
-    } else if (cublaslt_) {
-      // Otherwise every message also goes to the program's standard output.
-      cuda::Function<int(std::FILE*)>(*cublaslt_, "cublasLtLoggerSetFile")(nullptr);
-      cuda::Function<int(MatmulListener)>(*cublaslt_, "cublasLtLoggerSetCallback")(on_matmul_);
-      turn(on_);
-    }
+bool LibraryLogs::attach_cublaslt(std::vector<std::string>& warnings) {
+  const auto library =
+      loaded_with("cublasLtLoggerSetCallback", "libcublasLt.so.13", "libcublasLt.so.12");
+  if (!library) return false;
+  if (user_logs_matmuls_) {
+    warnings.emplace_back(
+        "cuBLASLt's log is in use, so matmuls have no shapes; unset CUBLASLT_LOG_LEVEL and "
+        "CUBLASLT_LOG_MASK");
+    return true;
   }
-  if (!found_cudnn_) {
-    cudnn_ = loaded_with("cudnnSetCallback", "libcudnn.so.9", "libcudnn.so.8");
-    found_cudnn_ = cudnn_.has_value();
-    if (cudnn_ && (user_logs_cudnn_ || !cudnn_log_is_free())) {
-      warnings.emplace_back(
-          "cuDNN's log is in use, so convolutions have no shapes; unset CUDNN_LOGLEVEL_DBG");
-      cudnn_.reset();
-    } else if (cudnn_) {
-      turn(on_);
-    }
+  // Otherwise every message also goes to the program's standard output.
+  cuda::Function<int(std::FILE*)>(*library, "cublasLtLoggerSetFile")(nullptr);
+  cuda::Function<int(MatmulListener)>(*library, "cublasLtLoggerSetCallback")(on_matmul_);
+  const cuda::Function<int(int)> set_mask(*library, "cublasLtLoggerSetMask");
+  const std::scoped_lock lock(mutex_);
+  set_matmul_mask_ = set_mask;
+  apply();
+  return true;
+}
+
+bool LibraryLogs::attach_cudnn(std::vector<std::string>& warnings) {
+  // Not libcudnn itself, which would load this for a program that never uses it, or abort.
+  const auto library =
+      loaded_with("cudnnSetCallback", "libcudnn_graph.so.9", "libcudnn_ops_infer.so.8");
+  if (!library) return false;
+  const CudnnSwitch found{{*library, "cudnnGetCallback"}, {*library, "cudnnSetCallback"}};
+  if (user_logs_cudnn_ || !found.is_free_for(on_cudnn_)) {
+    warnings.emplace_back(
+        "cuDNN's log is in use, so convolutions have no shapes; unset CUDNN_LOGLEVEL_DBG");
+    return true;
   }
-  return warnings;
+  const std::scoped_lock lock(mutex_);
+  cudnn_ = found;
+  apply();
+  return true;
+}
+
+bool LibraryLogs::attach(std::vector<std::string>& warnings) {
+  const auto before = std::pair(found_cublaslt_, found_cudnn_);
+  found_cublaslt_ = found_cublaslt_ || attach_cublaslt(warnings);
+  found_cudnn_ = found_cudnn_ || attach_cudnn(warnings);
+  return before != std::pair(found_cublaslt_, found_cudnn_);
+}
+
+void LibraryLogs::apply() const {
+  constexpr int cublaslt_trace = 2;
+  constexpr unsigned cudnn_info = 8;
+  if (set_matmul_mask_) (*set_matmul_mask_)(on_ ? cublaslt_trace : 0);
+  // The listener stays, for a thread that is in the middle of a message.
+  if (cudnn_ && cudnn_->is_free_for(on_cudnn_))
+    cudnn_->set(on_ ? cudnn_info : 0, nullptr, on_cudnn_);
 }
 
 void LibraryLogs::turn(bool on) {
-  constexpr int cublaslt_trace = 2;
-  constexpr unsigned cudnn_info = 8;
+  const std::scoped_lock lock(mutex_);
   on_ = on;
-  if (cublaslt_)
-    cuda::Function<int(int)>(*cublaslt_, "cublasLtLoggerSetMask")(on ? cublaslt_trace : 0);
-  // The listener stays, for a thread that is in the middle of a message.
-  if (cudnn_ && cudnn_log_is_free()) {
-    cuda::Function<int(unsigned, void*, CudnnListener)>(*cudnn_, "cudnnSetCallback")(
-        on ? cudnn_info : 0, nullptr, on_cudnn_);
-  }
+  apply();
 }
 
 }  // namespace tensorpath::record

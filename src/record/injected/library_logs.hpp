@@ -1,8 +1,8 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cuda/library.hpp"
@@ -19,24 +19,35 @@ class LibraryLogs {
 
   LibraryLogs(MatmulListener on_matmul, CudnnListener on_cudnn);
 
-  /// Looks for libraries that were loaded since the last time. Returns a warning for each whose
-  /// log the user has claimed.
-  std::vector<std::string> attach();
+  /// For one thread. Looks for libraries that were loaded since the last time, and adds a warning
+  /// for each whose log the user has claimed. Returns whether it found one.
+  bool attach(std::vector<std::string>& warnings);
   void turn(bool on);
 
  private:
-  [[nodiscard]] bool cudnn_log_is_free() const;
+  struct CudnnSwitch {
+    cuda::Function<int(unsigned*, void**, CudnnListener*)> get;
+    cuda::Function<int(unsigned, void*, CudnnListener)> set;
+
+    [[nodiscard]] bool is_free_for(CudnnListener ours) const;
+  };
+
+  bool attach_cublaslt(std::vector<std::string>& warnings);
+  bool attach_cudnn(std::vector<std::string>& warnings);
+  void apply() const;
 
   MatmulListener on_matmul_;
   CudnnListener on_cudnn_;
   // Read once, as the program may change its environment on another thread.
   bool user_logs_matmuls_;
   bool user_logs_cudnn_;
-  bool on_ = false;
   bool found_cublaslt_ = false;
   bool found_cudnn_ = false;
-  std::optional<cuda::Library> cublaslt_;
-  std::optional<cuda::Library> cudnn_;
+
+  std::mutex mutex_;  // never held while waiting for the loader, whose lock a caller may hold
+  bool on_ = false;
+  std::optional<cuda::Function<int(int)>> set_matmul_mask_;
+  std::optional<CudnnSwitch> cudnn_;
 };
 
 }  // namespace tensorpath::record

@@ -13,8 +13,10 @@ int as_reported(int registers) { return std::max(registers, 16); }
 }  // namespace
 
 void LoadedCode::add(std::string_view cubin) {
+  ++unscanned_;  // and so it stays, if this returns or throws early
   if (!machine_code::is_cubin(cubin)) return;
   std::vector<machine_code::CompiledKernel> kernels = machine_code::scan_cubin(cubin);
+  --unscanned_;
   const std::scoped_lock lock(mutex_);
   for (machine_code::CompiledKernel& kernel : kernels) {
     std::vector<Variant>& variants = by_name_hash_[std::hash<std::string_view>()(kernel.name)];
@@ -31,6 +33,7 @@ std::optional<MachineCode> LoadedCode::find(std::string_view name, int registers
   if (entry == by_name_hash_.end()) return std::nullopt;
   const bool some_match =
       std::ranges::count(entry->second, as_reported(registers), &Variant::registers) > 0;
+  if (!some_match && unscanned_ > 0) return std::nullopt;
   std::optional<MachineCode> found;
   for (const Variant& variant : entry->second) {
     if (some_match && variant.registers != as_reported(registers)) continue;

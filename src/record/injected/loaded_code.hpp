@@ -36,6 +36,7 @@ class LoadedCode {
   mutable std::mutex mutex_;
   std::unordered_map<std::size_t, std::vector<Variant>> by_name_hash_;
   std::atomic<std::uint64_t> generation_ = 0;
+  std::atomic<std::uint64_t> unscanned_ = 0;
 };
 
 }  // namespace tensorpath::record

@@ -1,6 +1,5 @@
 // The recorder is its own NVTX tool. CUPTI's would have to be loaded before CUDA starts, which
 // crashes some versions, and would not tell which range a launch is in.
-#include <set>
 
 #include "base/text.hpp"
 #include "cuda/nvtx_api.hpp"
@@ -32,13 +31,8 @@ std::string text_of(const nvtx::Event* event) {
 /// The handle of a domain or of a registered string is a copy of its text that lasts.
 template <typename Character>
 const char* handle_for(const Character* text) {
-  static auto* const mutex = new std::mutex;
-  static auto* const texts = new std::set<std::string>;
   const char* handle = nullptr;
-  guarded([&] {
-    const std::scoped_lock lock(*mutex);
-    handle = texts->insert(text_of(text)).first->c_str();
-  });
+  guarded([&] { handle = Ranges::instance().lasting_copy(text_of(text)); });
   return handle;
 }
 

@@ -34,7 +34,7 @@ recording::Origin Origins::find(std::uint32_t correlation, std::uint64_t node) c
   const std::scoped_lock lock(mutex_);
   const auto known = nodes_.find(node);
   if (known == nodes_.end()) return {.range = origin.range};
-  return {known->second.call, known->second.opens_call, origin.range};
+  return {known->second.call, known->second.opens_call, origin.range, true};
 }
 
 }  // namespace tensorpath::record

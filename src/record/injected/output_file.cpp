@@ -40,6 +40,15 @@ void OutputFile::remove_if_old() const {
   close(old);
 }
 
+void OutputFile::adopt(int opened) {
+  if (opened < 0) throw std::system_error(errno, std::generic_category());
+  // If the program closed its standard output, what it prints must not land here.
+  descriptor_ = opened > STDERR_FILENO ? opened : fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (descriptor_ != opened) close(opened);
+  flock(descriptor_, LOCK_EX | LOCK_NB);
+  fstat(descriptor_, &identity_);
+}
+
 void OutputFile::create() {
   constexpr int most_tries = 100;
   constexpr int flags = O_WRONLY | O_APPEND | O_CLOEXEC;
@@ -55,12 +64,7 @@ void OutputFile::create() {
                         fmt::format(".{}{}", getpid(), tries > 0 ? fmt::format("-{}", tries) : ""));
     opened = open(path_.c_str(), flags | O_CREAT | O_EXCL, 0666);
   }
-  if (opened < 0) throw std::system_error(errno, std::generic_category());
-  // If the program closed its standard output, what it prints must not land here.
-  descriptor_ = opened > STDERR_FILENO ? opened : fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  if (descriptor_ != opened) close(opened);
-  flock(descriptor_, LOCK_EX | LOCK_NB);
-  fstat(descriptor_, &identity_);
+  adopt(opened);
   if (path_ != wanted) warn(fmt::format("{} is taken, so this process writes {}", wanted, path_));
 }
 
@@ -68,11 +72,8 @@ void OutputFile::append(std::string_view bytes) {
   if (!exists()) create();
   // Some programs close every descriptor, and its number may now be a file of theirs.
   struct stat now{};
-  if (fstat(descriptor_, &now) != 0 || !same_file(now, identity_)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category());
-    fstat(descriptor_, &identity_);
-  }
+  if (fstat(descriptor_, &now) != 0 || !same_file(now, identity_))
+    adopt(open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
   if (const std::error_code error = write_quietly(descriptor_, bytes))
     throw std::system_error(error);
 }

@@ -20,6 +20,7 @@ class OutputFile {
 
  private:
   void create();
+  void adopt(int opened);
   void remove_if_old() const;
 
   std::string path_;

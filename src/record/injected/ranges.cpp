@@ -55,11 +55,31 @@ std::uint32_t Ranges::number_of(std::uint32_t parent, std::string_view name) {
   constexpr int most_numbered_siblings = 200;
   recording::RangeName wanted{parent, std::string(name)};
   if (const std::uint32_t number = names_.find(wanted)) return number;
-  if (children_[parent] >= most_numbered_siblings) wanted.name = with_numbers_hidden(name);
+  const bool filling_up = names_.size() >= Origins::most_range_names / (parent == 0 ? 4 : 2);
+  if (children_[parent] >= most_numbered_siblings || filling_up)
+    wanted.name = with_numbers_hidden(name);
   if (const std::uint32_t number = names_.find(wanted)) return number;
   if (names_.size() >= Origins::most_range_names) return 0;
   ++children_[parent];
   return names_.add(wanted);
+}
+
+void Ranges::renumber(Stack& stack) {
+  // More started ranges than this do not nest, but run side by side, as a server's requests do.
+  constexpr int most_nested_starts = 4;
+  std::uint32_t around = stack.base;
+  std::uint32_t pushed_around = stack.base;
+  int starts = 0;
+  bool unnamed = false;
+  for (Open& range : stack.open) {
+    const bool is_beside = range.id != 0 && ++starts > most_nested_starts;
+    const std::uint32_t parent = is_beside ? pushed_around : around;
+    if (std::exchange(range.parent, parent) != parent)
+      range.number = unnamed ? 0 : number_of(parent, range.name);
+    around = range.number;
+    if (range.id == 0) pushed_around = around;
+    unnamed = around == 0;
+  }
 }
 
 std::uint32_t Ranges::innermost(int thread) const {
@@ -73,16 +93,16 @@ int Ranges::open(Open range) {
   constexpr std::size_t deepest = 256;
   const std::scoped_lock lock(mutex_);
   if (!used_.exchange(true)) main_thread_ = getpid();
-  const std::uint32_t parent = innermost(thread_id());
-  Stack& stack = stacks_[thread_id()];
+  const std::uint32_t base = innermost(thread_id());
+  Stack& stack = stacks_.try_emplace(thread_id(), Stack{.base = base}).first->second;
   if (stack.open.size() >= deepest) {
     stack.too_deep += range.id == 0 ? 1 : 0;
     ++lost_;
     return -1;
   }
-  range.number = number_of(parent, range.name);
   range.start_ns = wall_ns();
   stack.open.push_back(std::move(range));
+  renumber(stack);
   return static_cast<int>(stack.open.size()) - 1;
 }
 
@@ -100,8 +120,7 @@ void Ranges::close(Stacks::iterator stack, std::size_t index) {
          static_cast<std::uint64_t>(std::max<std::int64_t>(wall_ns() - range.start_ns, 0))});
   }
   open.erase(open.begin() + static_cast<std::ptrdiff_t>(index));
-  for (std::size_t i = index; i < open.size(); ++i)
-    open[i].number = number_of(i == 0 ? 0 : open[i - 1].number, open[i].name);
+  if (index < open.size()) renumber(stack->second);
   if (open.empty()) stacks_.erase(stack);
 }
 
@@ -147,6 +166,11 @@ std::uint32_t Ranges::current() {
   if (!used_) return 0;
   const std::scoped_lock lock(mutex_);
   return innermost(thread_id());
+}
+
+const char* Ranges::lasting_copy(std::string text) {
+  const std::scoped_lock lock(mutex_);
+  return texts_.insert(std::move(text)).first->c_str();
 }
 
 Ranges::Batch Ranges::take() {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +32,9 @@ class Ranges {
   /// The number of the innermost range around the caller; 0 for none.
   std::uint32_t current();
 
+  /// A copy of `text` that lasts as long as the process.
+  const char* lasting_copy(std::string text);
+
   /// Whether ranges that end are kept for take().
   void keep(bool on) { keeping_ = on; }
 
@@ -45,11 +50,13 @@ class Ranges {
     const void* domain = nullptr;
     std::uint64_t id = 0;  ///< 0 if it was pushed.
     std::string name;
-    std::uint32_t number = 0;
+    std::optional<std::uint32_t> parent;
+    std::uint32_t number = 0;  ///< 0 if there was no room for its name.
     std::int64_t start_ns = 0;
   };
   struct Stack {
     std::vector<Open> open;
+    std::uint32_t base = 0;  ///< The range of another thread that these lie in.
     std::uint64_t too_deep = 0;
   };
   using Stacks = std::map<int, Stack>;
@@ -57,6 +64,7 @@ class Ranges {
   int open(Open range);
   void close(Stacks::iterator stack, std::size_t index);
   [[nodiscard]] std::uint32_t innermost(int thread) const;
+  void renumber(Stack& stack);
   std::uint32_t number_of(std::uint32_t parent, std::string_view name);
 
   std::atomic<bool> used_ = false;
@@ -69,6 +77,7 @@ class Ranges {
   std::map<std::uint32_t, int> children_;
   std::vector<recording::Range> ended_;
   std::uint64_t lost_ = 0;
+  std::set<std::string> texts_;
 };
 
 /// Fills in the function tables of one copy of NVTX.

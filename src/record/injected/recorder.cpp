@@ -50,8 +50,7 @@ Recorder::Recorder(const Settings& settings)
                   with_instance([&](Recorder& self) { self.seen_.calls.hear_cudnn(lines); });
                 }}},
       journal_(cupti_, settings, seen_) {
-  sem_init(&wake_, 0, 0);
-  sem_init(&finished_, 0, 0);
+  for (sem_t* semaphore : {&look_now_, &write_now_, &finished_}) sem_init(semaphore, 0, 0);
 }
 
 void Recorder::start(const Settings& settings) {
@@ -61,7 +60,8 @@ void Recorder::start(const Settings& settings) {
   try {
     instance = recorder;
     recorder->connect();
-    std::thread([] { recorder->run(); }).detach();
+    std::thread([] { recorder->keep_journal(); }).detach();
+    std::thread([] { recorder->keep_time(); }).detach();
   } catch (...) {
     instance = nullptr;
     recorder->seen_.collection.stop();
@@ -128,8 +128,9 @@ void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data
       break;
     case DriverCall::launch_graph:
     case DriverCall::launch_graph_ptsz:
-      if (entering)
-        seen_.origins.launched(data.correlation, {.range = Ranges::instance().current()});
+      if (!entering) break;
+      seen_.origins.launched(data.correlation, {.range = Ranges::instance().current()});
+      notice_torch_profiler();
       break;
     case DriverCall::begin_capture:
     case DriverCall::begin_capture_ptsz:
@@ -138,6 +139,10 @@ void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data
       if (entering) open_window();
       break;
     case DriverCall::update_graph:
+    case DriverCall::update_kernel_node:
+    case DriverCall::update_node:
+    case DriverCall::edit_kernel_node:
+    case DriverCall::edit_node:
       if (entering) seen_.origins.forget_graphs();
       break;
     case DriverCall::profiler_start:
@@ -152,7 +157,6 @@ void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data
 }
 
 void Recorder::on_launch(const cupti::DriverCallData& data) {
-  constexpr int kineto = 2;
   if (data.is_exit != 0) {
     if (launching.counts && seen_.collection.is_on() && *data.result == 0) ++seen_.launches;
     launching = {};
@@ -161,6 +165,11 @@ void Recorder::on_launch(const cupti::DriverCallData& data) {
   launching = {seen_.calls.next_launch(), seen_.collection.is_on()};
   launching.origin.range = Ranges::instance().current();
   seen_.origins.launched(data.correlation, launching.origin);
+  notice_torch_profiler();
+}
+
+void Recorder::notice_torch_profiler() {
+  constexpr int kineto = 2;
   const auto profiler_kind = torch_profiler_kind_.load();
   if (profiler_kind != nullptr && profiler_kind() == kineto) seen_.met_torch_profiler = true;
 }
@@ -168,7 +177,7 @@ void Recorder::on_launch(const cupti::DriverCallData& data) {
 void Recorder::on_resource(ResourceEvent event, const void* details) {
   if (event == ResourceEvent::module_loaded) {
     const auto& module = *static_cast<const cupti::ModuleData*>(details);
-    sem_post(&wake_);  // a library may just have started
+    sem_post(&look_now_);  // a library may just have started
     if (module.cubin != nullptr && !seen_.collection.is_over())
       seen_.code.add({module.cubin, module.size});
     return;
@@ -190,8 +199,8 @@ void Recorder::on_resource(ResourceEvent event, const void* details) {
 void Recorder::on_exit() {
   // The program must end even if this thread holds a lock that the other needs.
   constexpr std::int64_t patience_ns = 5 * second_ns;
-  exiting_ = true;
-  sem_post(&wake_);
+  libraries_closing_ = exiting_ = true;
+  sem_post(&write_now_);
   wait_for(finished_, patience_ns);
 }
 
@@ -204,37 +213,48 @@ void Recorder::look_around() {
     torch_profiler_kind_ =
         reinterpret_cast<int (*)()>(torch->find("_ZN5torch8profiler4impl12profilerTypeEv"));
   }
-  if (!wants_shapes_) return;
-  for (std::string& warning : seen_.calls.attach()) journal_.add_warning(std::move(warning));
+  // Handlers run in reverse, so this one runs before that library takes itself apart.
+  if (wants_shapes_ && seen_.calls.attach())
+    std::atexit([] { with_instance([](Recorder& self) { self.libraries_closing_ = true; }); });
 }
 
-void Recorder::run() {
+void Recorder::give_up(const std::string& reason) {
+  guarded([&] {
+    warn(reason + "; the program goes on unrecorded");
+    if (exiting_) return;
+    seen_.collection.stop();
+    seen_.calls.stop();
+  });
+}
+
+void Recorder::keep_time() {
   constexpr std::int64_t tick_ns = 20 * millisecond_ns;
-  constexpr std::int64_t write_period_ns = 200 * millisecond_ns;
   pthread_setname_np(pthread_self(), "tensorpath");
-  std::string failure;
   try {
-    for (std::int64_t due_ns = 0; !exiting_; wait_for(wake_, tick_ns)) {
+    for (; !libraries_closing_; wait_for(look_now_, tick_ns)) {
       if (seen_.collection.update()) open_window();
       if (seen_.collection.is_over()) seen_.calls.stop();
       seen_.calls.update();
       look_around();
-      if (monotonic_ns() < due_ns) continue;
-      due_ns = monotonic_ns() + write_period_ns;
-      journal_.write(false);
     }
-    journal_.write(true);
-  } catch (const std::system_error& error) {
-    failure = fmt::format("cannot write {}: {}", journal_.path(), error.code().message());
   } catch (const std::exception& error) {
-    failure = error.what();
+    give_up(error.what());
   }
-  if (!failure.empty()) {
-    guarded([&] {
-      warn(failure + "; the program goes on unrecorded");
-      seen_.collection.stop();
-      seen_.calls.stop();
-    });
+}
+
+void Recorder::keep_journal() {
+  constexpr std::int64_t period_ns = 200 * millisecond_ns;
+  pthread_setname_np(pthread_self(), "tensorpath file");
+  try {
+    for (bool last = false; !last;) {
+      wait_for(write_now_, period_ns);
+      last = exiting_;
+      journal_.write(last);
+    }
+  } catch (const std::system_error& error) {
+    give_up(fmt::format("cannot write {}: {}", journal_.path(), error.code().message()));
+  } catch (const std::exception& error) {
+    give_up(error.what());
   }
   sem_post(&finished_);
 }

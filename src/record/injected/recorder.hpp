@@ -8,7 +8,7 @@
 
 namespace tensorpath::record {
 
-/// Records one process. On the program's threads it only takes notes; its own thread does the rest.
+/// Records one process. On the program's threads it only takes notes; two of its own do the rest.
 class Recorder {
  public:
   /// Starts the process's recorder, which is never destroyed. Throws if it cannot.
@@ -26,8 +26,12 @@ class Recorder {
   void open_window();
   void on_exit();
 
-  void run();
+  /// The two threads. A disk that stalls must not keep the slow logs on.
+  void keep_time();
+  void keep_journal();
   void look_around();
+  void give_up(const std::string& reason);
+  void notice_torch_profiler();
 
   static inline std::atomic<Recorder*> instance = nullptr;
 
@@ -39,8 +43,10 @@ class Recorder {
   std::atomic<int (*)()> torch_profiler_kind_ = nullptr;
 
   std::atomic<bool> exiting_ = false;
+  std::atomic<bool> libraries_closing_ = false;
   // Semaphores, because exit() may be called from a signal handler.
-  sem_t wake_{};
+  sem_t look_now_{};
+  sem_t write_now_{};
   sem_t finished_{};
 };
 

@@ -81,10 +81,15 @@ Outcome check_gpu_idle(const Context& context) {
   double idle_us = 0;
   for (const auto& [key, us] : waits) idle_us += us;
   if (idle_us < least_idle_us || idle_us < busy_us / 3) return {};
+  const std::string idle_share =
+      fmt::format(fmt::runtime(context.comes_from(SourceFormat::recording)
+                                   ? "at least {} of the time, not counting start-up"
+                                   : "{} of the time"),
+                  format_share(idle_us / (idle_us + busy_us)));
   if (idle_us <= busy_us) {
-    return {.notes = {fmt::format("{} is idle {} of the time, so a saving in kernel time may "
-                                  "not all show in the step's time.",
-                                  subject, format_share(idle_us / (idle_us + busy_us)))}};
+    return {.notes = {fmt::format(
+                "{} is idle {}, so a saving in kernel time may not all show in the step's time.",
+                subject, idle_share)}};
   }
   const auto& [key, longest_us] =
       *std::ranges::max_element(waits, {}, &decltype(waits)::value_type::second);
@@ -92,9 +97,9 @@ Outcome check_gpu_idle(const Context& context) {
   Draft draft(context);
   draft.set_time(idle_us);
   draft.why = fmt::format(
-      "{} is idle {} of the time{}, so faster kernels would gain little. For {} of the {} it "
+      "{} is idle {}{}, so faster kernels would gain little. For {} of the {} it "
       "waits for {}{}.",
-      subject, format_share(idle_us / (idle_us + busy_us)),
+      subject, idle_share,
       key.first == WaitCause::unrecorded ? "" : ", after allowing for the profiler",
       format_time(longest_us), format_time(idle_us), remedy.waits_for,
       key.second.empty() ? "" : " " + shorten(key.second, 60));

@@ -40,6 +40,10 @@ Outcome check_library_bypassed(const Context& context) {
       "and multiplies that, one sample at a time.{}",
       context.describe_share(draft.time_us()), is_3d ? "vol2col" : "im2col", draft.describe_rate());
   draft.fix = {"torch.backends.cudnn.enabled = True"};
+  if (!is_3d && context.comes_from(SourceFormat::recording))
+    draft.fix.emplace_back(
+        "If your own code calls unfold or fold here, a convolution may replace it; else ignore "
+        "this.");
   if (is_3d && is_16_bit(worst.type)) {
     draft.fix.emplace_back(
         "PyTorch 2.9 skips cuDNN for 16-bit Conv3d: use 2.10, or 2.9.1 with cuDNN 9.15 or later.");

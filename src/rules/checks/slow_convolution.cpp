@@ -15,7 +15,7 @@ std::string handicap_of(const Convolution& conv) {
     return "depthwise convolutions have no sum over channels for the Tensor Cores to do";
   const std::int64_t fewest = std::min(conv.in_channels, conv.out_channels) / conv.groups;
   if (fewest < 32)
-    return fmt::format("{}{} most of each Tensor Core tile empty", count_of(fewest, "channel"),
+    return fmt::format("{}{} much of each Tensor Core tile empty", count_of(fewest, "channel"),
                        fewest == 1 ? " leaves" : " leave");
   return conv.dilated() ? "dilation spreads the taps, so each input is fetched many times" : "";
 }
@@ -24,8 +24,9 @@ void offer_own_kernels(Draft& draft, double transposes_us) {
   const Site& worst = draft.worst();
   const Convolution& conv = *worst.convolution();
   if (transposes_us > 0)
-    draft.why += fmt::format(" Ours also need none of the {} of transposes around them.",
-                             format_time(transposes_us));
+    draft.why +=
+        fmt::format(" tensorpath's kernels also need none of the {} of transposes around them.",
+                    format_time(transposes_us));
   draft.fix = {
       "Run them on tensorpath's kernels, in the same layout. That is the saving above, and it "
       "takes C++: tensorpath::conv::plan, in docs/convolution.md."};

@@ -162,6 +162,14 @@ std::map<std::string, std::function<void(const Words&)>> actions() {
        [](W words) {
          std::thread([&] { nvtxRangeEnd(static_cast<nvtxRangeId_t>(words.number(1))); }).join();
        }},
+      {"requests",
+       [](W words) {
+         for (int i = 1; i <= words.number(1); ++i) {
+           nvtxRangeStartA(("request " + std::to_string(i)).c_str());
+           stand_in_launch("served", 32, 1, 1);
+           if (i > words.number(2)) nvtxRangeEnd(static_cast<nvtxRangeId_t>(i - words.number(2)));
+         }
+       }},
       {"numbered-ranges",
        [](W words) {
          for (int i = 0; i < words.number(1); ++i) {
