@@ -3,7 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <cstring>
+#include <bit>
 #include <map>
 #include <set>
 
@@ -25,9 +25,9 @@ std::string_view slice(std::string_view bytes, std::uint64_t offset, std::uint64
 
 template <typename Value>
 Value value_at(std::string_view bytes, std::uint64_t offset) {
-  Value value{};
-  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
-  return value;
+  std::array<char, sizeof(Value)> stored{};
+  std::ranges::copy(slice(bytes, offset, stored.size()), stored.begin());
+  return std::bit_cast<Value>(stored);
 }
 
 std::string_view string_at(std::string_view table, std::uint64_t offset) {

@@ -39,7 +39,7 @@ std::string pair_of(const std::string& a, const std::string& b) {
 std::string narrow_inputs(const Instruction& code, int target) {
   const auto operand = [&](unsigned low, unsigned high) {
     const unsigned field = code.bits(low) | (target >= 120 ? code.bits(high, 2) << 1 : 0);
-    return field < 3 ? "fp8" : (field < 5 ? "fp6" : "fp4");
+    return std::array{"fp8", "fp8", "fp8", "fp6", "fp6", "fp4", "", ""}[field];
   };
   return pair_of(operand(78, 82), operand(79, 84));
 }

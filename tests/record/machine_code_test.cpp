@@ -145,7 +145,12 @@ MachineCode code_in(const std::string& cubin) {
   return kernels.at(0).code.value_or(MachineCode{});
 }
 
-using Scanner = WithNvrtc;
+class Scanner : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!why_no_nvrtc().empty()) GTEST_SKIP() << why_no_nvrtc();
+  }
+};
 
 TEST_F(Scanner, NamesEachMatrixInstructionFromVoltaToBlackwell) {
   const bool knows_volta = cuda::compiler_version().starts_with("NVRTC 12.");

@@ -13,10 +13,8 @@ namespace {
 
 using testing::Pair;
 
-class Recording : public WithNvrtc {
+class Recording : public testing::Test {
  protected:
-  void SetUp() override {}
-
   /// Records the stand-in program into run/. It takes the shell's place, to show a signal.
   [[nodiscard]] Ran record(const std::string& actions, const std::string& options = "") const {
     return run(
@@ -380,8 +378,7 @@ TEST(ShapeWindow, ClosesOnRepeatsAndReopensEverMoreRarely) {
 }
 
 TEST_F(Recording, TellsKernelsOfOneNameApartOrSaysUnknown) {
-  WithNvrtc::SetUp();
-  if (IsSkipped()) return;
+  if (!why_no_nvrtc().empty()) GTEST_SKIP() << why_no_nvrtc();
   const auto compiled = [&](const char* file, const std::string& body) {
     const std::string cubin =
         cubin_of("extern \"C\" __global__ void k(unsigned* p) {" + body + "}", "90");

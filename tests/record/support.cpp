@@ -69,11 +69,12 @@ std::string cubin_of(const std::string& source, const std::string& target,
   return cuda::compile(source, std::stoi(target), {"--gpu-architecture=sm_" + target, "-w", flag});
 }
 
-void WithNvrtc::SetUp() {
+std::string why_no_nvrtc() {
   try {
     cuda::compiler_version();
+    return {};
   } catch (const cuda::Failure& failure) {
-    GTEST_SKIP() << failure.what();
+    return failure.what();
   }
 }
 

@@ -47,10 +47,7 @@ std::map<std::string, int> calls_by_shape(const Json& report, std::string_view r
 std::string cubin_of(const std::string& source, const std::string& target,
                      const std::string& flag = "-w");
 
-/// Skips itself without NVRTC.
-class WithNvrtc : public testing::Test {
- protected:
-  void SetUp() override;
-};
+/// Empty if there is one.
+std::string why_no_nvrtc();
 
 }  // namespace tensorpath::test

@@ -83,10 +83,10 @@ void Ranges::renumber(Stack& stack) {
 }
 
 std::uint32_t Ranges::innermost(int thread) const {
-  const auto stack = stacks_.find(thread);
-  if (stack != stacks_.end()) return stack->second.open.back().number;
+  auto stack = stacks_.find(thread);
   // The backward pass belongs to the range around the call that waits for it.
-  return thread != main_thread_ && on_gradient_thread() ? innermost(main_thread_) : 0;
+  if (stack == stacks_.end() && on_gradient_thread()) stack = stacks_.find(main_thread_);
+  return stack == stacks_.end() ? 0 : stack->second.open.back().number;
 }
 
 int Ranges::open(Open range) {

@@ -56,7 +56,7 @@ void start_cuda() {
 /// launch:NAME:COUNT:MICROSECONDS:REGISTERS
 void launch(const Words& words) {
   for (int i = 0; i < words.number(2); ++i)
-    stand_in_launch(words.text(1), words.number(4, 32), 1, words.number(3, 0) * 1000ULL + 1);
+    stand_in_launch(words.text(1), words.number(4, 32), 1, (words.number(3, 0) * 1000ULL) + 1);
 }
 
 /// stream:MILLISECONDS launches 10 ms kernels for that long, and the GPU always has one queued.
