@@ -98,6 +98,8 @@ TEST_F(Recordings, AdviceThatBackfiresIsNotGiven) {
   const Json job = explain_files({path("h200/two_ranks.rank0.pt.trace.json.gz"),
                                   path("h200/two_ranks.rank1.pt.trace.json.gz")});
   EXPECT_TRUE(finding(job, "gpu-idle").is_null());  // rank 0 waits, but for rank 1's kernels
+  EXPECT_THAT(words_of(finding(job, "rank-imbalance")),
+              testing::AllOf(HasSubstr("of rank 1"), HasSubstr("missing autocast")));
   EXPECT_TRUE(finding(on_h200("gpt_bf16_vocab50304"), "gpu-idle").is_null());
   EXPECT_THAT(words_of(finding(on_h200("two_ranks.rank0"), "gpu-idle")), HasSubstr("gloo"));
 }

@@ -20,7 +20,8 @@ std::span<const Rule* const> all_rules() {
                                     &unsupported_type,
                                     &no_matrix_units,
                                     &autotuning,
-                                    &gpu_idle};
+                                    &gpu_idle,
+                                    &rank_imbalance};
   return table;
 }
 

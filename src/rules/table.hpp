@@ -20,5 +20,6 @@ extern const Rule unsupported_type;
 extern const Rule no_matrix_units;
 extern const Rule autotuning;
 extern const Rule gpu_idle;
+extern const Rule rank_imbalance;
 
 }  // namespace tensorpath::rules

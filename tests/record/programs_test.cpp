@@ -81,6 +81,8 @@ void check_two_ranks(const Json& report) {
   EXPECT_EQ(report["processes"][1]["rank"], 1);
   EXPECT_GT(report["processes"][0]["matrix_us"], 0);
   EXPECT_EQ(report["processes"][1]["matrix_us"], 0);  // it runs without autocast
+  EXPECT_THAT(having(report["findings"], "rule", "rank-imbalance").at(0)["why"].get<std::string>(),
+              testing::AllOf(HasSubstr("of rank 1"), HasSubstr("missing autocast")));
 }
 
 void check_mpi(const Json& report) {

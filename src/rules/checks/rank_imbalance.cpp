@@ -1,0 +1,185 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+#include "rules/common_advice.hpp"
+#include "rules/table.hpp"
+
+namespace tensorpath::rules {
+namespace {
+
+struct RankWork {
+  int rank = 0;
+  std::vector<const Site*> sites;
+  std::set<std::string> problems;
+  double calls = 0;  ///< Of matmuls and convolutions.
+  double computing_us = 0;
+  double communicating_us = 0;
+
+  /// By the call, since ranks may have been profiled for different numbers of steps.
+  [[nodiscard]] double pace() const { return computing_us / calls; }
+
+  /// The type that most of its matrix time goes to.
+  [[nodiscard]] DataType main_type() const {
+    std::map<DataType, double> us{{DataType::unknown, 0}};
+    for (const Site* site : sites) us[site->type] += site->multiplies() ? site->time_us : 0;
+    return std::ranges::max_element(us, {}, &decltype(us)::value_type::second)->first;
+  }
+};
+
+std::map<int, RankWork> work_by_rank(const Context& context) {
+  const Profile& profile = context.profile;
+  std::map<int, RankWork> ranks;
+  for (const Site& site : context.sites) {
+    const std::optional<int> rank = profile.processes[site.uses.front().process].rank;
+    if (!rank) continue;
+    RankWork& work = ranks.try_emplace(*rank, RankWork{.rank = *rank}).first->second;
+    work.sites.push_back(&site);
+    work.computing_us += site.time_us;
+    if (!site.multiplies()) continue;
+    work.calls += static_cast<double>(site.calls);
+    // Without a shape, only the same kernel on the same grid shows like work.
+    const Use& use = site.uses.front();
+    const bool has_shape = site.matmul() != nullptr || site.convolution() != nullptr;
+    work.problems.insert(has_shape ? site.op->describe_shape()
+                                   : fmt::format("{} {} {} {}", use.kernel->name, use.grid[0],
+                                                 use.grid[1], use.grid[2]));
+  }
+  for (const auto& [key, row] : profile.work) {
+    const auto work =
+        ranks.find(profile.processes[profile.gpus[key.gpu].process].rank.value_or(-1));
+    if (work != ranks.end() && profile.kernels[key.kernel].unit == Unit::communication)
+      work->second.communicating_us += to_us(row.time_ns);
+  }
+  return ranks;
+}
+
+/// The longest-running kernel of `slow` that `usual` never runs, if such kernels explain the gap.
+const Kernel* kernel_of_its_own(const RankWork& slow, const RankWork& usual) {
+  std::set<std::string_view> shared;
+  for (const Site* site : usual.sites) {
+    for (const Use& use : site->uses) shared.insert(use.kernel->name);
+  }
+  const Use* longest = nullptr;
+  double own_us = 0;
+  for (const Site* site : slow.sites) {
+    for (const Use& use : site->uses) {
+      if (shared.contains(use.kernel->name)) continue;
+      own_us += use.time_us;
+      if (longest == nullptr || use.time_us > longest->time_us) longest = &use;
+    }
+  }
+  const double gap_us = (slow.pace() - usual.pace()) * slow.calls;
+  return longest != nullptr && own_us > gap_us / 2 ? longest->kernel : nullptr;
+}
+
+void explain_gap(const Context& context, const RankWork& slow, const RankWork& usual,
+                 Draft& draft) {
+  const DataType ours = slow.main_type();
+  const DataType theirs = usual.main_type();
+  if (is_32_bit(ours) && is_16_bit(theirs)) {
+    const char* feature = context.framework == Framework::pytorch ? "autocast" : "mixed precision";
+    draft.why += fmt::format(" It multiplies in {} where rank {} uses {}, so it is missing {}.",
+                             name_of(ours), usual.rank, name_of(theirs), feature);
+    draft.fix = {fmt::format(
+        "Turn {} on for every rank: look for a condition on the rank around it.", feature)};
+  } else if (ours == DataType::fp32 && theirs == DataType::tf32) {
+    draft.why += fmt::format(" It has TF32 off, where rank {} has it on.", usual.rank);
+    draft.fix = allow_tf32(context, true, true);
+  } else if (const Kernel* kernel = kernel_of_its_own(slow, usual)) {
+    draft.why += fmt::format(" It runs kernels that rank {} does not, above all {}.", usual.rank,
+                             shorten(kernel->name, 80));
+    draft.fix = {
+        "Look for work that only this rank does, and compare its settings and library versions. "
+        "`tensorpath diff` on the two ranks' files lists the differences."};
+  } else {
+    draft.why += " It runs the same kernels, but they take longer.";
+    draft.fix = {
+        "See whether its GPU is throttled or shared: nvidia-smi -q -d PERFORMANCE,PIDS. If not, "
+        "compare the ranks' inputs."};
+  }
+}
+
+std::string name_ranks(std::vector<const RankWork*> ranks) {
+  constexpr std::size_t most_named = 5;
+  std::ranges::sort(ranks, {}, &RankWork::rank);
+  std::vector<std::string> numbers;
+  for (std::size_t i = 0; i < std::min(ranks.size(), most_named); ++i)
+    numbers.push_back(std::to_string(ranks[i]->rank));
+  if (ranks.size() > most_named)
+    numbers.push_back(fmt::format("{} more", ranks.size() - most_named));
+  return fmt::format("rank{} {}", ranks.size() > 1 ? "s" : "", join_list(numbers));
+}
+
+std::optional<Draft> compare_peers(const Context& context, std::vector<const RankWork*> peers) {
+  // GPUs of one model differ by a few percent.
+  constexpr double telling_ratio = 1.1;
+  constexpr double least_gap_us = 100;
+  std::ranges::stable_sort(peers, {}, &RankWork::pace);
+  const RankWork& usual = *peers[(peers.size() - 1) / 2];
+  std::erase_if(peers, [&](const RankWork* peer) {
+    return peer->pace() <= telling_ratio * usual.pace() ||
+           (peer->pace() - usual.pace()) * peer->calls < least_gap_us;
+  });
+  if (peers.empty()) return std::nullopt;
+  Draft draft(context);
+  for (const RankWork* peer : peers) {
+    for (const Site* site : peer->sites)
+      draft.blame(*site, Estimate(site->time_us * usual.pace() / peer->pace(), 0.05));
+  }
+  const RankWork& slowest = *peers.back();
+  peers.pop_back();
+  draft.why = fmt::format(
+      "The kernels of rank {} take {:.2f} times as long as rank {}'s for the same matmuls and "
+      "convolutions, not counting communication.",
+      slowest.rank, slowest.pace() / usual.pace(), usual.rank);
+  explain_gap(context, slowest, usual, draft);
+  if (!peers.empty()) draft.why += fmt::format(" Also slow: {}.", name_ranks(peers));
+  draft.why += usual.communicating_us > telling_ratio * slowest.communicating_us
+                   ? fmt::format(
+                         " Rank {} spends {} in collectives against its {}; the difference is "
+                         "likely waiting.",
+                         usual.rank, format_time(usual.communicating_us),
+                         format_time(slowest.communicating_us))
+                   : " Wherever the ranks synchronize, the others wait for it.";
+  return draft;
+}
+
+Outcome check_rank_imbalance(const Context& context) {
+  const std::map<int, RankWork> ranks = work_by_rank(context);
+  std::map<std::set<std::string>, std::vector<const RankWork*>> alike;
+  for (const auto& [rank, work] : ranks) {
+    if (work.calls > 0 && work.computing_us > 0) alike[work.problems].push_back(&work);
+  }
+  Outcome outcome;
+  for (const auto& [problems, peers] : alike) {
+    if (std::optional<Draft> draft = compare_peers(context, peers))
+      outcome.findings.push_back(std::move(*draft));
+  }
+  return outcome;
+}
+
+}  // namespace
+
+const Rule rank_imbalance{
+    .id = "rank-imbalance",
+    .summary = "one rank's kernels hold the others up",
+    .cause =
+        "Ranks that synchronize all run at the pace of the slowest. The others wait inside their "
+        "collectives, so their profiles blame communication.",
+    .fires =
+        "When a rank's kernels take over 1.1 times as long as the median rank's, per matmul or "
+        "convolution and without communication. Only ranks with the same model of GPU and the same "
+        "shapes are compared, so pipeline stages and batches of different sizes are not.",
+    .saving = "The slow ranks' kernel time, less what it would be at the median rank's pace.",
+    .fix =
+        "It depends on the cause, which the finding names: mixed precision or TF32 that is off on "
+        "that rank, kernels that only it runs, or a slower GPU.",
+    .check = check_rank_imbalance,
+};
+
+}  // namespace tensorpath::rules

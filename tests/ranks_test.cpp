@@ -1,0 +1,64 @@
+#include <fmt/format.h>
+
+#include "support.hpp"
+
+namespace tensorpath::test {
+namespace {
+
+struct TestRank {
+  double us = 1000;
+  int width = 4096;
+  int steps = 1;
+  const char* type = bf16;
+  const char* gemm = kernel::hopper_gemm;
+  double collective_us = 100;
+  double own_us = 0;
+};
+
+Json imbalance_of(const std::vector<TestRank>& ranks) {
+  const Scratch scratch;
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    const TestRank& work = ranks[rank];
+    TraceBuilder trace;
+    for (int step = 0; step < work.steps; ++step) {
+      trace.op("aten::mm", linear(8192, 4096, work.width, work.type), {{work.gemm, work.us}});
+      if (work.own_us > 0)
+        trace.op("aten::sort", Json::object(), {{"at::native::sortKernel", work.own_us}});
+      trace.op("nccl:all_reduce", Json::object(),
+               {{"ncclDevKernel_AllReduce_Sum_f32_RING_LL", work.collective_us}});
+    }
+    Json json = trace.json();
+    json["distributedInfo"] = {{"rank", rank}};
+    write_file(scratch.path(fmt::format("{}.json", rank)), json.dump());
+  }
+  return finding(explain_files({scratch.folder()}), "rank-imbalance");
+}
+
+TEST(RankImbalance, BlamesTheRankThatComputesAndNotThoseThatWait) {
+  const TestRank waiting{.collective_us = 600};
+  const Json found = imbalance_of({waiting, waiting, {.us = 1500}, waiting});
+  EXPECT_THAT(words_of(found),
+              testing::AllOf(HasSubstr("rank 2 take 1.50 times"), HasSubstr("same kernels"),
+                             HasSubstr("600 us in collectives against its 100 us")));
+  EXPECT_EQ(found["saving_us"]["likely"], 500);
+}
+
+TEST(RankImbalance, NamesTheCause) {
+  const TestRank plain{.us = 6000, .type = fp32, .gemm = kernel::plain_gemm};
+  EXPECT_THAT(words_of(imbalance_of({{}, plain})), HasSubstr("missing autocast"));
+  EXPECT_THAT(words_of(imbalance_of({{.type = fp32, .gemm = kernel::tf32_gemm}, plain})),
+              HasSubstr("It has TF32 off"));
+  EXPECT_THAT(words_of(imbalance_of({{.own_us = 900}, {}, {.us = 1200}, {}})),
+              testing::AllOf(HasSubstr("above all at::native::sortKernel"),
+                             HasSubstr("Also slow: rank 2.")));
+}
+
+TEST(RankImbalance, ComparesOnlyLikeWork) {
+  EXPECT_TRUE(imbalance_of({{}, {.us = 2000, .width = 8192}}).is_null());
+  EXPECT_TRUE(imbalance_of({{}, {.steps = 3}}).is_null());
+  EXPECT_TRUE(imbalance_of({{}, {.collective_us = 5000}}).is_null());
+  EXPECT_TRUE(imbalance_of({{}, {.us = 1080}}).is_null());
+}
+
+}  // namespace
+}  // namespace tensorpath::test
