@@ -118,7 +118,11 @@ Library::Library(const std::vector<std::string>& files, std::string_view remedy,
 
 std::optional<Library> Library::if_loaded(const char* file) {
   void* handle = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
-  return handle == nullptr ? std::nullopt : std::optional(Library(handle));
+  if (handle != nullptr) return Library(handle);
+  // Not a failure that the program's next dlerror() should find. The second call frees it.
+  while (dlerror() != nullptr) {  // NOLINT(concurrency-mt-unsafe): per thread
+  }
+  return std::nullopt;
 }
 
 bool has_driver() { return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
