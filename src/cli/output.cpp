@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_stdout(const std::string& path) { return path.empty() || path == "-"; }
-
 std::error_code write_to(std::FILE* file, std::string_view content) {
   const bool written = file != nullptr &&
                        std::fwrite(content.data(), 1, content.size(), file) == content.size() &&
@@ -62,10 +60,10 @@ bool shows_colour(int descriptor) {
          environment("TERM") != "dumb";
 }
 
-bool Output::wants_colour() const { return is_stdout(path) && shows_colour(STDOUT_FILENO); }
+bool Output::wants_colour() const { return is_stdout() && shows_colour(STDOUT_FILENO); }
 
 std::optional<Error> Output::check(const std::vector<std::string>& inputs) const {
-  if (is_stdout(path)) return std::nullopt;
+  if (is_stdout()) return std::nullopt;
   if (format.empty() && to_lower(path).ends_with(".html"))
     return Error{"the formats are text, json, markdown and csv, not html"};
   for (const std::string& input : inputs) {
@@ -79,9 +77,9 @@ std::optional<Error> Output::check(const std::vector<std::string>& inputs) const
 
 std::optional<Error> Output::write(std::string_view content) const {
   const std::error_code error =
-      is_stdout(path) ? write_to(stdout, content) : replace_file(path, content);
+      is_stdout() ? write_to(stdout, content) : replace_file(path, content);
   if (!error) return std::nullopt;
-  return Error{fmt::format("cannot write {}: {}", is_stdout(path) ? "the output" : printable(path),
+  return Error{fmt::format("cannot write {}: {}", is_stdout() ? "the output" : printable(path),
                            error.message())};
 }
 

@@ -16,6 +16,7 @@ struct Output {
   std::string path;    ///< Empty or "-" for standard output.
   std::string format;  ///< Empty to follow the path's extension.
 
+  [[nodiscard]] bool is_stdout() const { return path.empty() || path == "-"; }
   [[nodiscard]] Format chosen_format() const;
   [[nodiscard]] bool wants_colour() const;
   /// Refuses a path that is one of the inputs, or whose extension names a format that is not

@@ -86,8 +86,8 @@ std::string why_nothing_was_recorded(const RecordRequest& request) {
 
 /// Now, and not after hours of training.
 void check_report_path(const RecordRequest& request) {
+  if (request.report.is_stdout()) return;
   const std::filesystem::path path = request.report.path;
-  if (path.empty() || path == "-") return;
   std::error_code ignored;
   if (is_directory(path, ignored) || !is_directory(absolute(path, ignored).parent_path(), ignored))
     throw InputError(
@@ -97,11 +97,15 @@ void check_report_path(const RecordRequest& request) {
     throw InputError(fmt::format("--report would overwrite the recording {}", path.string()));
 }
 
+/// Standard output is the program's, unless the report is asked for.
+bool reports_to_stderr(const Output& report) {
+  return report.path.empty() && report.format.empty();
+}
+
 /// Whether the report may go to a descriptor other than standard error.
 bool reports_to_descriptor(const Output& report) {
-  return report.path.empty() ? !report.format.empty()
-                             : report.path == "-" || report.path.starts_with("/dev/") ||
-                                   report.path.starts_with("/proc/");
+  return !reports_to_stderr(report) && (report.is_stdout() || report.path.starts_with("/dev/") ||
+                                        report.path.starts_with("/proc/"));
 }
 
 /// Other ranks end a moment apart.
@@ -124,8 +128,7 @@ void report_on(const std::vector<std::string>& inputs, const RecordRequest& requ
   } else if (!error) {
     for (const std::string& warning : report->warnings())
       std::cerr << "warning: " << warning << '\n';
-    // Standard output is the program's, unless the report is asked for.
-    if (request.report.path.empty() && request.report.format.empty()) {
+    if (reports_to_stderr(request.report)) {
       std::cerr << '\n'
                 << report->render({Format::text, request.all, shows_colour(STDERR_FILENO)}) << '\n';
     } else {
@@ -179,7 +182,7 @@ Error run_recorded(const RecordRequest& request) try {
       report_on(destination.shortest_name_for(found.paths), request);
     } else if (!never_started(status)) {
       say("warning: nothing was recorded: " + why_nothing_was_recorded(request));
-      if (!request.report.path.empty() && request.report.path != "-")
+      if (!request.report.is_stdout())
         say(fmt::format("warning: {} was not written", request.report.path));
     }
   } catch (const std::exception& error) {

@@ -48,7 +48,7 @@ std::vector<Work> Profile::work_by_kernel() const {
 double Profile::share_base_us() const {
   const Totals sums = totals();
   if (missing_ns > 0) return sums.kernel_us() + to_us(copy_ns) + to_us(missing_ns);
-  return sums.kernel_us() - sums.us(Unit::communication);
+  return sums.computing_us();
 }
 
 }  // namespace tensorpath

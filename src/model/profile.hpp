@@ -52,6 +52,7 @@ struct Totals {
   void add(const Totals& other);
   [[nodiscard]] double us(Unit unit) const;
   [[nodiscard]] double kernel_us() const;
+  [[nodiscard]] double computing_us() const { return kernel_us() - us(Unit::communication); }
 };
 
 /// An NVTX range at one place among the others.

@@ -41,7 +41,7 @@ std::vector<RangeRow> range_rows(const Profile& profile) {
 }
 
 std::string matrix_share(const Totals& totals) {
-  const double base_us = totals.kernel_us() - totals.us(Unit::communication);
+  const double base_us = totals.computing_us();
   return base_us > 0 ? format_share(totals.us(Unit::matrix) / base_us) : "";
 }
 
