@@ -17,6 +17,8 @@ dependencies:
   - libsqlite
   - nlohmann_json
   - libonnx >=1.16
+  - libhwy >=1.2
+  - onednn >=3 omp_*
   - cuda-version =12.9  # its kernels load on every driver from CUDA 12 on
   - cuda-nvrtc
   - cuda-nvdisasm  # the tests read the kernels' machine code
@@ -26,6 +28,7 @@ dependencies:
   - gtest
   - gmock
   - python =3.12
+  - onnxruntime * *cpu*  # the tests run each fixed model beside its original
   - clang-format =19
   - clang-tools =19
   - clang-19  # for the compiler headers that clang-tidy needs
