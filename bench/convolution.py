@@ -1,4 +1,4 @@
-"""Times tensorpath's convolution, tuned cuDNN and PyTorch as written, and checks ours in fp64.
+"""Times tensorpath's convolution, tuned cuDNN or oneDNN, and PyTorch as written; checks ours.
 
 Exit status: 1 if a result is wrong, 2 for bad input, 3 without a GPU or a library.
 """
@@ -14,8 +14,9 @@ from conv.shapes import BadShapes, read_shapes
 
 
 def as_text(report: dict[str, Any]) -> str:
+    threads = f"{report['threads']} threads, " if "threads" in report else ""
     lines = [
-        f"{report['device']}, {report['type']}, "
+        f"{report['device']}, {report['type']}, {threads}"
         f"{'forward and backward' if report['training'] else 'forward'}; times in us",
         f"{'':22}{'ours':>8}{'tuned':>8}{'written':>8}{'x tuned':>9}{'x written':>10}"
         f"{'x limit':>9}{'first':>8}  how",
@@ -27,6 +28,8 @@ def as_text(report: dict[str, Any]) -> str:
             f"{row['vs_tuned']:9.2f}{row['vs_as_written']:10.2f}{row['times_limit']:9.2f}"
             f"{row['ours_channels_first_us']:8.0f}  {row['ours_how']}, {row['implementation']}"
         )
+        if "without_onednn_us" in row:
+            lines.append(f"  PyTorch without oneDNN: {row['without_onednn_us']:.0f}")
         for verdicts in row.get("verdicts", []):
             lines += [f"  {verdicts['form']}", *(f"    {line}" for line in verdicts["plan"])]
     for key, value in report.items():
@@ -37,16 +40,17 @@ def as_text(report: dict[str, Any]) -> str:
 
 def is_right(row: dict[str, Any], type_name: str) -> bool:
     # The bound is for the worst case, so over a very long sum it alone would pass too much.
-    usual = 2**-6 if type_name == "bf16" else 2**-8
-    return bool(row["share_of_error_bound"] <= 1 and row["relative_error"] <= usual)
+    usual = {"bf16": 2**-6, "fp32": 2**-16}.get(type_name, 2**-8)
+    whole = row.get("difference_from_pytorch", 0) <= 4 * usual
+    return bool(row["share_of_error_bound"] <= 1 and row["relative_error"] <= usual and whole)
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench conv", description=__doc__)
     parser.add_argument("shapes", type=Path, help="a CSV file, like examples/shapes.csv")
-    parser.add_argument("--device", choices=["cuda"], default="cuda")
+    parser.add_argument("--device", choices=["cuda", "host"], default="cuda")
     parser.add_argument("--format", choices=["text", "json"], default="text")
-    parser.add_argument("--type", choices=["fp16", "bf16", "tf32"], default="fp16")
+    parser.add_argument("--type", choices=["fp16", "bf16", "tf32", "fp32"], help="by default fp16, or fp32 on the host")
     parser.add_argument("--training", action="store_true", help="add both gradients")
     parser.add_argument("--tuning", choices=["none", "quick", "thorough"], default="quick")
     parser.add_argument("--implementation", default="", help="use it wherever it accepts")
@@ -59,7 +63,22 @@ def parse_options() -> argparse.Namespace:
         metavar="1..16",
         help="plans made at once",
     )
-    return parser.parse_args()
+    host = parser.add_argument_group("on the host")
+    host.add_argument("--threads", type=int, default=0, help="by default all that it may use")
+    host.add_argument(
+        "--batch-divisor", type=int, default=16, metavar="N", help="of each batch; 16 by default"
+    )
+    host.add_argument("--without-onednn", action="store_true", help="also time PyTorch without it")
+    options = parser.parse_args()
+    types = ["fp32", "bf16"] if options.device == "host" else ["fp16", "bf16", "tf32"]
+    options.type = options.type or types[0]
+    if options.type not in types:
+        parser.error(f"--type must be one of {', '.join(types)} on this device")
+    if options.device == "host" and options.training:
+        parser.error("--training is only for the GPU")
+    if not 0 <= options.threads <= 1024 or options.batch_divisor < 1:
+        parser.error("--threads must be from 1 to 1024, and --batch-divisor at least 1")
+    return options
 
 
 def fail(status: int, message: object) -> int:
@@ -76,15 +95,16 @@ def main() -> int:
     except BadShapes as error:
         return fail(2, error)
     try:
-        from conv import measure, ours
+        from conv import host, measure, ours
     except ModuleNotFoundError as error:
-        return fail(3, f"the peers need PyTorch with CUDA in {sys.executable}: {error}")
+        return fail(3, f"the peers need PyTorch in {sys.executable}: {error}")
+    runner = host if options.device == "host" else measure
     try:
-        measure.require_gpu()
+        runner.require_peers()
     except ours.Refused as error:
         return fail(3, error)
     try:
-        report = measure.measure(shapes, options)
+        report = runner.measure(shapes, options)
     except ours.Refused as error:
         return fail(2, error)
     print(json.dumps(report, indent=1) if options.format == "json" else as_text(report))

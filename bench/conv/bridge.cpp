@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "conv/host/machine.hpp"
 #include "tensorpath/conv.hpp"
 
 namespace {
@@ -29,12 +30,12 @@ const char* check_gpu() {
   return error != nullptr ? lasting(error->message) : nullptr;
 }
 
-/// `numbers` has rank, batch, in, out, groups, type, layout, pass and tuning; then the lists input,
-/// kernel, stride, dilation and padding.
+/// `numbers` has rank, batch, in, out, groups, type, layout, pass, tuning, device and threads; then
+/// the lists input, kernel, stride, dilation and padding.
 const char* make_plan(const std::int64_t* numbers, const char* implementation, conv::Plan** made,
                       std::size_t* packed_bytes, std::size_t* workspace_bytes) {
   const auto list = [&](std::int64_t index) {
-    const std::int64_t* start = numbers + 9 + (index * numbers[0]);
+    const std::int64_t* start = numbers + 11 + (index * numbers[0]);
     return std::vector(start, start + numbers[0]);
   };
   const auto plan = conv::plan({.batch = numbers[1],
@@ -52,13 +53,19 @@ const char* make_plan(const std::int64_t* numbers, const char* implementation, c
                                 .relu = true},
                                {.pass = static_cast<conv::Pass>(numbers[7]),
                                 .tuning = static_cast<conv::Tuning>(numbers[8]),
-                                .implementation = implementation});
+                                .implementation = implementation,
+                                .device = static_cast<conv::Device>(numbers[9]),
+                                .threads = static_cast<int>(numbers[10])});
   if (const auto* error = std::get_if<tensorpath::Error>(&plan)) return lasting(error->message);
   *made = new conv::Plan(std::get<conv::Plan>(plan));
   *packed_bytes = (*made)->packed_bytes();
   *workspace_bytes = (*made)->workspace_bytes();
   return nullptr;
 }
+
+const char* cpu_name() { return lasting(conv::host::cpu_name()); }
+
+int default_threads() { return conv::host::default_threads(); }
 
 void free_plan(conv::Plan* plan) { delete plan; }
 

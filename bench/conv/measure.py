@@ -1,4 +1,4 @@
-"""Runs the three sides on each shape."""
+"""Runs the three sides on each shape, on the GPU."""
 
 import statistics
 import sys
@@ -17,7 +17,7 @@ from .timing import Captured, ceilings, median_times
 Row = dict[str, Any]
 
 
-def require_gpu() -> None:
+def require_peers() -> None:
     # PyTorch goes first, so that both sides use the cuDNN that it loads.
     if not torch.cuda.is_available():
         raise Refused("PyTorch finds no NVIDIA GPU")
@@ -27,11 +27,11 @@ def require_gpu() -> None:
 
 def plan_one(form: Form, pass_name: str, options: Namespace) -> Plan:
     try:
-        return Plan(form, options.type, pass_name, options.tuning, options.implementation)
+        return Plan(form, pass_name, options, options.implementation)
     except Refused as error:
         if not options.implementation or "no implementation can run" not in str(error):
             raise Refused(f"{form.shape.name!r}: {error}") from error
-    return Plan(form, options.type, pass_name, options.tuning, "")
+    return Plan(form, pass_name, options, "")
 
 
 def plans_for(form: Form, options: Namespace) -> list[Plan]:
@@ -45,7 +45,7 @@ def fastest(sides: dict[str, Captured]) -> str:
 
 
 def measure_shape(shape: Shape, plans: dict[Form, list[Plan]], options: Namespace) -> Row:
-    plain = random_tensors(shape, options.type)
+    plain = random_tensors(shape, options.type, "cuda")
     forms = {form: in_form(plain, form) for form in forms_of(shape)}
     ours = {form.name: Ours(plans[form], tensors) for form, tensors in forms.items()}
     our_sides = {name: Captured(side) for name, side in ours.items()}
@@ -81,6 +81,21 @@ def geomean(values: list[float]) -> float | None:
     return statistics.geometric_mean(values) if values else None
 
 
+def summary_of(shapes: list[Shape], rows: list[Row]) -> dict[str, Any]:
+    dense = [row for shape, row in zip(shapes, rows, strict=True) if shape.dense_3d]
+    return {
+        "rows": rows,
+        "geomean_vs_tuned": geomean([row["vs_tuned"] for row in rows]),
+        "geomean_vs_as_written": geomean([row["vs_as_written"] for row in rows]),
+        "min_vs_tuned": min(row["vs_tuned"] for row in rows),
+        "geomean_dense_3d_vs_tuned": geomean([row["vs_tuned"] for row in dense]),
+        "geomean_channels_first_vs_as_written": geomean(
+            [row["as_written_us"] / row["ours_channels_first_us"] for row in rows]
+        ),
+        "geomean_times_limit": geomean([row["times_limit"] for row in rows]),
+    }
+
+
 def measure(shapes: list[Shape], options: Namespace) -> dict[str, Any]:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
     dtype = DTYPES[options.type]
@@ -112,7 +127,6 @@ def measure(shapes: list[Shape], options: Namespace) -> dict[str, Any]:
         for plan in group:
             plan.free()
 
-    dense = [row for shape, row in zip(shapes, rows, strict=True) if shape.dense_3d]
     return {
         "schema": 1,
         "device": torch.cuda.get_device_name(),
@@ -122,13 +136,5 @@ def measure(shapes: list[Shape], options: Namespace) -> dict[str, Any]:
         "training": options.training,
         "peak_tflops": flop_rate / 1e6,
         "peak_tb_per_s": byte_rate / 1e6,
-        "rows": rows,
-        "geomean_vs_tuned": geomean([row["vs_tuned"] for row in rows]),
-        "geomean_vs_as_written": geomean([row["vs_as_written"] for row in rows]),
-        "min_vs_tuned": min(row["vs_tuned"] for row in rows),
-        "geomean_dense_3d_vs_tuned": geomean([row["vs_tuned"] for row in dense]),
-        "geomean_channels_first_vs_as_written": geomean(
-            [row["as_written_us"] / row["ours_channels_first_us"] for row in rows]
-        ),
-        "geomean_times_limit": geomean([row["times_limit"] for row in rows]),
+        **summary_of(shapes, rows),
     }

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import time
+from argparse import Namespace
 from pathlib import Path
 
 import torch
@@ -22,7 +23,7 @@ class Refused(Exception):
 @functools.cache
 def bridge() -> ctypes.CDLL:
     library = ctypes.CDLL(str(BRIDGE))
-    for name in ("check_gpu", "make_plan", "explain_plan", "pack", "run"):
+    for name in ("check_gpu", "make_plan", "explain_plan", "pack", "run", "cpu_name"):
         getattr(library, name).restype = ctypes.c_char_p
     return library
 
@@ -34,12 +35,13 @@ def check(error: bytes | None) -> None:
 
 class Plan:
     def __init__(
-        self, form: Form, type_name: str, pass_name: str, tuning: str, implementation: str
+        self, form: Form, pass_name: str, options: Namespace, implementation: str
     ) -> None:
         s = form.shape
         numbers = [len(s.input), s.batch, s.in_channels, s.out_channels, s.groups]
-        numbers += [list(DTYPES).index(type_name), form.channels_last, PASSES.index(pass_name)]
-        numbers += [TUNINGS.index(tuning), *s.input, *s.kernel, *s.stride, *s.dilation, *s.padding]
+        numbers += [list(DTYPES).index(options.type), form.channels_last, PASSES.index(pass_name)]
+        numbers += [TUNINGS.index(options.tuning), options.device == "host", options.threads]
+        numbers += [*s.input, *s.kernel, *s.stride, *s.dilation, *s.padding]
         self.handle = ctypes.c_void_p()
         packed, workspace = ctypes.c_size_t(), ctypes.c_size_t()
         start = time.perf_counter()
@@ -60,7 +62,7 @@ class Plan:
 
     def call(self, function: str, *tensors: torch.Tensor) -> None:
         addresses = [tensor.data_ptr() for tensor in tensors]
-        addresses.append(torch.cuda.current_stream().cuda_stream)
+        addresses.append(torch.cuda.current_stream().cuda_stream if tensors[0].is_cuda else 0)
         check(getattr(bridge(), function)(self.handle, *map(ctypes.c_void_p, addresses)))
 
 
@@ -69,7 +71,7 @@ class Ours:
 
     def __init__(self, plans: list[Plan], tensors: Tensors) -> None:
         def buffer(size: int) -> torch.Tensor:
-            return torch.empty(size, dtype=torch.uint8, device="cuda")
+            return torch.empty(size, dtype=torch.uint8, device=tensors.x.device)
 
         self.plans, self.tensors = plans, tensors
         self.packed = [buffer(plan.packed_bytes) for plan in plans[:2]]

@@ -8,7 +8,7 @@ import torch
 
 from .shapes import Form, Shape
 
-DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32}
+DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32, "fp32": torch.float32}
 PASSES = ["forward", "data_gradient", "weight_gradient"]
 
 
@@ -50,9 +50,12 @@ def sizes_of(shape: Shape) -> list[tuple[int, ...]]:
     ]
 
 
-def random_tensors(shape: Shape, type_name: str) -> Tensors:
+def random_tensors(shape: Shape, type_name: str, device: str) -> Tensors:
     torch.manual_seed(0)
-    x, w, bias, dy = (torch.randn(size, device="cuda") for size in sizes_of(shape))
+    *operands, output = sizes_of(shape)
+    x, w, bias = (torch.randn(size, device=device) for size in operands)
+    # On the CPU only its shape is needed, and drawing it takes longer than the convolution.
+    dy = (torch.zeros if device == "cpu" else torch.randn)(output, device=device)
     w /= math.sqrt(w[0].numel())
     flat = len(shape.input) == 1
     settings = {

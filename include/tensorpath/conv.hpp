@@ -10,11 +10,15 @@
 
 #include "tensorpath/tensorpath.hpp"
 
-/// Convolution on NVIDIA GPUs: describe, plan, pack the weights, run. See docs/convolution.md.
+/// Convolution on NVIDIA GPUs and on CPUs: describe, plan, pack the weights, run. See
+/// docs/convolution.md.
 namespace tensorpath::conv {
 
 /// The type of every tensor. Sums are in fp32. `tf32` is fp32 data, multiplied with 10 bits.
-enum class Type : std::uint8_t { fp16, bf16, tf32 };
+/// A GPU takes the first three, and the host bf16 and fp32.
+enum class Type : std::uint8_t { fp16, bf16, tf32, fp32 };
+
+enum class Device : std::uint8_t { gpu, host };
 
 /// The layout of every tensor, weights too. All are dense.
 enum class Layout : std::uint8_t {
@@ -50,8 +54,8 @@ Result<std::vector<std::int64_t>> output_size(const Problem& problem);
 enum class Pass : std::uint8_t { forward, data_gradient, weight_gradient };
 
 enum class Tuning : std::uint8_t {
-  none,      ///< Takes our kernel with the best estimate, untimed; cuDNN only if ours decline.
-  quick,     ///< Times the likeliest candidates.
+  none,   ///< Takes our kernel with the best estimate, untimed; a library's only if ours decline.
+  quick,  ///< Times the likeliest candidates.
   thorough,  ///< Times several times as many.
 };
 
@@ -61,10 +65,14 @@ struct Options {
   bool strict = false;         ///< A NaN or infinity reaches only the results that depend on it.
   std::string implementation;  ///< Use this one or fail; empty for the fastest.
   std::size_t workspace_limit = std::numeric_limits<std::size_t>::max();
+  Device device = Device::gpu;
+  /// On the host. With 0, OpenMP's count for the planning thread, within the container's CPU limit.
+  int threads = 0;
 };
 
-/// The names of the implementations, in the order that they are tried.
+/// The names of the implementations, in the order that they are tried. By default, a GPU's.
 std::vector<std::string> implementations();
+std::vector<std::string> implementations(Device device);
 
 /// What became of one candidate, or of an implementation that offered none.
 struct Verdict {
@@ -77,10 +85,15 @@ struct Verdict {
 
 struct PlanState;
 
-/// One pass of one problem on one GPU. Copies share their state, and threads may share a plan.
-/// Pointers are device addresses aligned to 16 bytes, and `stream` is a cudaStream_t or CUstream.
-/// pack() and run() allocate no device memory and never wait for the GPU, so a CUDA graph can
-/// capture them. A plan owns its kernels: keep it until its work is done and its graphs are gone.
+/// One pass of one problem on one device. Copies share their state, and threads may share a plan.
+///
+/// On a GPU, pointers are device addresses aligned to 16 bytes, and `stream` is a cudaStream_t or
+/// CUstream. pack() and run() allocate no device memory and never wait for the GPU, so a CUDA graph
+/// can capture them. A plan owns its kernels: keep it until its work is done and its graphs are
+/// gone.
+///
+/// On the host, `stream` is ignored, and the work is done when the call returns. Tensors need only
+/// their elements' alignment, and the two buffers 16 bytes. All are fastest on 64.
 class Plan {
  public:
   explicit Plan(std::shared_ptr<const PlanState> state) : state_(std::move(state)) {}
@@ -108,7 +121,7 @@ class Plan {
   std::shared_ptr<const PlanState> state_;
 };
 
-/// Plans on the calling thread's current GPU. A new problem is compiled and timed there, on scratch
+/// Plans on the calling thread's current GPU, or the host. A new problem is timed there, on scratch
 /// tensors, and the winner is kept on disk. Do not call it while a stream is being captured.
 Result<Plan> plan(const Problem& problem, const Options& options = {});
 

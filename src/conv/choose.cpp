@@ -9,39 +9,18 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "conv/implementations.hpp"
-#include "conv/race.hpp"
-#include "cuda/cudnn.hpp"
 #include "cuda/error.hpp"
-#include "cuda/nvrtc.hpp"
 
 namespace tensorpath::conv {
 namespace {
 
-std::string version_or_none(std::string (*version)()) {
-  try {
-    return version();
-  } catch (const cuda::Failure&) {
-    return "none";
-  }
-}
-
-/// Everything that could change the winner.
-std::string choice_key(const Request& request, const Options& options) {
-  return fmt::format(
-      "choice\n{}\n{} sm_{} x {}\n{} {} {}\ntuning {} limit {} only {}\n", request.task.key(),
-      request.gpu.name, request.target.architecture, request.target.sms, kernels_fingerprint(),
-      version_or_none(cuda::compiler_version), version_or_none(cuda::cudnn::version),
-      static_cast<int>(options.tuning), options.workspace_limit, options.implementation);
-}
-
-std::optional<Choice> recall(const Request& request, const std::string& key) {
-  const std::vector<Verdict> verdicts = read_verdicts(request.cache.find(key).value_or(""));
+std::optional<Choice> recall(const Contest& contest, const std::string& key) {
+  const std::vector<Verdict> verdicts = read_verdicts(contest.cache.find(key).value_or(""));
   const auto winner = std::ranges::find(verdicts, true, &Verdict::chosen);
   if (winner == verdicts.end()) return std::nullopt;
-  for (const Implementation& implementation : implementation_list()) {
+  for (const Entry& implementation : contest.entries) {
     if (implementation.name != winner->implementation) continue;
-    const Offer offer = implementation.offer(request);
+    const Offer offer = implementation.offer();
     const auto* candidates = std::get_if<std::vector<Candidate>>(&offer);
     if (candidates == nullptr) break;
     const auto same =
@@ -49,7 +28,7 @@ std::optional<Choice> recall(const Request& request, const std::string& key) {
     if (same == candidates->end()) break;
     try {
       Choice choice{same->build(), verdicts};
-      choice.runner->keep(request.cache);
+      choice.runner->keep(contest.cache);
       return choice;
     } catch (const cuda::Failure&) {
       break;
@@ -63,7 +42,7 @@ Entrant bystander(std::string_view implementation, const std::string& reason) {
 }
 
 /// Why an implementation is not even asked; empty if it is.
-std::string reason_to_skip(const Implementation& implementation, const Options& options,
+std::string reason_to_skip(const Entry& implementation, const Options& options,
                            const std::set<std::string_view>& accepted) {
   if (!options.implementation.empty())
     return implementation.name == options.implementation ? "" : "another was asked for";
@@ -73,14 +52,14 @@ std::string reason_to_skip(const Implementation& implementation, const Options& 
   return "";
 }
 
-std::vector<Entrant> gather_entrants(const Request& request, const Options& options) {
+std::vector<Entrant> gather_entrants(const Contest& contest, const Options& options) {
   const bool thorough = options.tuning == Tuning::thorough;
   std::vector<Entrant> entrants;
   std::set<std::string_view> accepted;
   double fewest_cycles = std::numeric_limits<double>::infinity();
-  for (const Implementation& implementation : implementation_list()) {
+  for (const Entry& implementation : contest.entries) {
     const std::string skipped = reason_to_skip(implementation, options, accepted);
-    const Offer offer = skipped.empty() ? implementation.offer(request) : Refusal{skipped};
+    const Offer offer = skipped.empty() ? implementation.offer() : Refusal{skipped};
     if (const auto* refusal = std::get_if<Refusal>(&offer)) {
       entrants.push_back(bystander(implementation.name, refusal->reason));
       entrants.back().unlucky = refusal->may_pass;
@@ -131,10 +110,10 @@ void build_first(std::vector<Entrant>& entrants, std::size_t workspace_limit) {
 }
 
 /// Where every candidate failed, as over a workspace limit, the last resort gets its turn.
-void call_last_resort(std::vector<Entrant>& entrants, const Request& request,
+void call_last_resort(std::vector<Entrant>& entrants, const Contest& contest,
                       const Options& options) {
   if (!options.implementation.empty() || entrants.back().candidate.build) return;
-  const Offer offer = implementation_list().back().offer(request);
+  const Offer offer = contest.entries.back().offer();
   entrants.back().candidate = std::get<std::vector<Candidate>>(offer).front();
   entrants.back().verdict = {entrants.back().verdict.implementation,
                              entrants.back().candidate.configuration};
@@ -176,13 +155,15 @@ Choice crown(std::vector<Entrant>& entrants, const std::string& untimed) {
 
 }  // namespace
 
-Choice choose(const Request& request, const Options& options) {
-  const std::string key = choice_key(request, options);
-  if (std::optional<Choice> remembered = recall(request, key)) return *std::move(remembered);
+Choice choose(const Contest& contest, const Options& options) {
+  const std::string key = fmt::format("choice\n{}\ntuning {} limit {} only {}\n", contest.key,
+                                      static_cast<int>(options.tuning), options.workspace_limit,
+                                      options.implementation);
+  if (std::optional<Choice> remembered = recall(contest, key)) return *std::move(remembered);
 
-  std::vector<Entrant> entrants = gather_entrants(request, options);
+  std::vector<Entrant> entrants = gather_entrants(contest, options);
   // Some of cuDNN's engines ask for more than the GPU could ever spare.
-  const std::size_t limit = std::min(options.workspace_limit, request.gpu.memory_bytes / 2);
+  const std::size_t limit = std::min(options.workspace_limit, contest.memory_bytes / 2);
   if (options.tuning == Tuning::none) {
     build_first(entrants, limit);
   } else {
@@ -192,18 +173,18 @@ Choice choose(const Request& request, const Options& options) {
   bool lasting = true;
   if (std::ranges::count_if(entrants, is_running) > 1) {
     try {
-      race(entrants, request.task);
+      race(entrants, contest.open_track);
     } catch (const cuda::OutOfMemory& shortage) {
       untimed = fmt::format("not timed: {}", shortage.what());
       lasting = false;
     }
   }
-  if (std::ranges::none_of(entrants, is_running)) call_last_resort(entrants, request, options);
+  if (std::ranges::none_of(entrants, is_running)) call_last_resort(entrants, contest, options);
   if (std::ranges::none_of(entrants, is_running)) fail_with_reasons(entrants, options);
 
   Choice choice = crown(entrants, untimed);
-  choice.runner->keep(request.cache);
-  if (lasting && was_fair(entrants)) request.cache.keep(key, write_verdicts(choice.verdicts));
+  choice.runner->keep(contest.cache);
+  if (lasting && was_fair(entrants)) contest.cache.keep(key, write_verdicts(choice.verdicts));
   return choice;
 }
 

@@ -12,9 +12,7 @@ struct Implementation {
   /// Null for cuDNN, whose kernels are its own.
   Sketches (*sketcher)(const Task&, const Target&, Instructions);
   Instructions instructions;
-  /// How many candidates quick tuning times.
-  int quick_count;
-  /// Unless it is asked for, it is tried only where this one declines. "*" is any before it.
+  int quick_count;  ///< As in an Entry.
   std::string_view yields_to;
 
   [[nodiscard]] Sketches sketch(const Task& task, const Target& target) const;

@@ -8,12 +8,15 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "conv/host/backend.hpp"
 #include "conv/implementations.hpp"
 #include "cuda/error.hpp"
 #include "cuda/nvrtc.hpp"
 
 namespace tensorpath::conv {
 namespace {
+
+constexpr int most_threads = 1024;
 
 struct Pointer {
   const char* name;
@@ -35,7 +38,8 @@ std::optional<Error> check_pointers(std::initializer_list<Pointer> pointers) {
 template <typename Work>
 std::optional<Error> in_context(cuda::Context context, Work work) {
   try {
-    const cuda::Scope scope(context);
+    std::optional<cuda::Scope> scope;
+    if (context != nullptr) scope.emplace(context);
     work();
     return std::nullopt;
   } catch (const cuda::Failure& failure) {
@@ -54,11 +58,16 @@ Result<std::vector<std::int64_t>> output_size(const Problem& problem) {
   return sizes;
 }
 
-std::vector<std::string> implementations() {
-  std::vector<std::string> names;
-  for (const Implementation& implementation : implementation_list())
-    names.emplace_back(implementation.name);
-  return names;
+std::vector<std::string> implementations() { return implementations(Device::gpu); }
+
+std::vector<std::string> implementations(Device device) {
+  const auto names_of = [](const auto& list) {
+    std::vector<std::string> names;
+    for (const auto& implementation : list) names.emplace_back(implementation.name);
+    return names;
+  };
+  return device == Device::host ? names_of(host::implementation_list())
+                                : names_of(implementation_list());
 }
 
 Result<std::string> current_gpu() {
@@ -72,30 +81,32 @@ Result<std::string> current_gpu() {
 }
 
 Result<Plan> plan(const Problem& problem, const Options& options) {
-  if (options.pass > Pass::weight_gradient || options.tuning > Tuning::thorough)
-    return Error{"pass or tuning is not one of the listed values"};
+  if (options.pass > Pass::weight_gradient || options.tuning > Tuning::thorough ||
+      options.device > Device::host)
+    return Error{"pass, tuning or device is not one of the listed values"};
+  if (options.threads < 0 || options.threads > most_threads)
+    return Error{
+        fmt::format("threads is {}, but must be from 0 to {}", options.threads, most_threads)};
   const Result<Task> made = make_task(problem, options.pass, options.strict);
   if (const auto* error = std::get_if<Error>(&made)) return *error;
-  const std::vector<std::string> names = implementations();
+  const std::vector<std::string> names = implementations(options.device);
   if (!options.implementation.empty() && std::ranges::count(names, options.implementation) == 0) {
     return Error{fmt::format("there is no implementation \"{}\", only {}",
                              printable(options.implementation), join_list(names))};
   }
   try {
     const Task& task = std::get<Task>(made);
-    const cuda::Gpu gpu = cuda::current_gpu();
-    const Index bytes =
-        (task.layer.in_elements() + task.layer.out_elements() + task.layer.weight_elements()) *
-        task.element_bytes();
-    if (std::cmp_greater(bytes, gpu.memory_bytes)) {
-      return Error{
-          fmt::format("too little GPU memory: the tensors take {} MiB, and the {} has {} MiB",
-                      bytes >> 20, gpu.name, gpu.memory_bytes >> 20)};
+    if (options.device == Device::host) {
+      const Contest contest = host::contest_for(host::request_for(task, options.threads));
+      return Plan(std::make_shared<PlanState>(PlanState{task, nullptr, choose(contest, options)}));
     }
+    if (task.type == Type::fp32)
+      return Error{"a GPU takes fp32 data as tf32; fp32 itself is for the host"};
+    const cuda::Gpu gpu = cuda::current_gpu();
     const cuda::Scope scope(gpu.context);
     const Request request{task, gpu, {gpu.architecture, gpu.sms, gpu.shared_bytes}};
-    return Plan(
-        std::make_shared<PlanState>(PlanState{task, gpu.context, choose(request, options)}));
+    return Plan(std::make_shared<PlanState>(
+        PlanState{task, gpu.context, choose(contest_for(request), options)}));
   } catch (const cuda::Failure& failure) {
     return Error{failure.what()};
   }
@@ -120,10 +131,12 @@ std::optional<Error> Plan::pack(const void* weights, const void* bias, void* pac
 
 std::optional<Error> Plan::run(const void* first, const void* second, void* result, void* workspace,
                                void* stream) const {
-  if (auto error = check_pointers({{"first", first},
-                                   {"second", second},
-                                   {"result", result},
-                                   {"workspace", workspace, workspace_bytes() > 0}}))
+  const std::uintptr_t tensor = state_->context != nullptr ? 16 : state_->task.element_bytes();
+  if (auto error = check_pointers(
+          {{"first", first, true, tensor},
+           {"second", second, true, state_->task.pass == Pass::weight_gradient ? tensor : 16},
+           {"result", result, true, tensor},
+           {"workspace", workspace, workspace_bytes() > 0}}))
     return error;
   if (result == first || result == second) return Error{"a convolution cannot run in place"};
   if (state_->task.swaps_operands) std::swap(first, second);

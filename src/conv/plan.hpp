@@ -6,7 +6,7 @@ namespace tensorpath::conv {
 
 struct PlanState {
   Task task;
-  cuda::Context context = nullptr;
+  cuda::Context context = nullptr;  ///< Null on the host.
   Choice choice;
 };
 

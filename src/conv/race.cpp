@@ -9,10 +9,8 @@
 #include <limits>
 #include <map>
 #include <mutex>
-#include <random>
 
 #include "cuda/error.hpp"
-#include "cuda/timer.hpp"
 
 namespace tensorpath::conv {
 namespace {
@@ -21,54 +19,6 @@ std::size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
-
-/// Values between 1/4 and 1 of either sign. Zeros would draw less power, and run faster.
-cuda::Buffer random_tensor(Index elements, const Task& task) {
-  std::minstd_rand random(1);
-  std::vector<std::uint16_t> pattern(1 << 16);
-  for (std::uint16_t& bits : pattern) {
-    bits = task.type == Type::fp16 ? 0x3400 + (random() & 0x7ff) : 0x3e80 + (random() & 0xff);
-    bits |= random() & 0x8000;
-  }
-  cuda::Buffer buffer(elements * task.element_bytes());
-  buffer.fill_with(std::as_bytes(std::span(pattern)));
-  return buffer;
-}
-
-class Track {
- public:
-  explicit Track(const Task& task)
-      : reduces_(task.pass == Pass::weight_gradient),
-        first_(random_tensor(task.first_elements(), task)),
-        second_(random_tensor(reduces_ ? task.layer.out_elements() : task.layer.weight_elements(),
-                              task)),
-        result_(random_tensor(task.result_elements(), task)) {}
-
-  double time_us(const Runner& runner, int warm_ups, int repeats) {
-    grow(packed_, runner.packed_bytes());
-    grow(workspace_, runner.workspace_bytes());
-    runner.pack(second_.data(), second_.data(), packed_.data(), stream_.get());
-    return cuda::time_us(stream_.get(), warm_ups, repeats, [&] {
-      runner.run(first_.data(), reduces_ ? second_.data() : packed_.data(), result_.data(),
-                 workspace_.data(), stream_.get());
-    });
-  }
-
- private:
-  static void grow(cuda::Buffer& buffer, std::size_t bytes) {
-    if (buffer.size() >= bytes) return;
-    buffer = cuda::Buffer(0);
-    buffer = cuda::Buffer(bytes);
-  }
-
-  bool reduces_;
-  cuda::Buffer first_;
-  cuda::Buffer second_;
-  cuda::Buffer result_;
-  cuda::Buffer packed_{0};
-  cuda::Buffer workspace_{0};
-  std::shared_ptr<void> stream_ = cuda::make_stream();
-};
 
 void drop(Entrant& entrant, const std::string& reason) {
   entrant.runner = nullptr;
@@ -84,9 +34,10 @@ void drop(Entrant& entrant, const cuda::Failure& failure) {
 /// The first launch also loads the kernel, so it counts only if it is too slow to repeat.
 double first_time_us(Track& track, const Runner& runner, double best_us) {
   const double once = track.time_us(runner, 0, 1);
-  if (once > 3e6) return once;
-  const int repeats = static_cast<int>(std::clamp(300 / best_us, 1.0, 16.0));
-  return track.time_us(runner, once > 2000 + (3 * best_us) ? 0 : 1, repeats);
+  if (once > 1e6 || (once > 100'000 && once > 2 * best_us)) return once;
+  const int repeats =
+      static_cast<int>(std::clamp(0.3 * track.sample_us() / std::min(best_us, once), 1.0, 16.0));
+  return track.time_us(runner, once > std::min(2000 + (3 * best_us), 20'000.0) ? 0 : 1, repeats);
 }
 
 }  // namespace
@@ -117,14 +68,16 @@ bool was_fair(const std::vector<Entrant>& entrants) {
   return std::ranges::none_of(entrants, &Entrant::unlucky);
 }
 
-void race(std::vector<Entrant>& entrants, const Task& task) {
+void race(std::vector<Entrant>& entrants,
+          const std::function<std::unique_ptr<Track>()>& open_track) {
   constexpr double contends_within = 1.25;
   constexpr int final_rounds = 3;
   constexpr double patience_us = 150'000;
-  // Threads that plan at once compile at once, but take turns on the GPU.
+  // Threads that plan at once compile at once, but take turns on the device.
   static std::mutex turn;
   const std::lock_guard held(turn);
-  Track track(task);
+  const std::unique_ptr<Track> opened = open_track();
+  Track& track = *opened;
   double best_us = std::numeric_limits<double>::infinity();
   std::map<std::string, double> wasted_us;  // by each implementation
 
@@ -152,7 +105,7 @@ void race(std::vector<Entrant>& entrants, const Task& task) {
       finalists.emplace_back(&entrant, 0);
   }
   if (finalists.size() < 2 || best_us > 100'000) return;
-  const int repeats = static_cast<int>(std::clamp(1000 / best_us, 1.0, 32.0));
+  const int repeats = static_cast<int>(std::clamp(track.sample_us() / best_us, 1.0, 32.0));
   for (int round = 0; round < final_rounds; ++round) {
     for (auto& [entrant, total] : finalists) total += track.time_us(*entrant->runner, 1, repeats);
   }

@@ -16,6 +16,19 @@ struct Entrant {
   bool unlucky = false;  ///< It is out for a cause that may pass, such as a full GPU.
 };
 
+/// Scratch tensors for one task, and a stopwatch.
+class Track {
+ public:
+  Track() = default;
+  Track(const Track&) = delete;
+  Track& operator=(const Track&) = delete;
+  virtual ~Track() = default;
+
+  virtual double time_us(const Runner& runner, int warm_ups, int repeats) = 0;
+  /// How long to keep repeating, for a time that can be trusted.
+  [[nodiscard]] virtual double sample_us() const = 0;
+};
+
 /// Builds the entrants' runners, on all cores.
 void build_all(std::span<Entrant> entrants, std::size_t workspace_limit);
 
@@ -23,6 +36,7 @@ void build_all(std::span<Entrant> entrants, std::size_t workspace_limit);
 bool was_fair(const std::vector<Entrant>& entrants);
 
 /// Times the runners on scratch tensors. Throws OutOfMemory if those do not fit.
-void race(std::vector<Entrant>& entrants, const Task& task);
+void race(std::vector<Entrant>& entrants,
+          const std::function<std::unique_ptr<Track>()>& open_track);
 
 }  // namespace tensorpath::conv

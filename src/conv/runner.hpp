@@ -11,7 +11,8 @@
 
 namespace tensorpath::conv {
 
-/// A task, ready to launch. Its context must be current, and its methods throw a cuda::Failure.
+/// A task, ready to launch. On a GPU its context must be current. Its methods throw a
+/// cuda::Failure.
 class Runner {
  public:
   Runner() = default;
@@ -26,10 +27,10 @@ class Runner {
   virtual void run(const void* first, const void* second, void* result, void* workspace,
                    cuda::Stream stream) const = 0;
   /// Keeps what it compiled. Only winners do, so that the cache stays small.
-  virtual void keep(const cuda::DiskCache& cache) const = 0;
+  virtual void keep(const cuda::DiskCache& /*cache*/) const {}
 };
 
-/// What an implementation is asked to serve, and where.
+/// What a GPU implementation is asked to serve, and where.
 struct Request {
   Task task;
   cuda::Gpu gpu;

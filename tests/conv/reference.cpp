@@ -147,7 +147,7 @@ Problem draw_problem(std::mt19937& random, std::size_t rank) {
 }  // namespace
 
 Bytes encode(const std::vector<double>& values, Type type) {
-  const std::size_t size = type == Type::tf32 ? 4 : 2;
+  const std::size_t size = type >= Type::tf32 ? 4 : 2;
   Bytes bytes(values.size() * size);
   for (std::size_t i = 0; i < values.size(); ++i) {
     auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(values[i]));
@@ -159,7 +159,7 @@ Bytes encode(const std::vector<double>& values, Type type) {
 }
 
 std::vector<double> decode(const Bytes& bytes, Type type) {
-  const std::size_t size = type == Type::tf32 ? 4 : 2;
+  const std::size_t size = type >= Type::tf32 ? 4 : 2;
   std::vector<double> values(bytes.size() / size);
   for (std::size_t i = 0; i < values.size(); ++i) {
     std::uint32_t bits = 0;
@@ -206,7 +206,8 @@ void Example::solve() {
     if (pass == Pass::data_gradient) add(x, first[y] * second[w]);
     if (pass == Pass::weight_gradient) add(w, first[x] * second[y]);
   });
-  const double rounding = std::array{0x1p-11, 0x1p-8, 0x1p-24}[static_cast<int>(problem.type)];
+  const double rounding =
+      std::array{0x1p-11, 0x1p-8, 0x1p-24, 0x1p-24}[static_cast<int>(problem.type)];
   const double shortening = problem.type == Type::tf32 ? 0x1p-9 : 0;
   const std::size_t run =
       problem.layout == Layout::channels_last ? 1 : volume(Geometry(problem).output);
@@ -268,7 +269,7 @@ std::string describe(const Problem& p) {
       "{} {}{} batch {}, {} to {} channels in {} groups, input {}, kernel {}, stride {}, dilation "
       "{}, "
       "padding {} and {}{}{}",
-      std::array{"fp16", "bf16", "tf32"}[static_cast<int>(p.type)],
+      std::array{"fp16", "bf16", "tf32", "fp32"}[static_cast<int>(p.type)],
       p.layout == Layout::channels_last ? "last" : "first",
       p.transposed ? " transposed by " + list(p.output_padding) : "", p.batch, p.in_channels,
       p.out_channels, p.groups, list(p.input), list(p.kernel), list(p.stride), list(p.dilation),

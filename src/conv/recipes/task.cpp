@@ -29,7 +29,7 @@ std::optional<Error> check_settings(const Problem& p) {
   if (rank < 1 || rank > 3)
     return Error{fmt::format("input has {} spatial sizes, but must have 1, 2 or 3", rank)};
   if (p.kernel.empty()) return Error{"kernel has no size"};
-  if (p.type > Type::tf32 || p.layout > Layout::channels_last)
+  if (p.type > Type::fp32 || p.layout > Layout::channels_last)
     return Error{"type or layout is not one of the listed values"};
   const std::vector<Index> batch{p.batch};
   const std::vector<Index> in{p.in_channels};

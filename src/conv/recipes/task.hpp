@@ -71,12 +71,17 @@ struct Task {
   bool relu = false;
   bool strict = false;
 
-  [[nodiscard]] int element_bytes() const { return type == Type::tf32 ? 4 : 2; }
+  [[nodiscard]] int element_bytes() const {
+    return type == Type::tf32 || type == Type::fp32 ? 4 : 2;
+  }
   /// Elements in 16 bytes.
   [[nodiscard]] int chunk() const { return 16 / element_bytes(); }
   [[nodiscard]] Index first_elements() const;
   [[nodiscard]] Index result_elements() const;
   [[nodiscard]] Index result_channels() const;
+  [[nodiscard]] Index tensor_bytes() const {
+    return (layer.in_elements() + layer.out_elements() + layer.weight_elements()) * element_bytes();
+  }
   /// Different for every two tasks that differ.
   [[nodiscard]] std::string key() const;
 };

@@ -1,0 +1,316 @@
+// oneDNN as an implementation: its own layout for the weights, ReLU as a post-op, and its
+// scratchpad in our workspace.
+
+#include <fmt/format.h>
+
+#include <oneapi/dnnl/dnnl.hpp>
+#include <unordered_map>
+
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+#include "conv/host/backend.hpp"
+#include "conv/host/elements.hpp"
+#include "conv/host/parallel.hpp"
+#include "cuda/error.hpp"
+
+namespace tensorpath::conv::host {
+namespace {
+
+using Description = dnnl::memory::desc;
+using Sizes = dnnl::memory::dims;
+
+/// oneDNN takes its number of threads from OpenMP's setting for the calling thread.
+template <typename Work>
+auto with_threads(int threads, Work work) {
+  struct Restore {
+    int count = omp_get_max_threads();
+    ~Restore() { omp_set_num_threads(count); }
+  } const restore;
+  omp_set_num_threads(threads);
+  try {
+    return work();
+  } catch (const dnnl::error& error) {
+    const std::string message = fmt::format("oneDNN {}", error.what());
+    if (error.status == dnnl_out_of_memory) throw cuda::OutOfMemory(message);
+    throw cuda::Failure(message);
+  }
+}
+
+const dnnl::engine& cpu_engine() {
+  static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  return engine;
+}
+
+/// Where the primitive has the images: as the caller has them, or copied into the workspace.
+enum class Images : std::uint8_t { in_place, channels_last, own };
+
+/// The caller's tensors and the layer, in oneDNN's terms.
+struct Layer {
+  Description x, y, weights, bias;
+  Sizes strides, gaps, before, after;
+
+  explicit Layer(const Task& task) {
+    const Correlation& l = task.layer;
+    const auto type =
+        task.type == Type::bf16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+    Sizes in{l.axes[0].in, l.groups * l.in};
+    Sizes out{l.axes[0].out, l.groups * l.out};
+    Sizes taps{l.groups, l.out, l.in};
+    Sizes tap_strides{l.weight_group_stride, l.weight_out_stride, l.weight_in_stride};
+    for (int i = 4 - task.rank; i <= width_axis; ++i) {
+      const Axis& a = l.axes[i];
+      in.push_back(a.in);
+      out.push_back(a.out);
+      taps.push_back(a.taps);
+      tap_strides.push_back(a.weight_stride);
+      strides.push_back(a.stride);
+      gaps.push_back(a.dilation - 1);
+      before.push_back(a.pad);
+      after.push_back(task.padding_after[i]);
+    }
+    // A deconvolution's weights have the channels the other way round.
+    if (is_deconvolution(task)) {
+      std::swap(taps[1], taps[2]);
+      std::swap(tap_strides[1], tap_strides[2]);
+    }
+    if (l.groups == 1) {
+      taps.erase(taps.begin());
+      tap_strides.erase(tap_strides.begin());
+    }
+    x = {in, type, tag_of(task.layout, task.rank)};
+    y = {out, type, tag_of(task.layout, task.rank)};
+    weights = {taps, type, tap_strides};
+    if (task.bias)
+      bias = {{task.result_channels()}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a};
+  }
+
+  /// oneDNN's data gradient has no bias or ReLU.
+  static bool is_deconvolution(const Task& task) {
+    return task.pass == Pass::data_gradient && (task.bias || task.relu);
+  }
+
+  static dnnl::memory::format_tag tag_of(Layout layout, int rank) {
+    using enum dnnl::memory::format_tag;
+    return (layout == Layout::channels_last ? std::array{nwc, nhwc, ndhwc}
+                                            : std::array{ncw, nchw, ncdhw})[rank - 1];
+  }
+};
+
+Description in_layout(const Description& tensor, dnnl::memory::format_tag tag) {
+  return {tensor.get_dims(), tensor.get_data_type(), tag};
+}
+
+/// Empty if oneDNN has no implementation.
+dnnl::primitive_desc describe_primitive(const Task& task, Images images) {
+  const Layer l(task);
+  const auto placed = [&](const Description& tensor) {
+    if (images == Images::in_place) return tensor;
+    return in_layout(tensor, images == Images::own
+                                 ? dnnl::memory::format_tag::any
+                                 : Layer::tag_of(Layout::channels_last, task.rank));
+  };
+  const Description x = placed(l.x);
+  const Description y = placed(l.y);
+  const Description w = in_layout(l.weights, dnnl::memory::format_tag::any);
+  dnnl::primitive_attr options;
+  options.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  // ONEDNN_DEFAULT_FPMATH_MODE must not turn fp32 into something shorter.
+  options.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  if (task.relu) {
+    dnnl::post_ops after;
+    after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+    options.set_post_ops(after);
+  }
+  constexpr auto direct = dnnl::algorithm::convolution_direct;
+  constexpr auto inference = dnnl::prop_kind::forward_inference;
+  const dnnl::engine& engine = cpu_engine();
+  if (Layer::is_deconvolution(task)) {
+    return dnnl::deconvolution_forward::primitive_desc(
+        engine, inference, dnnl::algorithm::deconvolution_direct, y, w, l.bias, x, l.strides,
+        l.gaps, l.before, l.after, options, true);
+  }
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine, task.pass == Pass::forward ? inference : dnnl::prop_kind::forward_training, direct, x,
+      w, l.bias, y, l.strides, l.gaps, l.before, l.after, options, true);
+  if (task.pass == Pass::forward || !forward) return forward;
+  if (task.pass == Pass::data_gradient) {
+    return dnnl::convolution_backward_data::primitive_desc(
+        engine, direct, x, w, y, l.strides, l.gaps, l.before, l.after, forward, options, true);
+  }
+  return dnnl::convolution_backward_weights::primitive_desc(
+      engine, direct, x, w, y, l.strides, l.gaps, l.before, l.after, forward, options, true);
+}
+
+dnnl::memory memory_at(const Description& description, const void* address) {
+  return {description, cpu_engine(), const_cast<void*>(address)};
+}
+
+/// A tensor of the caller's, and the primitive's copy of it if that has another layout.
+struct Operand {
+  int role = 0;
+  Description given, wanted;
+  dnnl::reorder copy;
+  Index place = 0;  ///< Of the copy, in the workspace.
+};
+
+class OnednnRunner final : public Runner {
+ public:
+  OnednnRunner(const Request& request, const dnnl::primitive_desc& description)
+      : task_(request.task),
+        threads_(request.threads),
+        description_(description),
+        primitive_(description) {
+    const Layer l(task_);
+    bytes_ = round_up(static_cast<Index>(description.scratchpad_desc().get_size()), 64);
+    weights_ = l.weights;
+    bias_ = l.bias;
+    if (task_.pass == Pass::weight_gradient) {
+      add(DNNL_ARG_SRC, l.x, description.src_desc(), false);
+      add(DNNL_ARG_DIFF_DST, l.y, description.diff_dst_desc(), false);
+      add(DNNL_ARG_DIFF_WEIGHTS, l.weights, description.diff_weights_desc(), true);
+      return;
+    }
+    const Description packed = description.weights_desc();
+    bias_offset_ = round_up(static_cast<Index>(packed.get_size()), 64);
+    const bool forward = task_.pass == Pass::forward;
+    if (forward || Layer::is_deconvolution(task_)) {
+      add(DNNL_ARG_SRC, forward ? l.x : l.y, description.src_desc(), false);
+      add(DNNL_ARG_WEIGHTS, packed, packed, false);
+      add(DNNL_ARG_DST, forward ? l.y : l.x, description.dst_desc(), true);
+    } else {
+      add(DNNL_ARG_DIFF_DST, l.y, description.diff_dst_desc(), false);
+      add(DNNL_ARG_WEIGHTS, packed, packed, false);
+      add(DNNL_ARG_DIFF_SRC, l.x, description.diff_src_desc(), true);
+    }
+  }
+
+  [[nodiscard]] std::size_t packed_bytes() const override {
+    return bias_offset_ + bias_.get_size();
+  }
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    return bytes_ > 0 ? bytes_ + workspace_slack : 0;
+  }
+
+  void pack(const void* weights, const void* bias, void* packed,
+            cuda::Stream /*stream*/) const override {
+    with_threads(threads_, [&] {
+      dnnl::memory from = memory_at(weights_, weights);
+      dnnl::memory to = memory_at(operands_[1].wanted, packed);
+      dnnl::stream stream(cpu_engine());
+      dnnl::reorder(from, to).execute(stream, from, to);
+      stream.wait();
+    });
+    for (Index i = 0; task_.bias && i < task_.result_channels(); ++i)
+      static_cast<float*>(packed)[(bias_offset_ / 4) + i] = element_at(bias, i, task_.type);
+  }
+
+  void run(const void* first, const void* second, void* result, void* workspace,
+           cuda::Stream /*stream*/) const override {
+    with_threads(threads_, [&] {
+      dnnl::stream stream(cpu_engine());
+      std::unordered_map<int, dnnl::memory> arguments;
+      std::array<dnnl::memory, 3> given{memory_at(operands_[0].given, first),
+                                        memory_at(operands_[1].given, second),
+                                        memory_at(operands_[2].given, result)};
+      for (std::size_t i = 0; i < given.size(); ++i) {
+        const Operand& operand = operands_[i];
+        dnnl::memory& used = arguments[operand.role];
+        used =
+            operand.copy ? memory_at(operand.wanted, aligned(workspace) + operand.place) : given[i];
+        if (operand.copy && i < 2) operand.copy.execute(stream, given[i], used);
+      }
+      if (task_.bias)
+        arguments[DNNL_ARG_BIAS] =
+            memory_at(bias_, static_cast<const std::byte*>(second) + bias_offset_);
+      arguments[DNNL_ARG_SCRATCHPAD] =
+          memory_at(description_.scratchpad_desc(), aligned(workspace));
+      primitive_.execute(stream, arguments);
+      if (operands_[2].copy)
+        operands_[2].copy.execute(stream, arguments[operands_[2].role], given[2]);
+      stream.wait();
+    });
+  }
+
+ private:
+  void add(int role, const Description& given, const Description& wanted, bool is_result) {
+    Operand& operand = operands_.emplace_back(Operand{role, given, wanted, {}, bytes_});
+    if (given == wanted) return;
+    operand.copy = dnnl::reorder(dnnl::reorder::primitive_desc(
+        cpu_engine(), is_result ? wanted : given, cpu_engine(), is_result ? given : wanted));
+    bytes_ += round_up(static_cast<Index>(wanted.get_size()), 64);
+  }
+
+  Task task_;
+  int threads_;
+  dnnl::primitive_desc description_;
+  dnnl::primitive primitive_;
+  Description weights_, bias_;
+  std::vector<Operand> operands_;  ///< In the order that run() takes them.
+  Index bias_offset_ = 0;
+  Index bytes_ = 0;
+};
+
+/// Its own kernels come first, then im2col, and its reference code last.
+int slowness_of(std::string_view name) {
+  if (name.starts_with("ref") || name.starts_with("conv:any+ref")) return 2;
+  return contains(name, "gemm:") && !contains(name, "brg") ? 1 : 0;
+}
+
+std::vector<Candidate> onednn_candidates(const Request& request) {
+  std::vector<Candidate> candidates;
+  std::vector<std::pair<Description, Description>> layouts;
+  int least_slowness = 2;
+  for (const Images images : {Images::in_place, Images::channels_last, Images::own}) {
+    const dnnl::primitive_desc description = describe_primitive(request.task, images);
+    if (!description) continue;
+    const bool gradient =
+        request.task.pass != Pass::forward && !Layer::is_deconvolution(request.task);
+    const std::pair layout(request.task.pass == Pass::data_gradient && gradient
+                               ? description.diff_src_desc()
+                               : description.src_desc(),
+                           gradient ? description.diff_dst_desc() : description.dst_desc());
+    const int slowness = slowness_of(description.impl_info_str());
+    if (slowness > least_slowness || std::ranges::count(layouts, layout) > 0) continue;
+    if (slowness < std::exchange(least_slowness, slowness)) candidates.clear();
+    layouts.push_back(layout);
+    constexpr std::array how{"in place", "on channels-last copies", "on copies in its own layout"};
+    candidates.push_back(
+        {fmt::format("{}, {}", description.impl_info_str(), how[static_cast<int>(images)]), 0,
+         [request, description] {
+           return with_threads(request.threads, [&] {
+             return std::make_unique<OnednnRunner>(request, description);
+           });
+         }});
+  }
+  return candidates;
+}
+
+}  // namespace
+
+Offer offer_onednn(const Request& request) {
+  const Task& task = request.task;
+  if (task.strict) return Refusal{"its ReLU drops a NaN, and where one spreads is undocumented"};
+  // It counts pixels and channels in 32 bits, and does not check all of its sums of them.
+  constexpr Index longest = Index{1} << 29;
+  for (const Axis& a : task.layer.axes) {
+    if (std::max({a.in, a.out * a.stride, a.span(), a.pad}) > longest)
+      return Refusal{"an axis is too long to count in 32 bits"};
+  }
+  try {
+    std::vector<Candidate> candidates =
+        with_threads(request.threads, [&] { return onednn_candidates(request); });
+    if (candidates.empty()) return Refusal{"it has no implementation for this problem on this CPU"};
+    return candidates;
+  } catch (const cuda::Failure& failure) {
+    return Refusal{failure.what()};
+  }
+}
+
+std::string onednn_version() {
+  const dnnl::version_t& version = *dnnl::version();
+  // ONEDNN_MAX_CPU_ISA changes which kernels it has.
+  return fmt::format("{}.{}.{} for {:#x}", version.major, version.minor, version.patch,
+                     static_cast<unsigned>(dnnl::get_effective_cpu_isa()));
+}
+
+}  // namespace tensorpath::conv::host

@@ -1,0 +1,89 @@
+// Copies between a caller's tensor and a thread's scratch, which also convert and transpose.
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorpath::conv::host::HWY_NAMESPACE {
+
+/// Each round moves one bit of the lane's number into the vector's.
+HWY_INLINE void transpose(Vectors<lanes>& square) {
+#pragma GCC unroll 4
+  for (int round = 1; round < lanes; round *= 2) {
+    Vectors<lanes> dealt;
+#pragma GCC unroll 8
+    for (Index i = 0; i < lanes / 2; ++i) {
+      dealt[i] = hn::ConcatEven(floats, square[(2 * i) + 1], square[2 * i]);
+      dealt[i + (lanes / 2)] = hn::ConcatOdd(floats, square[(2 * i) + 1], square[2 * i]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < lanes; ++i) square[i] = dealt[i];
+  }
+}
+
+template <typename From, typename To>
+HWY_INLINE void copy_square(const From* from, Index from_inner, To* to, Index to_outer, Index outer,
+                            Index inner, bool stream) {
+  Vectors<lanes> square;
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes; ++i)
+    square[i] = i < inner ? load(from + (i * from_inner), outer) : hn::Zero(floats);
+  transpose(square);
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes; ++i) {
+    if (i < outer) store(square[i], to + (i * to_outer), inner, stream);
+  }
+}
+
+template <typename From, typename To>
+HWY_NOINLINE void copy_transposed(const Copy c) {
+  // A last square overlaps the one before it, as part of a vector is slow without AVX-512.
+  const Index outer = std::min<Index>(c.outer, lanes);
+  const Index inner = std::min<Index>(c.inner, lanes);
+  const bool stream = c.stream && lanes == block_channels;
+  for (Index row = 0; row < c.outer; row += lanes) {
+    for (Index column = 0; column < c.inner; column += lanes) {
+      const Index o = std::min(row, c.outer - outer);
+      const Index i = std::min(column, c.inner - inner);
+      const From* from = static_cast<const From*>(c.from) + o + (i * c.from_inner);
+      To* to = static_cast<To*>(c.to) + (o * c.to_outer) + i;
+      if (outer == lanes && inner == lanes) {
+        copy_square(from, c.from_inner, to, c.to_outer, lanes, lanes, stream);
+      } else {
+        copy_square(from, c.from_inner, to, c.to_outer, outer, inner, false);
+      }
+    }
+  }
+}
+
+template <typename From, typename To>
+HWY_INLINE void copy_row(const From* from, Index step, To* to, Index count, bool stream) {
+  Index i = 0;
+  if (step == 1) {
+    for (; i + lanes <= count; i += lanes) store(load(from + i), to + i, lanes, stream);
+    if (i == count) return;
+    i = std::max<Index>(count - lanes, 0);
+    store(load(from + i, count), to + i, count, false);
+    return;
+  }
+  for (; step == 2 && i < count; i += lanes) {
+    const Index left = (2 * (count - i)) - 1;
+    const Vector high =
+        left > lanes ? load(from + (2 * i) + lanes, left - lanes) : hn::Zero(floats);
+    store(hn::ConcatEven(floats, high, load(from + (2 * i), left)), to + i, count - i, false);
+  }
+  for (; i < count; ++i) to[i] = hwy::ConvertScalarTo<To>(from[i * step]);
+}
+
+template <typename From, typename To>
+void copy(const Copy& given) {
+  const Copy c = given;
+  if (c.from_inner != 1 && c.from_outer == 1 && c.outer > 1) {
+    copy_transposed<From, To>(c);
+    return;
+  }
+  for (Index row = 0; row < c.outer; ++row) {
+    copy_row(static_cast<const From*>(c.from) + (row * c.from_outer), c.from_inner,
+             static_cast<To*>(c.to) + (row * c.to_outer), c.inner, c.stream);
+  }
+}
+
+}  // namespace tensorpath::conv::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,171 @@
+// Lanes are channels: Winograd's transforms of the input and of the output, one axis at a time.
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorpath::conv::host::HWY_NAMESPACE {
+
+using Line = Vectors<most_points>;
+using Square = Vectors<most_points * most_points>;
+
+/// Unrolled, this keeps only the matrix's entries that are not zero.
+template <int scheme, Matrix Scheme::* matrix>
+HWY_INLINE Vector row_times(int row, const Line& line) {
+  Vector sum = hn::Zero(floats);
+  bool first = true;
+#pragma GCC unroll 8
+  for (int i = schemes[scheme].points() - 1; i >= 0; --i) {
+    const auto factor = static_cast<float>((schemes[scheme].*matrix)[row][i]);
+    if (factor == 0) continue;
+    if (first) {
+      sum = factor == 1 ? line[i] : hn::Mul(line[i], hn::Set(floats, factor));
+    } else {
+      sum = hn::MulAdd(line[i], hn::Set(floats, factor), sum);
+    }
+    first = false;
+  }
+  return sum;
+}
+
+template <int scheme>
+struct InputColumns {
+  static HWY_INLINE void run(const Transform& t, Spot spot, const float* pixels, Index readable,
+                             Square& square) {
+    constexpr int points = schemes[scheme].points();
+    const int columns = schemes[t.column_scheme].points();
+    const bool whole_column = spot.first_row == 0 && spot.end_row == points;
+    for (int column = 0; column < columns; ++column) {
+      const Index top = spot.offset + (column * t.column_stride);
+      const bool exists = column >= spot.first_column && column < spot.end_column;
+      Line line;
+      if (exists && whole_column && top + ((points - 1) * t.row_stride) + lanes <= readable) {
+#pragma GCC unroll 8
+        for (int row = 0; row < points; ++row)
+          line[row] = load(pixels + top + (row * t.row_stride));
+      } else {
+#pragma GCC unroll 8
+        for (int row = 0; row < points; ++row) {
+          const Index at = top + (row * t.row_stride);
+          const bool inside = exists && row >= spot.first_row && row < spot.end_row;
+          line[row] = inside ? load(pixels + at, readable - at) : hn::Zero(floats);
+        }
+      }
+#pragma GCC unroll 8
+      for (int row = 0; row < points; ++row)
+        square[(row * most_points) + column] = row_times<scheme, &Scheme::input>(row, line);
+    }
+  }
+};
+
+template <int scheme>
+struct InputRows {
+  static HWY_INLINE void run(const Transform& t, const Square& square, float* to) {
+    constexpr int points = schemes[scheme].points();
+    const int rows = schemes[t.row_scheme].points();
+    for (int row = 0; row < rows; ++row) {
+      Line line;
+#pragma GCC unroll 8
+      for (int i = 0; i < points; ++i) line[i] = square[(row * most_points) + i];
+#pragma GCC unroll 8
+      for (int i = 0; i < points; ++i) {
+        store(row_times<scheme, &Scheme::input>(i, line),
+              to + (((row * points) + i) * t.position_stride));
+      }
+    }
+  }
+};
+
+template <int scheme>
+struct OutputColumns {
+  static HWY_INLINE void run(const Transform& t, const float* from, Square& square) {
+    const int columns = schemes[t.column_scheme].points();
+    for (int column = 0; column < columns; ++column) {
+      Line line;
+#pragma GCC unroll 8
+      for (int row = 0; row < schemes[scheme].points(); ++row)
+        line[row] = load(from + (((row * columns) + column) * t.position_stride));
+#pragma GCC unroll 8
+      for (int row = 0; row < schemes[scheme].outputs; ++row)
+        square[(row * most_points) + column] = row_times<scheme, &Scheme::output>(row, line);
+    }
+  }
+};
+
+/// The vectors of a block of channels, which are stored together so that cache lines fill at once.
+using Squares = Square[block_channels / lanes];  // NOLINT(*-avoid-c-arrays)
+
+template <int scheme>
+struct OutputRows {
+  static HWY_INLINE void run(const Transform& t, Spot spot, const Squares& squares, Index block,
+                             const Epilogue& e, float* pixels) {
+    const Vector floor = floor_of(e.relu);
+    const Index end = std::min(block + block_channels, t.channels);
+    for (int row = 0; row < spot.end_row; ++row) {
+      for (Index channel = block; channel < end; channel += lanes) {
+        const Index start = std::min(channel, e.last_vector);
+        float* const to = pixels + spot.offset + (row * t.row_stride) + start;
+        const Vector bias = load(e.bias + channel);
+        Line line;
+#pragma GCC unroll 8
+        for (int i = 0; i < schemes[scheme].points(); ++i)
+          line[i] = squares[(channel - block) / lanes][(row * most_points) + i];
+#pragma GCC unroll 8
+        for (int i = 0; i < schemes[scheme].outputs; ++i) {
+          if (i >= spot.end_column) break;
+          const Vector sum = hn::Add(row_times<scheme, &Scheme::output>(i, line), bias);
+          store(at_least(floor, sum), to + (i * t.column_stride), t.channels - start, e.stream);
+        }
+      }
+    }
+  }
+};
+
+template <template <int> class Step, typename... Arguments>
+HWY_INLINE void with_scheme(int scheme, Arguments&&... arguments) {
+  static_assert(schemes.size() == 5);
+  if (scheme == 3) {
+    Step<3>::run(arguments...);
+  } else if (scheme == 0) {
+    Step<0>::run(arguments...);
+  } else if (scheme == 1) {
+    Step<1>::run(arguments...);
+  } else if (scheme == 2) {
+    Step<2>::run(arguments...);
+  } else {
+    Step<4>::run(arguments...);
+  }
+}
+
+HWY_INLINE Index place_of(const Transform& t, Index channel) {
+  return (channel / block_channels * t.block_stride) + (channel % block_channels);
+}
+
+inline void to_points(const Transform& given, const float* pixels, Index readable, float* points) {
+  const Transform t = given;
+  for (Spot spot : t.spots) {
+    for (Index channel = 0; channel < t.channels; channel += lanes, spot.offset += lanes) {
+      Square square;
+      with_scheme<InputColumns>(t.row_scheme, t, spot, pixels, readable, square);
+      with_scheme<InputRows>(t.column_scheme, t, square, points + place_of(t, channel));
+    }
+    points += block_channels;
+  }
+}
+
+inline void to_pixels(const Transform& given, const float* points, const Epilogue& epilogue,
+                      float* pixels) {
+  const Transform t = given;
+  const Epilogue e = epilogue;
+  for (const Spot spot : t.spots) {
+    for (Index block = 0; block < t.channels; block += block_channels) {
+      Squares squares;
+      for (Index i = 0; i < block_channels / lanes && block + (i * lanes) < t.channels; ++i) {
+        with_scheme<OutputColumns>(t.row_scheme, t, points + place_of(t, block + (i * lanes)),
+                                   squares[i]);
+      }
+      with_scheme<OutputRows>(t.column_scheme, t, spot, squares, block, e, pixels);
+    }
+    points += block_channels;
+  }
+}
+
+}  // namespace tensorpath::conv::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <string>
+
+#include "conv/host/blocking.hpp"
+#include "conv/host/schemes.hpp"
+
+// The `winograd` and `gemm` implementations. A thread transforms a block of tiles over two axes,
+// multiplies each position of the tiles by its own matrix of weights, and transforms the sums back.
+// The taps of a third axis, the depth, are part of those sums: the block moves along it, and keeps
+// the transformed planes that the next step needs again. `gemm` has tiles of one pixel.
+namespace tensorpath::conv::host {
+
+/// An axis cut into tiles. A tile's outputs are a dilation apart, so `dilation` tiles interleave to
+/// fill a band of the axis.
+struct TiledAxis {
+  Axis axis;
+  int scheme = 0;
+
+  [[nodiscard]] Index outputs() const { return schemes[scheme].outputs; }
+  [[nodiscard]] Index points() const { return schemes[scheme].points(); }
+  [[nodiscard]] Index band() const { return outputs() * axis.dilation; }
+  [[nodiscard]] Index tiles() const {
+    return (axis.out / band() * axis.dilation) + std::min(axis.out % band(), axis.dilation);
+  }
+  /// A tile's first output.
+  [[nodiscard]] Index start(Index tile) const {
+    return (tile / axis.dilation * band()) + (tile % axis.dilation);
+  }
+};
+
+struct TiledDesign {
+  Request request;
+  Correlation layer;
+  std::array<Axis, 2> images;  ///< Those that no tap moves along.
+  Axis depth;
+  TiledAxis height, width;
+
+  // The block. Its columns of tiles are whole bands, or lie within one.
+  Index planes = 1, rows = 1, columns = 1, inputs = 1, outputs = 1;
+
+  [[nodiscard]] Index lanes() const { return request.kernels->lanes; }
+  [[nodiscard]] Index positions() const { return height.points() * width.points(); }
+  [[nodiscard]] Index tile_rows() const { return images[0].out * images[1].out * height.tiles(); }
+  [[nodiscard]] Index pieces_of_row() const;
+  [[nodiscard]] Index items() const;
+  /// Other tensors than dense fp32 channels pass through a thread's stage.
+  [[nodiscard]] bool stages_input() const;
+  [[nodiscard]] bool stages_output() const;
+
+  // The scratch, in floats. An odd number of cache lines spreads the positions over the cache's
+  // sets.
+  [[nodiscard]] Index block_pitch() const {
+    return divide_up(rows * columns, 4) * 4 * block_channels;
+  }
+  [[nodiscard]] Index position_pitch(Index channels) const {
+    return (block_pitch() * divide_up(channels, block_channels)) + block_channels;
+  }
+  [[nodiscard]] Index slot_pitch() const { return positions() * position_pitch(inputs); }
+  [[nodiscard]] Index sums_floats() const { return positions() * position_pitch(outputs); }
+  [[nodiscard]] Index stage_pitch() const {
+    return (columns * width.points() * block_channels) + block_channels;
+  }
+  [[nodiscard]] Index stage_floats() const {
+    return stages_input() || stages_output() ? height.points() * stage_pitch() : 0;
+  }
+  [[nodiscard]] Index segment_count() const {
+    return depth.taps * divide_up(inputs, block_channels);
+  }
+  [[nodiscard]] Index scratch_bytes() const;
+  [[nodiscard]] std::string describe() const;
+
+  // Packed weights: for each group its bias, and then [position][pair of vectors][step][lane].
+  [[nodiscard]] Index padded_outputs() const { return divide_up(layer.out, lanes()) * lanes(); }
+  [[nodiscard]] Index steps() const { return layer.in * depth.taps; }
+  [[nodiscard]] Index group_floats() const {
+    return padded_outputs() * (1 + (positions() * steps()));
+  }
+  /// The first channel of the last vector. Written directly, it ends at the last channel and
+  /// overlaps the one before, as storing part of a vector is slow without AVX-512.
+  [[nodiscard]] Index last_vector() const {
+    return stages_output() ? padded_outputs() - lanes() : std::max<Index>(layer.out - lanes(), 0);
+  }
+  [[nodiscard]] Index channel_of(Index lane) const {
+    return std::min(lane / lanes() * lanes(), last_vector()) + (lane % lanes());
+  }
+};
+
+/// A block has no more tiles than this.
+inline constexpr Index most_tiles = 192;
+
+class TiledRunner final : public Runner {
+ public:
+  explicit TiledRunner(const TiledDesign& design) : design_(design) {}
+
+  [[nodiscard]] std::size_t packed_bytes() const override;
+  [[nodiscard]] std::size_t workspace_bytes() const override;
+  void pack(const void* weights, const void* bias, void* packed,
+            cuda::Stream stream) const override;
+  void run(const void* first, const void* second, void* result, void* workspace,
+           cuda::Stream stream) const override;
+
+ private:
+  TiledDesign design_;
+};
+
+}  // namespace tensorpath::conv::host

@@ -1,0 +1,90 @@
+// Transforms and packs the weights of `winograd` and `gemm`.
+
+#include "conv/host/elements.hpp"
+#include "conv/host/tiled.hpp"
+
+namespace tensorpath::conv::host {
+namespace {
+
+/// G w G' of the taps that start at `first`, in fp64, so that each point is rounded once.
+Matrix transformed_taps(const TiledDesign& d, const void* weights, Index first) {
+  const Scheme& down = schemes[d.height.scheme];
+  const Scheme& across = schemes[d.width.scheme];
+  Matrix points{};
+  for (int row = 0; row < down.taps; ++row) {
+    std::array<double, most_points> line{};
+    for (int column = 0; column < across.taps; ++column) {
+      const double weight = element_at(
+          weights,
+          first + (row * d.height.axis.weight_stride) + (column * d.width.axis.weight_stride),
+          d.request.task.type);
+      for (int j = 0; j < across.points(); ++j) line[j] += across.weights[j][column] * weight;
+    }
+    for (int i = 0; i < down.points(); ++i) {
+      for (int j = 0; j < across.points(); ++j) points[i][j] += down.weights[i][row] * line[j];
+    }
+  }
+  return points;
+}
+
+/// One pair of vectors' weights for one input channel.
+void pack_channel(const TiledDesign& d, const void* weights, Index group, Index first,
+                  Index channel, float* packed) {
+  const Correlation& l = d.layer;
+  const Index lanes = std::min(2 * d.lanes(), d.padded_outputs() - first);
+  const Index block = channel / block_channels * block_channels;
+  const Index position_floats = d.padded_outputs() * d.steps();
+  for (Index tap = 0; tap < d.depth.taps; ++tap) {
+    const Index step =
+        (block * d.depth.taps) + (tap * std::min(block_channels, l.in - block)) + channel - block;
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const Index out = d.channel_of(first + lane);
+      const Matrix points =
+          out >= l.out
+              ? Matrix{}
+              : transformed_taps(d, weights,
+                                 l.weight_start + (group * l.weight_group_stride) +
+                                     (out * l.weight_out_stride) + (channel * l.weight_in_stride) +
+                                     (tap * d.depth.weight_stride));
+      float* to = packed + d.padded_outputs() + (first * d.steps()) + (step * lanes) + lane;
+      for (Index i = 0; i < d.height.points(); ++i) {
+        for (Index j = 0; j < d.width.points(); ++j)
+          to[((i * d.width.points()) + j) * position_floats] = static_cast<float>(points[i][j]);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::size_t TiledRunner::packed_bytes() const {
+  return 4 * design_.layer.groups * design_.group_floats();
+}
+
+void TiledRunner::pack(const void* weights, const void* bias, void* packed,
+                       cuda::Stream /*stream*/) const {
+  const TiledDesign& d = design_;
+  const Task& task = d.request.task;
+  const auto floats_of = [&](Index group) {
+    return static_cast<float*>(packed) + (group * d.group_floats());
+  };
+  for (Index group = 0; group < d.layer.groups; ++group) {
+    for (Index lane = 0; lane < d.padded_outputs(); ++lane) {
+      const Index out = d.channel_of(lane);
+      floats_of(group)[lane] = task.bias && out < d.layer.out
+                                   ? element_at(bias, (group * d.layer.out) + out, task.type)
+                                   : 0;
+    }
+  }
+  const Index pairs = divide_up(d.padded_outputs(), 2 * d.lanes());
+  const Index count = d.layer.groups * pairs * d.layer.in;
+#pragma omp parallel for num_threads(d.request.threads)
+  for (Index number = 0; number < count; ++number) {
+    Index group = number;
+    const Index channel = take_digit(group, d.layer.in);
+    const Index pair = take_digit(group, pairs);
+    pack_channel(d, weights, group, pair * 2 * d.lanes(), channel, floats_of(group));
+  }
+}
+
+}  // namespace tensorpath::conv::host
