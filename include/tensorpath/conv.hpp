@@ -54,8 +54,8 @@ Result<std::vector<std::int64_t>> output_size(const Problem& problem);
 enum class Pass : std::uint8_t { forward, data_gradient, weight_gradient };
 
 enum class Tuning : std::uint8_t {
-  none,   ///< Takes our kernel with the best estimate, untimed; a library's only if ours decline.
-  quick,  ///< Times the likeliest candidates.
+  none,      ///< Takes the best estimate, untimed; cuDNN only if ours decline.
+  quick,     ///< Times the likeliest candidates.
   thorough,  ///< Times several times as many.
 };
 
@@ -68,6 +68,9 @@ struct Options {
   Device device = Device::gpu;
   /// On the host. With 0, OpenMP's count for the planning thread, within the container's CPU limit.
   int threads = 0;
+  /// On the host: the same bits from every plan on this CPU, whatever its threads. Nothing is
+  /// timed, and oneDNN gets one thread.
+  bool repeatable = false;
 };
 
 /// The names of the implementations, in the order that they are tried. By default, a GPU's.

@@ -70,7 +70,10 @@ std::vector<Entrant> gather_entrants(const Contest& contest, const Options& opti
     for (const Candidate& candidate : std::get<std::vector<Candidate>>(offer)) {
       if (room-- == 0) break;
       entrants.push_back({{std::string(implementation.name), candidate.configuration}, candidate});
-      if (candidate.cycles > 0) fewest_cycles = std::min(fewest_cycles, candidate.cycles);
+      if (implementation.always_timed && options.tuning != Tuning::none)
+        entrants.back().candidate.cycles = 0;
+      if (const double cycles = entrants.back().candidate.cycles; cycles > 0)
+        fewest_cycles = std::min(fewest_cycles, cycles);
     }
   }
   // An unlikely candidate is not worth its compilation, but its implementation is owed a verdict.

@@ -15,6 +15,8 @@ struct Entry {
   /// Unless it is asked for, it is tried only where this one declines. "*" is any before it.
   std::string_view yields_to;
   std::function<Offer()> offer;
+  bool always_timed =
+      false;  ///< Its estimates are too rough to keep it, or another, out of a race.
 };
 
 /// One task on one device.

@@ -97,8 +97,10 @@ Result<Plan> plan(const Problem& problem, const Options& options) {
   try {
     const Task& task = std::get<Task>(made);
     if (options.device == Device::host) {
-      const Contest contest = host::contest_for(host::request_for(task, options.threads));
-      return Plan(std::make_shared<PlanState>(PlanState{task, nullptr, choose(contest, options)}));
+      const Contest contest = host::contest_for(host::request_for(task, options));
+      Options used = options;
+      if (options.repeatable) used.tuning = Tuning::none;
+      return Plan(std::make_shared<PlanState>(PlanState{task, nullptr, choose(contest, used)}));
     }
     if (task.type == Type::fp32)
       return Error{"a GPU takes fp32 data as tf32; fp32 itself is for the host"};

@@ -113,10 +113,13 @@ std::span<const Implementation> implementation_list() {
   return list;
 }
 
-Request request_for(const Task& task, int threads) {
+Request request_for(const Task& task, const Options& options) {
   const std::span<const Kernels> kernels = available_kernels();
-  return {task, threads > 0 ? threads : default_threads(), cache_bytes(),
-          kernels.empty() ? nullptr : kernels.data()};
+  return {.task = task,
+          .threads = options.threads > 0 ? options.threads : default_threads(),
+          .cache_bytes = cache_bytes(),
+          .kernels = kernels.empty() ? nullptr : kernels.data(),
+          .repeatable = options.repeatable};
 }
 
 Contest contest_for(const Request& request) {
@@ -130,9 +133,10 @@ Contest contest_for(const Request& request) {
                     task.tensor_bytes() >> 20, memory >> 20));
   }
   Contest contest{
-      .key = fmt::format("{}\n{} {} x {} with {} of cache\n{} oneDNN {}", task.key(), cpu_name(),
-                         request.kernels != nullptr ? request.kernels->name : "", request.threads,
-                         request.cache_bytes, TENSORPATH_VERSION, onednn_version()),
+      .key = fmt::format("{}\n{} {} x {} with {} of cache\n{} oneDNN {} repeatable {}", task.key(),
+                         cpu_name(), request.kernels != nullptr ? request.kernels->name : "",
+                         request.threads, request.cache_bytes, TENSORPATH_VERSION, onednn_version(),
+                         request.repeatable),
       .memory_bytes = static_cast<std::size_t>(memory),
       .open_track = [request, memory]() -> std::unique_ptr<Track> {
         // Linux would grant them, and kill the process later. The caller has its own tensors too.
@@ -141,10 +145,10 @@ Contest contest_for(const Request& request) {
         return std::make_unique<CpuTrack>(request);
       }};
   for (const Implementation& implementation : implementation_list()) {
-    contest.entries.push_back(
-        {implementation.name, implementation.quick_count,
-         implementation.offer == offer_direct ? "*" : "",
-         [request, &implementation] { return implementation.offer(request); }});
+    contest.entries.push_back({implementation.name, implementation.quick_count,
+                               implementation.offer == offer_direct ? "*" : "",
+                               [request, &implementation] { return implementation.offer(request); },
+                               implementation.offer == offer_onednn});
   }
   return contest;
 }

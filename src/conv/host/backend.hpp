@@ -17,6 +17,7 @@ struct Request {
   const Kernels* kernels = nullptr;  ///< Null in a build without Highway.
   /// A result this large leaves the caches before anything reads it, so it is written past them.
   Index streamed_bytes = 32 << 20;
+  bool repeatable = false;
 };
 
 struct Implementation {
@@ -30,7 +31,7 @@ struct Implementation {
 std::span<const Implementation> implementation_list();
 
 /// A request for this machine's widest instructions.
-Request request_for(const Task& task, int threads);
+Request request_for(const Task& task, const Options& options);
 
 /// Throws a cuda::Failure if the type is not the CPU's, or the tensors cannot fit.
 Contest contest_for(const Request& request);

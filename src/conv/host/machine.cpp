@@ -76,8 +76,9 @@ Index usable_memory(const fs::path& root) {
 
 Index cache_bytes() {
   const Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  // Arm's C library does not know it, and 1 MiB is that of its server cores.
-  return bytes > 0 ? std::clamp<Index>(bytes, 256 << 10, 2 << 20) : 1 << 20;
+  // Arm's C library does not know it, and its server cores have 1 MiB. A larger one is usually
+  // shared by two threads, which a virtual machine does not tell.
+  return bytes > 0 ? std::clamp<Index>(bytes, 256 << 10, 1 << 20) : 1 << 20;
 }
 
 std::string cpu_name() {

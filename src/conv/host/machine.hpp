@@ -19,7 +19,7 @@ int default_threads();
 /// The machine's memory, or the container's if that is less.
 Index usable_memory(const std::filesystem::path& root = "/");
 
-/// Of one core's level 2 cache.
+/// One thread's share of the level 2 cache.
 Index cache_bytes();
 
 std::string cpu_name();

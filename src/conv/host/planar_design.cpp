@@ -91,9 +91,13 @@ double block_cycles(const PlanarDesign& d) {
   if (d.layer.axes[width_axis].out_stride != 1)
     cycles += 6 * product({divide_up(d.groups * d.layer.out, lanes), d.rows, d.columns});
   cycles += (8 * line * sums) + (30 * product({d.groups, d.layer.out, d.rows})) + 500;
-  return cycles * (1 + std::max(0.0, std::min(1.0, (static_cast<double>(d.scratch_bytes()) /
-                                                    static_cast<double>(d.request.cache_bytes)) -
-                                                       0.5)));
+  const auto missing = [](Index bytes, Index cache) {
+    return std::clamp((static_cast<double>(bytes) / static_cast<double>(cache)) - 0.4, 0.0, 1.0);
+  };
+  // Each panel of output channels reads the stage again, best from the first cache.
+  const double rereading = d.layer.out > d.kernel_channels ? 0.1 : 0;
+  return cycles * (1 + (rereading * missing(4 * d.stage_floats() / d.groups, 48 << 10)) +
+                   (0.5 * missing(d.scratch_bytes(), d.request.cache_bytes)));
 }
 
 std::set<Index> parts_of(Index total, std::initializer_list<Index> wanted, Index unit) {

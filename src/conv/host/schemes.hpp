@@ -47,11 +47,13 @@ constexpr Scheme make_scheme(int outputs, int taps, std::array<double, most_poin
 
 /// The first leaves an axis as it is. The points are exact in fp32, and those near 2/3 and 3/2
 /// round several times less than the textbook's 1 and 2 (Barabasz et al., ACM TOMS 46, 2020).
-inline constexpr std::array<Scheme, 5> schemes{
+inline constexpr std::array<Scheme, 7> schemes{
     make_scheme(1, 1, {}),
     make_scheme(2, 3, {0, 1, -1}),
     make_scheme(3, 3, {0, 1, -1, 0.5}),
     make_scheme(4, 3, {0, 0.625, -0.625, 1.5, -1.5}),
+    make_scheme(4, 2, {0, 1, -1, 0.5}),
+    make_scheme(3, 4, {0, 0.625, -0.625, 1.5, -1.5}),
     make_scheme(2, 5, {0, 0.625, -0.625, 1.5, -1.5}),
 };
 

@@ -12,11 +12,13 @@
 namespace tensorpath::conv::host {
 
 /// An axis cut into tiles. A tile's outputs are a dilation apart, so `dilation` tiles interleave to
-/// fill a band of the axis.
+/// fill a band of the axis. With a stride of 2, the even and the odd taps each meet their own phase
+/// of the input, at a stride of 1, and the two count as more input channels.
 struct TiledAxis {
   Axis axis;
   int scheme = 0;
 
+  [[nodiscard]] Index phases() const { return axis.stride; }
   [[nodiscard]] Index outputs() const { return schemes[scheme].outputs; }
   [[nodiscard]] Index points() const { return schemes[scheme].points(); }
   [[nodiscard]] Index band() const { return outputs() * axis.dilation; }
@@ -41,6 +43,8 @@ struct TiledDesign {
 
   [[nodiscard]] Index lanes() const { return request.kernels->lanes; }
   [[nodiscard]] Index positions() const { return height.points() * width.points(); }
+  [[nodiscard]] Index phases() const { return height.phases() * width.phases(); }
+  [[nodiscard]] Index slots() const { return depth.taps * phases(); }
   [[nodiscard]] Index tile_rows() const { return images[0].out * images[1].out * height.tiles(); }
   [[nodiscard]] Index pieces_of_row() const;
   [[nodiscard]] Index items() const;
@@ -64,15 +68,13 @@ struct TiledDesign {
   [[nodiscard]] Index stage_floats() const {
     return stages_input() || stages_output() ? height.points() * stage_pitch() : 0;
   }
-  [[nodiscard]] Index segment_count() const {
-    return depth.taps * divide_up(inputs, block_channels);
-  }
+  [[nodiscard]] Index segment_count() const { return slots() * divide_up(inputs, block_channels); }
   [[nodiscard]] Index scratch_bytes() const;
   [[nodiscard]] std::string describe() const;
 
   // Packed weights: for each group its bias, and then [position][pair of vectors][step][lane].
   [[nodiscard]] Index padded_outputs() const { return divide_up(layer.out, lanes()) * lanes(); }
-  [[nodiscard]] Index steps() const { return layer.in * depth.taps; }
+  [[nodiscard]] Index steps() const { return layer.in * slots(); }
   [[nodiscard]] Index group_floats() const {
     return padded_outputs() * (1 + (positions() * steps()));
   }

@@ -28,7 +28,7 @@ Axis without_needless_stride(Axis a) {
 /// Each tile of each scheme, and the weights, cost a product at each position. The threads have no
 /// say in this, as the schemes decide how results round.
 double products_of(const TiledDesign& d) {
-  return static_cast<double>(d.positions()) * static_cast<double>(d.depth.taps) *
+  return static_cast<double>(d.positions()) * static_cast<double>(d.slots()) *
          (product({d.tile_rows(), d.width.tiles(), d.depth.out}) + 24);
 }
 
@@ -52,7 +52,9 @@ std::optional<TiledDesign> with_axes(TiledDesign d, int height) {
 }
 
 bool suits(const TiledAxis& tiled) {
-  return tiled.axis.stride == 1 && tiled.axis.taps == schemes[tiled.scheme].taps;
+  const Axis& a = tiled.axis;
+  return (a.stride == 1 || (a.stride == 2 && a.dilation == 1 && a.taps > 2)) &&
+         divide_up(a.taps, a.stride) == schemes[tiled.scheme].taps;
 }
 
 std::optional<TiledDesign> choose_schemes(const TiledDesign& start, bool transforms) {
@@ -70,38 +72,52 @@ std::optional<TiledDesign> choose_schemes(const TiledDesign& start, bool transfo
   return best;
 }
 
+/// Moving one plane of a block's pixels through the stage, `points` of each tile.
+double staging_cycles(const TiledDesign& d, Index rows, Index points, Index channels) {
+  const Index dilation = std::min(d.width.axis.dilation, d.columns);
+  const Index span = ((d.columns - dilation) * d.width.outputs()) + (dilation * points);
+  // Each channel's short stretch of a row is a new stream to the memory.
+  return product({d.rows, rows}) *
+         ((6 * product({round_up(span, d.lanes()), divide_up(channels, d.lanes())})) +
+          (12 * static_cast<double>(channels)));
+}
+
 /// Of an item that has `planes` output planes.
 double item_cycles(const TiledDesign& d) {
   const Index tiles = d.rows * d.columns;
+  const Index outputs = std::min(d.outputs, d.layer.out);
   const Index chunks = divide_up(d.layer.in, d.inputs);
   const Index advance = std::min(Classes(d.depth).advance, d.depth.taps);
-  const Index transformed =
-      chunks > 1 ? d.planes * d.depth.taps : ((d.planes - 1) * advance) + d.depth.taps;
+  const Index transformed = d.phases() * (chunks > 1 ? d.planes * d.depth.taps
+                                                     : ((d.planes - 1) * advance) + d.depth.taps);
   const double line = static_cast<double>(d.lanes()) / 16;
-  const double sums = product({d.planes, d.positions(), round_up(tiles, 4),
-                               divide_up(std::min(d.outputs, d.layer.out), d.lanes())});
+  const double sums =
+      product({d.planes, d.positions(), round_up(tiles, 4), divide_up(outputs, d.lanes())});
   const double points =
       product({transformed, d.positions(), tiles, divide_up(d.layer.in, d.lanes())});
   // A lone vector of outputs, or a few tiles, leave the multipliers waiting for loads.
-  const double step = (d.outputs <= d.lanes() ? 0.6 : 0.5) * (1 + (2 / static_cast<double>(tiles)));
+  const double step = (d.outputs <= d.lanes() ? 0.6 : 0.5) * (1 + (1 / static_cast<double>(tiles)));
   double cycles =
       (sums * ((step * static_cast<double>(d.steps())) + (2 * static_cast<double>(chunks)))) +
-      (points * (3 + (4 * line) + (d.stages_input() ? 4 : 0))) +
-      (sums * (2 + (3 * line) + (d.stages_output() ? 3 : 0))) +
+      (points * (3 + (4 * line))) + (sums * (1 + (2 * line))) +
       (60 * product({d.planes, chunks, d.positions(), divide_up(d.outputs, 2 * d.lanes())})) +
       (200 * product({transformed, chunks, d.rows}));
+  if (d.stages_input())
+    cycles += static_cast<double>(transformed) *
+              staging_cycles(d, d.height.points(), d.width.points(), d.layer.in);
+  if (d.stages_output())
+    cycles += static_cast<double>(d.planes) *
+              staging_cycles(d, d.height.outputs(), d.width.outputs(), outputs);
 
-  // What does not fit the core's cache comes from the shared one, at some 10 bytes a cycle.
+  // What does not fit the core's cache comes from the shared one. The weights come in a straight
+  // line, and so faster than the scratch.
   const auto cache = static_cast<double>(d.request.cache_bytes);
   const auto scratch = static_cast<double>(d.scratch_bytes());
-  const double weights =
-      4 * product({d.positions(), d.steps(), std::min(d.outputs, d.padded_outputs())});
-  const auto missing = [&](double bytes) { return std::clamp((bytes / cache) - 0.5, 0.0, 1.0); };
-  cycles += (weights / 10) *
-            (1 + (static_cast<double>(d.planes - 1) * missing(weights + scratch))) *
-            (d.planes > 1 ? 1 : 0.3 + (0.7 * missing(weights + scratch)));
-  cycles += (scratch / 10) * product({d.planes, chunks}) *
-            missing(scratch + std::min(weights, cache / 2));
+  const double weights = 4 * product({d.positions(), d.steps(), d.outputs});
+  const auto missing = [&](double bytes) { return std::clamp((bytes / cache) - 0.4, 0.0, 1.0); };
+  cycles += (weights / 16) * (0.3 + (static_cast<double>(d.planes) * missing(weights + scratch)));
+  cycles += (scratch / 10) * (1 + (scratch / most_scratch_bytes)) * product({d.planes, chunks}) *
+            missing(scratch + std::min(weights, cache / 4));
   return cycles;
 }
 
@@ -130,13 +146,13 @@ double try_channels(TiledDesign d, Shortlist<TiledDesign>& shortlist) {
       d.outputs = outputs;
       d.inputs =
           std::min(d.layer.in, even_part(d.layer.in, inputs + block_channels - 1, block_channels));
-      if (product({d.depth.taps, d.inputs + d.outputs, d.positions(), d.block_pitch()}) > 1e12 ||
+      if (product({d.slots(), d.inputs + d.outputs, d.positions(), d.block_pitch()}) > 1e12 ||
           d.scratch_bytes() > most_scratch_bytes)
         continue;
       d.planes = Classes(d.depth).longest;
       least = std::min(least, item_cycles(d) * static_cast<double>(d.items()));
       d.planes = stretch_length(d.depth, d.items() / Classes(d.depth).count, d.request.threads);
-      shortlist.offer((d.rows * d.columns) / 12,
+      shortlist.offer(std::bit_width(static_cast<std::uint64_t>(d.scratch_bytes())),
                       item_cycles(d) * rounds_of(d.items(), d.request.threads), d);
     }
   }
@@ -148,15 +164,15 @@ Offer offer_tiles(const Request& request, bool transforms) {
   if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
   std::optional<TiledDesign> d = choose_schemes({request, std::get<Correlation>(form)}, transforms);
   if (!d) {
-    return Refusal{transforms ? "it needs 3 or 5 taps at stride 1, and along the width those or one"
-                              : "it takes taps along one axis, and not the width, or patches"};
+    return Refusal{transforms
+                       ? "it needs 2 to 5 taps, or 3 to 10 at stride 2; the width may have one"
+                       : "it takes taps along one axis, and not the width, or patches"};
   }
   if (d->layer.groups > 1 && d->layer.out < 4)
     return Refusal{"a group has under 4 output channels"};
   Shortlist<TiledDesign> shortlist;
   double least = std::numeric_limits<double>::infinity();
   for (const Index tiles : {4, 8, 12, 16, 24, 32, 36, 48, 64, 72, 96, 144, 192}) {
-    if (tiles < 12 && d->tile_rows() * d->width.tiles() > 12 * Index{request.threads}) continue;
     for (const Index wanted : {tiles, tiles / 2, tiles / 4}) {
       d->columns = columns_within(d->width, wanted);
       d->rows = even_part(d->tile_rows(), tiles / d->columns);
@@ -189,16 +205,16 @@ bool TiledDesign::stages_output() const {
 }
 
 Index TiledDesign::scratch_bytes() const {
-  return round_up((4 * ((depth.taps * slot_pitch()) + sums_floats() + stage_floats())) +
+  return round_up((4 * ((slots() * slot_pitch()) + sums_floats() + stage_floats())) +
                       (segment_count() * Index{sizeof(Segment)}),
                   64);
 }
 
 std::string TiledDesign::describe() const {
-  const std::string scheme = positions() == 1
-                                 ? ""
-                                 : fmt::format("F({}x{}, {}x{}), ", height.outputs(),
-                                               width.outputs(), height.axis.taps, width.axis.taps);
+  const std::string scheme =
+      positions() == 1 ? ""
+                       : fmt::format("F({}x{}, {}x{}), ", height.outputs(), width.outputs(),
+                                     schemes[height.scheme].taps, schemes[width.scheme].taps);
   return fmt::format("{}, {}blocks of {}x{}x{} tiles from {} to {} channels, {} KiB a thread",
                      request.kernels->name, scheme, planes, rows, columns, inputs,
                      std::min(outputs, layer.out), divide_up(scratch_bytes(), 1024));

@@ -6,126 +6,10 @@
 #include "base/numbers.hpp"
 #include "conv/host/elements.hpp"
 #include "conv/host/parallel.hpp"
-#include "conv/host/tiled.hpp"
+#include "conv/host/tiled_side.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
-
-struct TiledBlock {
-  Index column, columns, row, rows;  ///< In tiles.
-  Classes::Stretch planes;
-  Index out, outputs, group;
-};
-
-/// The input or the output, as the tiles of one block see it.
-class Side {
- public:
-  /// A row of the block's tiles.
-  struct Row {
-    Index offset;  ///< Of its first point's row, which may be in the padding, in column 0.
-    Inside points;
-  };
-  /// Neighbouring pixels of a row, and where they are on the stage.
-  struct Span {
-    Index column, count, place;
-  };
-
-  Side(const TiledDesign& d, bool input)
-      : channel_stride(input ? d.layer.in_channel_stride : d.layer.out_channel_stride),
-        staged(input ? d.stages_input() : d.stages_output()),
-        d_(d),
-        input_(input),
-        stride_(input ? &Axis::in_stride : &Axis::out_stride),
-        size_(input ? &Axis::in : &Axis::out) {}
-
-  const Index channel_stride;
-  const bool staged;
-
-  [[nodiscard]] Index row_step() const {
-    return d_.height.axis.dilation * (d_.height.axis.*stride_);
-  }
-  [[nodiscard]] Index pixel_step() const { return d_.width.axis.*stride_; }
-
-  [[nodiscard]] Row row(Index number) const {
-    const Axis& axis = d_.height.axis;
-    const Index top = first_of(d_.height, take_digit(number, d_.height.tiles()));
-    const Index inner = take_digit(number, d_.images[1].out);
-    return {(number * (d_.images[0].*stride_)) + (inner * (d_.images[1].*stride_)) +
-                (top * (axis.*stride_)),
-            {top, axis.dilation, extent(d_.height), axis.*size_}};
-  }
-
-  /// On the stage, the gaps that a wide dilation leaves between a block's tiles are closed.
-  [[nodiscard]] Index staged_dilation() const {
-    return std::min(d_.width.axis.dilation, d_.columns);
-  }
-
-  template <typename Visit>
-  void for_each_span(const TiledBlock& b, Visit visit) const {
-    const Index dilation = d_.width.axis.dilation;
-    const Index left = first_of(d_.width, b.column);
-    const auto clipped = [&](Index start, Index count, Index place) {
-      const Inside inside(start, 1, count, d_.width.axis.*size_);
-      if (inside.count() > 0)
-        visit(Span{start + inside.first, inside.count(), place + inside.first});
-    };
-    if (d_.columns >= dilation) {
-      const Index bands = divide_up(b.columns, dilation);
-      clipped(left, ((bands - 1) * d_.width.band()) + (extent(d_.width) * dilation), 0);
-      return;
-    }
-    for (Index point = 0; point < extent(d_.width); ++point)
-      clipped(left + (point * dilation), b.columns, point * d_.columns);
-  }
-
-  /// Lists the block's tiles: in a plane of the tensor, or each row of them on the stage.
-  void locate(const TiledBlock& b) {
-    const Axis& width = d_.width.axis;
-    const Index dilation = staged_dilation();
-    for (Index i = 0; i < b.columns; ++i) {
-      const Index left = first_of(d_.width, b.column + i);
-      const Inside columns(left, width.dilation, extent(d_.width), width.*size_);
-      const Index place = (i / dilation * dilation * d_.width.outputs()) + (i % dilation);
-      spots_[i] = {staged ? place * block_channels : left * pixel_step(), 0, 0,
-                   static_cast<std::uint8_t>(columns.first),
-                   static_cast<std::uint8_t>(columns.end)};
-    }
-    for (Index r = b.rows - 1; r >= 0; --r) {
-      const Row tiles = row(b.row + r);
-      for (Index i = 0; i < b.columns; ++i) {
-        Spot& spot = spots_[(r * b.columns) + i] = spots_[i];
-        spot.offset += staged ? 0 : tiles.offset;
-        spot.first_row = tiles.points.first;
-        spot.end_row = tiles.points.end;
-      }
-    }
-  }
-
-  [[nodiscard]] Transform transform(Index first_tile, Index tiles, Index channels) const {
-    return {std::span(spots_).subspan(first_tile, tiles),
-            d_.height.scheme,
-            d_.width.scheme,
-            staged ? d_.stage_pitch() : row_step(),
-            staged ? staged_dilation() * block_channels : d_.width.axis.dilation * pixel_step(),
-            channels,
-            d_.position_pitch(input_ ? d_.inputs : d_.outputs),
-            d_.block_pitch()};
-  }
-
- private:
-  [[nodiscard]] Index extent(const TiledAxis& tiled) const {
-    return input_ ? tiled.points() : tiled.outputs();
-  }
-  [[nodiscard]] Index first_of(const TiledAxis& tiled, Index tile) const {
-    return tiled.start(tile) - (input_ ? tiled.axis.pad : 0);
-  }
-
-  const TiledDesign& d_;
-  bool input_;
-  Index Axis::* stride_;
-  Index Axis::* size_;
-  std::array<Spot, most_tiles> spots_;
-};
 
 class TiledWorker {
  public:
@@ -135,31 +19,34 @@ class TiledWorker {
         task_(design.request.task),
         kernels_(*design.request.kernels),
         planes_(design.depth),
-        in_(design, true),
-        out_(design, false),
+        out_(design, Side::output),
         input_(input),
         packed_(packed),
         output_(output),
         points_(reinterpret_cast<float*>(scratch)),
-        sums_(points_ + (d_.depth.taps * d_.slot_pitch())),
+        sums_(points_ + (d_.slots() * d_.slot_pitch())),
         stage_(sums_ + d_.sums_floats()),
         segments_(reinterpret_cast<Segment*>(stage_ + d_.stage_floats())),
         items_(d_.items()),
         streams_(is_worth_streaming(design.request, output) &&
-                 (out_.staged
+                 (out_.is_staged()
                       ? d_.width.axis.dilation <= d_.columns && d_.lanes() == block_channels &&
                             d_.width.axis.out % block_channels == 0 &&
                             d_.columns * d_.width.outputs() % block_channels == 0
-                      : d_.layer.out % block_channels == 0)) {}
+                      : d_.layer.out % block_channels == 0)) {
+    for (Index phase = 0; phase < d_.phases(); ++phase) in_[phase] = Side(design, phase);
+  }
 
   void run(Index item) {
     const TiledBlock block = block_of(item);
-    in_.locate(block);
+    for (Index phase = 0; phase < d_.phases(); ++phase) in_[phase].locate(block);
     out_.locate(block);
     for (Index plane = 0; plane < block.planes.length; ++plane) {
       for (Index channel = 0; channel < d_.layer.in; channel += d_.inputs) {
-        for_each_new_plane(
-            block, plane, [&](Index slot, Index at) { transform_input(block, channel, slot, at); });
+        for_each_new_plane(block, plane, [&](Index slot, Index at) {
+          for (Index phase = 0; phase < d_.phases(); ++phase)
+            transform_input(block, in_[phase], channel, (slot * d_.phases()) + phase, at);
+        });
         look_ahead(item, block, plane, channel);
         multiply(block, plane, channel);
       }
@@ -205,34 +92,23 @@ class TiledWorker {
                    [&](Index slot, Index at, Index /*tap*/) { visit(slot, at); });
   }
 
-  /// Calls `visit` with the offset in a plane, the length and the place on the stage of each
-  /// stretch of pixels in a row of tiles.
-  template <typename Visit>
-  void for_each_stretch(const Side& side, const TiledBlock& b, Index row, Visit visit) const {
-    const Side::Row tiles = side.row(b.row + row);
-    side.for_each_span(b, [&](const Side::Span& span) {
-      for (Index point = tiles.points.first; point < tiles.points.end; ++point) {
-        visit(tiles.offset + (point * side.row_step()) + (span.column * side.pixel_step()),
-              span.count, stage_ + (point * d_.stage_pitch()) + (span.place * block_channels));
-      }
-    });
-  }
-
   [[nodiscard]] Index source_of(const TiledBlock& b, Index channel, Index at) const {
-    return (at * d_.depth.in_stride) + (((b.group * d_.layer.in) + channel) * in_.channel_stride);
+    return (at * d_.depth.in_stride) +
+           (((b.group * d_.layer.in) + channel) * d_.layer.in_channel_stride);
   }
 
   [[nodiscard]] Index target_of(const TiledBlock& b, Index plane) const {
     return ((b.planes.first + (plane * planes_.spacing)) * d_.depth.out_stride) +
-           (((b.group * d_.layer.out) + b.out) * out_.channel_stride);
+           (((b.group * d_.layer.out) + b.out) * out_.channel_stride());
   }
 
-  void transform_input(const TiledBlock& b, Index first, Index slot, Index at) const {
+  void transform_input(const TiledBlock& b, const Side& in, Index first, Index slot,
+                       Index at) const {
     const Index channels = std::min(d_.inputs, d_.layer.in - first);
     float* const points = points_ + (slot * d_.slot_pitch());
-    if (!in_.staged) {
+    if (!in.is_staged()) {
       const Index source = source_of(b, first, at);
-      kernels_.to_points(in_.transform(0, b.rows * b.columns, channels),
+      kernels_.to_points(in.transform(0, b.rows * b.columns, channels),
                          static_cast<const float*>(input_) + source,
                          task_.first_elements() - source, points);
       return;
@@ -242,11 +118,11 @@ class TiledWorker {
       for (Index channel = 0; channel < channels; channel += block_channels) {
         const Index count = std::min(block_channels, channels - channel);
         const Index source = source_of(b, first + channel, at);
-        for_each_stretch(in_, b, row, [&](Index offset, Index pixels, float* place) {
-          widen({address_of(input_, source + offset, task_), in_.pixel_step(), in_.channel_stride,
-                 place, block_channels, pixels, count});
+        in.for_each_stretch(b, row, [&](Index offset, Index pixels, Index place) {
+          widen({address_of(input_, source + offset, task_), in.pixel_step(), in.channel_stride(),
+                 stage_ + place, block_channels, pixels, count});
         });
-        kernels_.to_points(in_.transform(row * b.columns, b.columns, count), stage_,
+        kernels_.to_points(in.transform(row * b.columns, b.columns, count), stage_,
                            d_.stage_floats(),
                            points + (channel / block_channels * d_.block_pitch()) +
                                (row * b.columns * block_channels));
@@ -257,7 +133,7 @@ class TiledWorker {
   void transform_output(const TiledBlock& b, Index plane) const {
     const float* const bias = packed_ + (b.group * d_.group_floats()) + b.out;
     const Index target = target_of(b, plane);
-    if (!out_.staged) {
+    if (!out_.is_staged()) {
       kernels_.to_pixels(out_.transform(0, b.rows * b.columns, b.outputs), sums_,
                          {bias, d_.last_vector() - b.out, task_.relu, streams_},
                          static_cast<float*>(output_) + target);
@@ -271,13 +147,14 @@ class TiledWorker {
                            sums_ + (channel / block_channels * d_.block_pitch()) +
                                (row * b.columns * block_channels),
                            {bias + channel, block_channels, task_.relu, false}, stage_);
-        for_each_stretch(out_, b, row, [&](Index offset, Index pixels, const float* place) {
+        out_.for_each_stretch(b, row, [&](Index offset, Index pixels, Index place) {
           void* const to =
-              address_of(output_, target + (channel * out_.channel_stride) + offset, task_);
-          if (out_.channel_stride == 1) {
-            narrow({place, block_channels, 1, to, out_.pixel_step(), pixels, count});
+              address_of(output_, target + (channel * out_.channel_stride()) + offset, task_);
+          if (out_.channel_stride() == 1) {
+            narrow({stage_ + place, block_channels, 1, to, out_.pixel_step(), pixels, count});
           } else {
-            narrow({place, 1, block_channels, to, out_.channel_stride, count, pixels, streams_});
+            narrow({stage_ + place, 1, block_channels, to, out_.channel_stride(), count, pixels,
+                    streams_});
           }
         });
       }
@@ -287,13 +164,13 @@ class TiledWorker {
   void fetch(const Side& side, const TiledBlock& b, const std::byte* plane, Index channels) {
     const Index size = task_.element_bytes();
     for (Index row = 0; row < b.rows; ++row) {
-      for_each_stretch(side, b, row, [&](Index offset, Index pixels, const float* /*place*/) {
-        if (side.channel_stride == 1) {
+      side.for_each_stretch(b, row, [&](Index offset, Index pixels, Index /*place*/) {
+        if (side.channel_stride() == 1) {
           lookahead_.add(plane + (offset * size), channels * size, pixels,
                          side.pixel_step() * size);
-        } else if (side.pixel_step() == 1) {
-          lookahead_.add(plane + (offset * size), pixels * size, channels,
-                         side.channel_stride * size);
+        } else if (side.pixel_step() <= 2) {
+          lookahead_.add(plane + (offset * size), pixels * side.pixel_step() * size, channels,
+                         side.channel_stride() * size);
         }
       });
     }
@@ -314,21 +191,28 @@ class TiledWorker {
       plane = 0;
     }
     for_each_new_plane(b, plane, [&](Index /*slot*/, Index at) {
-      fetch(in_, b, address_of(input_, source_of(b, channel, at), task_),
-            std::min(d_.inputs, d_.layer.in - channel));
+      for (Index phase = 0; phase < d_.phases(); ++phase)
+        fetch(in_[phase], b, address_of(input_, source_of(b, channel, at), task_),
+              std::min(d_.inputs, d_.layer.in - channel));
     });
   }
 
   [[nodiscard]] std::span<const Segment> list_segments(const TiledBlock& b, Index plane,
                                                        Index first, Index channels) const {
+    const Index slot_pitch = d_.slot_pitch();
+    const Index block_pitch = d_.block_pitch();
     Segment* end = segments_;
     for (Index channel = 0; channel < channels; channel += block_channels) {
       const Index count = std::min(block_channels, channels - channel);
       for_each_plane(b, plane, 0, [&](Index slot, Index /*at*/, Index tap) {
-        *end++ = {static_cast<std::int32_t>((slot * d_.slot_pitch()) +
-                                            (channel / block_channels * d_.block_pitch())),
-                  static_cast<std::int32_t>(((first + channel) * d_.depth.taps) + (tap * count)),
-                  static_cast<std::int32_t>(count)};
+        for (Index phase = 0; phase < d_.phases(); ++phase) {
+          const Index input = (((slot * d_.phases()) + phase) * slot_pitch) +
+                              (channel / block_channels * block_pitch);
+          const Index weights =
+              ((first + channel) * d_.slots()) + (((tap * d_.phases()) + phase) * count);
+          *end++ = {static_cast<std::int32_t>(input), static_cast<std::int32_t>(weights),
+                    static_cast<std::int32_t>(count)};
+        }
       });
     }
     return {segments_, end};
@@ -363,8 +247,8 @@ class TiledWorker {
     lookahead_.pace(visits * d_.positions() * divide_up(outputs, 2 * lanes));
     const Index weight_bytes = 4 * d_.positions() * d_.steps() * outputs;
     if (weight_bytes + d_.scratch_bytes() > d_.request.cache_bytes * 3 / 4)
-      p.next_lines = divide_up(channels * d_.depth.taps * std::min(outputs, 2 * lanes),
-                               block_channels * visits);
+      p.next_lines =
+          divide_up(channels * d_.slots() * std::min(outputs, 2 * lanes), block_channels * visits);
 
     const auto lanes_from = [&](Index out) { return std::min(2 * lanes, outputs - out); };
     for (Index position = 0; position < d_.positions(); ++position) {
@@ -375,7 +259,7 @@ class TiledWorker {
         p.weights = weights + (position * position_floats) + (out * d_.steps());
         p.next_weights = weights +
                          ((position + (wraps ? 1 : 0)) % d_.positions() * position_floats) +
-                         (next * d_.steps()) + (first * d_.depth.taps * lanes_from(next));
+                         (next * d_.steps()) + (first * d_.slots() * lanes_from(next));
         p.sums = sums_ + (position * sums_pitch) + (out / block_channels * block_pitch) +
                  (out % block_channels);
         kernels_.multiply[lanes_from(out) > lanes ? 1 : 0](p);
@@ -387,7 +271,8 @@ class TiledWorker {
   const Task& task_;
   const Kernels& kernels_;
   Classes planes_;
-  Side in_, out_;
+  std::array<Side, 4> in_;
+  Side out_;
   const void* input_;
   const float* packed_;
   void* output_;

@@ -6,18 +6,19 @@
 namespace tensorpath::conv::host {
 namespace {
 
-/// G w G' of the taps that start at `first`, in fp64, so that each point is rounded once.
-Matrix transformed_taps(const TiledDesign& d, const void* weights, Index first) {
+/// G w G' of one phase of the taps that start at `first`. In fp64, each point is rounded once.
+Matrix transformed_taps(const TiledDesign& d, const void* weights, Index first, Index phase) {
+  const Axis& height = d.height.axis;
+  const Axis& width = d.width.axis;
   const Scheme& down = schemes[d.height.scheme];
   const Scheme& across = schemes[d.width.scheme];
   Matrix points{};
-  for (int row = 0; row < down.taps; ++row) {
+  for (Index row = 0, y = phase / width.stride; y < height.taps; ++row, y += height.stride) {
     std::array<double, most_points> line{};
-    for (int column = 0; column < across.taps; ++column) {
-      const double weight = element_at(
-          weights,
-          first + (row * d.height.axis.weight_stride) + (column * d.width.axis.weight_stride),
-          d.request.task.type);
+    for (Index column = 0, x = phase % width.stride; x < width.taps; ++column, x += width.stride) {
+      const double weight =
+          element_at(weights, first + (y * height.weight_stride) + (x * width.weight_stride),
+                     d.request.task.type);
       for (int j = 0; j < across.points(); ++j) line[j] += across.weights[j][column] * weight;
     }
     for (int i = 0; i < down.points(); ++i) {
@@ -34,9 +35,9 @@ void pack_channel(const TiledDesign& d, const void* weights, Index group, Index 
   const Index lanes = std::min(2 * d.lanes(), d.padded_outputs() - first);
   const Index block = channel / block_channels * block_channels;
   const Index position_floats = d.padded_outputs() * d.steps();
-  for (Index tap = 0; tap < d.depth.taps; ++tap) {
+  for (Index slot = 0; slot < d.slots(); ++slot) {
     const Index step =
-        (block * d.depth.taps) + (tap * std::min(block_channels, l.in - block)) + channel - block;
+        (block * d.slots()) + (slot * std::min(block_channels, l.in - block)) + channel - block;
     for (Index lane = 0; lane < lanes; ++lane) {
       const Index out = d.channel_of(first + lane);
       const Matrix points =
@@ -45,7 +46,8 @@ void pack_channel(const TiledDesign& d, const void* weights, Index group, Index 
               : transformed_taps(d, weights,
                                  l.weight_start + (group * l.weight_group_stride) +
                                      (out * l.weight_out_stride) + (channel * l.weight_in_stride) +
-                                     (tap * d.depth.weight_stride));
+                                     (slot / d.phases() * d.depth.weight_stride),
+                                 slot % d.phases());
       float* to = packed + d.padded_outputs() + (first * d.steps()) + (step * lanes) + lane;
       for (Index i = 0; i < d.height.points(); ++i) {
         for (Index j = 0; j < d.width.points(); ++j)

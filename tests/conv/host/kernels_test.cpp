@@ -32,16 +32,15 @@ void check_implementation(const host::Implementation& implementation, const host
     const Offer offer = implementation.offer(request);
     const auto* candidates = std::get_if<std::vector<Candidate>>(&offer);
     if (candidates == nullptr) return;
-    const Candidate& candidate = (*candidates)[turn++ % candidates->size()];
+    const Candidate& candidate = (*candidates)[(is_ours ? turn++ : turn) % candidates->size()];
     SCOPED_TRACE(std::string(implementation.name) + " on " + std::to_string(request.threads) +
                  " threads: " + candidate.configuration);
     const Bytes result = result_of(*candidate.build(), example, task.swaps_operands);
     if (first.empty() || !is_ours) {
       EXPECT_EQ(fault_of(implementation.name, example, result), "");
-      first = result;
     }
-    EXPECT_TRUE(result == first || (!is_ours && environment("TENSORPATH_SAME").empty()))
-        << "the bits depend on the threads or the blocks";
+    if (first.empty()) first = result;
+    EXPECT_TRUE(result == first || !is_ours) << "the bits depend on the threads or the blocks";
     if (implementation.name == "direct" && request.threads > 1) break;
   }
   ++tally[std::string(implementation.name)];
@@ -65,7 +64,7 @@ template <typename Check>
 void for_each_seed(std::uint32_t count, Check check) {
   const auto first = parse_number<std::uint32_t>(environment("GTEST_RANDOM_SEED")).value_or(1);
   count = parse_number<std::uint32_t>(environment("TENSORPATH_PROBLEMS")).value_or(count);
-  for (std::uint32_t seed = first; seed < first + count && !::testing::Test::HasFailure(); ++seed) {
+  for (std::uint32_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     check(seed);
   }
@@ -76,8 +75,9 @@ std::optional<Problem> for_winograd(Problem p, std::uint32_t seed) {
   std::mt19937 random(seed);
   for (std::size_t axis = 0; axis < p.input.size(); ++axis) {
     if (axis + 2 < p.input.size() && random() % 2 == 0) continue;
-    p.kernel[axis] = std::array{3, 3, 3, 3, 5, 1}[random() % 6];
-    p.stride[axis] = 1;
+    p.kernel[axis] = std::array{3, 3, 3, 3, 5, 1, 2, 4, 7}[random() % 9];
+    p.stride[axis] = p.kernel[axis] == 7 || random() % 4 == 0 ? 2 : 1;
+    if (p.stride[axis] > 1) p.dilation[axis] = 1;
     p.output_padding[axis] = 0;
   }
   return std::holds_alternative<Error>(output_size(p)) ? std::nullopt : std::optional(p);
@@ -183,7 +183,7 @@ TEST_F(HostKernels, ScratchDoesNotGrowWithTheTensors) {
                        .type = Type::fp32,
                        .layout = layout};
     const host::Request request =
-        host::request_for(std::get<Task>(make_task(huge, Pass::forward, false)), 4);
+        host::request_for(std::get<Task>(make_task(huge, Pass::forward, false)), {.threads = 4});
     for (const auto offer : {host::offer_winograd, host::offer_rows, host::offer_columns}) {
       const Offer offered = offer(request);
       for (const Candidate& candidate : std::get<std::vector<Candidate>>(offered))

@@ -64,19 +64,21 @@ TEST_F(HostPlan, RemembersItsRace) {
             std::get<Plan>(plan(dilated, options)).explain());
 }
 
-TEST_F(HostPlan, AnUntimedPlanGivesTheSameBitsOnAnyThreads) {
-  if (host::available_kernels().empty()) GTEST_SKIP() << "this build has no Highway";
-  for (std::uint32_t seed = 1; seed <= 25; ++seed) {
-    Problem problem = on_host(random_problem(seed, 5e5));
-    if (problem.transposed) continue;
-    const Example example(problem, Pass::forward, seed);
+TEST_F(HostPlan, ARepeatablePlanGivesTheSameBitsOnAnyThreads) {
+  for (std::uint32_t seed = 1; seed <= 36; ++seed) {
+    const Example example(on_host(random_problem(seed, 5e5)), static_cast<Pass>(seed % 3), seed);
+    const bool library =
+        seed % 2 == 0 && example.problem.type == Type::fp32 && host::onednn_version() != "none";
     const auto result_on = [&](int threads) {
       return result_of(
-          std::get<Plan>(
-              plan(problem, {.tuning = Tuning::none, .device = Device::host, .threads = threads})),
+          std::get<Plan>(plan(example.problem, {.pass = example.pass,
+                                                .implementation = library ? "onednn" : "",
+                                                .device = Device::host,
+                                                .threads = threads,
+                                                .repeatable = true})),
           example);
     };
-    EXPECT_TRUE(result_on(1) == result_on(5)) << describe(problem);
+    EXPECT_TRUE(result_on(1) == result_on(5)) << describe(example.problem);
   }
 }
 

@@ -256,6 +256,21 @@ int slowness_of(std::string_view name) {
   return contains(name, "gemm:") && !contains(name, "brg") ? 1 : 0;
 }
 
+/// On the scale of our kernels' estimates. Its lanes are output channels, or a depthwise layer's
+/// groups.
+double onednn_cycles(const Request& request, std::string_view name, Images images) {
+  const Correlation& l = request.task.layer;
+  const Index lanes = request.kernels != nullptr ? request.kernels->lanes : 8;
+  double step = 0.55 * product({l.groups, l.in, divide_up(l.out, lanes)});
+  if (contains(name, "amx"))
+    step = 2.5 * product({l.groups, divide_up(l.in, 32), divide_up(l.out, 16)});
+  if (l.in == 1 && l.out == 1) step = static_cast<double>(divide_up(l.groups, lanes));
+  const double lines = static_cast<double>(request.task.tensor_bytes()) / 64;
+  return (step * product({l.out_elements() / (l.groups * l.out), l.taps()}) *
+          std::array{1, 3, 100}[slowness_of(name)]) +
+         (lines * (images == Images::in_place ? 10 : 40));
+}
+
 std::vector<Candidate> onednn_candidates(const Request& request) {
   std::vector<Candidate> candidates;
   std::vector<std::pair<Description, Description>> layouts;
@@ -275,8 +290,8 @@ std::vector<Candidate> onednn_candidates(const Request& request) {
     layouts.push_back(layout);
     constexpr std::array how{"in place", "on channels-last copies", "on copies in its own layout"};
     candidates.push_back(
-        {fmt::format("{}, {}", description.impl_info_str(), how[static_cast<int>(images)]), 0,
-         [request, description] {
+        {fmt::format("{}, {}", description.impl_info_str(), how[static_cast<int>(images)]),
+         onednn_cycles(request, description.impl_info_str(), images), [request, description] {
            return with_threads(request.threads, [&] {
              return std::make_unique<OnednnRunner>(request, description);
            });
@@ -287,7 +302,10 @@ std::vector<Candidate> onednn_candidates(const Request& request) {
 
 }  // namespace
 
-Offer offer_onednn(const Request& request) {
+Offer offer_onednn(const Request& given) {
+  Request request = given;
+  // It orders its sums by the number of threads, in every pass.
+  if (request.repeatable) request.threads = 1;
   const Task& task = request.task;
   if (task.strict) return Refusal{"its ReLU drops a NaN, and where one spreads is undocumented"};
   // It counts pixels and channels in 32 bits, and does not check all of its sums of them.
@@ -299,6 +317,8 @@ Offer offer_onednn(const Request& request) {
   try {
     std::vector<Candidate> candidates =
         with_threads(request.threads, [&] { return onednn_candidates(request); });
+    // On one thread it is for what ours decline, or are far worse at.
+    for (Candidate& candidate : candidates) candidate.cycles *= request.repeatable ? 8 : 1;
     if (candidates.empty()) return Refusal{"it has no implementation for this problem on this CPU"};
     return candidates;
   } catch (const cuda::Failure& failure) {

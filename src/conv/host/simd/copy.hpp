@@ -18,13 +18,22 @@ HWY_INLINE void transpose(Vectors<lanes>& square) {
   }
 }
 
-template <typename From, typename To>
+/// Every element, or every second one. It reads nothing past the last.
+template <int step, typename From>
+HWY_INLINE Vector load_every(const From* from, Index count) {
+  if constexpr (step == 1) return load(from, count);
+  const Index length = (2 * count) - 1;
+  const Vector high = length > lanes ? load(from + lanes, length - lanes) : hn::Zero(floats);
+  return hn::ConcatEven(floats, high, load(from, length));
+}
+
+template <int step, typename From, typename To>
 HWY_INLINE void copy_square(const From* from, Index from_inner, To* to, Index to_outer, Index outer,
                             Index inner, bool stream) {
   Vectors<lanes> square;
 #pragma GCC unroll 16
   for (int i = 0; i < lanes; ++i)
-    square[i] = i < inner ? load(from + (i * from_inner), outer) : hn::Zero(floats);
+    square[i] = i < inner ? load_every<step>(from + (i * from_inner), outer) : hn::Zero(floats);
   transpose(square);
 #pragma GCC unroll 16
   for (int i = 0; i < lanes; ++i) {
@@ -32,7 +41,7 @@ HWY_INLINE void copy_square(const From* from, Index from_inner, To* to, Index to
   }
 }
 
-template <typename From, typename To>
+template <int step, typename From, typename To>
 HWY_NOINLINE void copy_transposed(const Copy c) {
   // A last square overlaps the one before it, as part of a vector is slow without AVX-512.
   const Index outer = std::min<Index>(c.outer, lanes);
@@ -42,12 +51,12 @@ HWY_NOINLINE void copy_transposed(const Copy c) {
     for (Index column = 0; column < c.inner; column += lanes) {
       const Index o = std::min(row, c.outer - outer);
       const Index i = std::min(column, c.inner - inner);
-      const From* from = static_cast<const From*>(c.from) + o + (i * c.from_inner);
+      const From* from = static_cast<const From*>(c.from) + (o * step) + (i * c.from_inner);
       To* to = static_cast<To*>(c.to) + (o * c.to_outer) + i;
       if (outer == lanes && inner == lanes) {
-        copy_square(from, c.from_inner, to, c.to_outer, lanes, lanes, stream);
+        copy_square<step>(from, c.from_inner, to, c.to_outer, lanes, lanes, stream);
       } else {
-        copy_square(from, c.from_inner, to, c.to_outer, outer, inner, false);
+        copy_square<step>(from, c.from_inner, to, c.to_outer, outer, inner, false);
       }
     }
   }
@@ -63,12 +72,8 @@ HWY_INLINE void copy_row(const From* from, Index step, To* to, Index count, bool
     store(load(from + i, count), to + i, count, false);
     return;
   }
-  for (; step == 2 && i < count; i += lanes) {
-    const Index left = (2 * (count - i)) - 1;
-    const Vector high =
-        left > lanes ? load(from + (2 * i) + lanes, left - lanes) : hn::Zero(floats);
-    store(hn::ConcatEven(floats, high, load(from + (2 * i), left)), to + i, count - i, false);
-  }
+  for (; step == 2 && i < count; i += lanes)
+    store(load_every<2>(from + (2 * i), count - i), to + i, count - i, false);
   for (; i < count; ++i) to[i] = hwy::ConvertScalarTo<To>(from[i * step]);
 }
 
@@ -76,7 +81,11 @@ template <typename From, typename To>
 void copy(const Copy& given) {
   const Copy c = given;
   if (c.from_inner != 1 && c.from_outer == 1 && c.outer > 1) {
-    copy_transposed<From, To>(c);
+    copy_transposed<1, From, To>(c);
+    return;
+  }
+  if (c.from_inner > 2 && c.from_outer == 2) {
+    copy_transposed<2, From, To>(c);
     return;
   }
   for (Index row = 0; row < c.outer; ++row) {

@@ -118,19 +118,14 @@ struct OutputRows {
   }
 };
 
-template <template <int> class Step, typename... Arguments>
+template <template <int> class Step, int candidate = 0, typename... Arguments>
 HWY_INLINE void with_scheme(int scheme, Arguments&&... arguments) {
-  static_assert(schemes.size() == 5);
-  if (scheme == 3) {
-    Step<3>::run(arguments...);
-  } else if (scheme == 0) {
-    Step<0>::run(arguments...);
-  } else if (scheme == 1) {
-    Step<1>::run(arguments...);
-  } else if (scheme == 2) {
-    Step<2>::run(arguments...);
+  if (scheme == candidate) {
+    Step<candidate>::run(arguments...);
+  } else if constexpr (candidate + 1 < schemes.size()) {
+    with_scheme<Step, candidate + 1>(scheme, arguments...);
   } else {
-    Step<4>::run(arguments...);
+    __builtin_unreachable();
   }
 }
 
