@@ -15,8 +15,6 @@ struct Request {
   int threads = 1;
   Index cache_bytes = 1 << 20;
   const Kernels* kernels = nullptr;  ///< Null in a build without Highway.
-  /// A result this large leaves the caches before anything reads it, so it is written past them.
-  Index streamed_bytes = 32 << 20;
   bool repeatable = false;
 };
 

@@ -30,10 +30,4 @@ Index stretch_length(const Axis& axis, Index others, int threads) {
   return best;
 }
 
-bool is_worth_streaming(const Request& request, const void* result) {
-  return request.task.type == Type::fp32 &&
-         4 * request.task.result_elements() >= request.streamed_bytes &&
-         reinterpret_cast<std::uintptr_t>(result) % 64 == 0;
-}
-
 }  // namespace tensorpath::conv::host

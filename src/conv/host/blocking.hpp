@@ -75,8 +75,6 @@ inline double rounds_of(Index items, int threads) {
   return static_cast<double>(divide_up(items, threads)) + (threads > 1 ? 0.25 : 0);
 }
 
-bool is_worth_streaming(const Request& request, const void* result);
-
 /// The fastest design of each kind, by the estimates, so that a race tries different things.
 template <typename Design>
 class Shortlist {

@@ -21,7 +21,6 @@ struct Copy {
   void* to;
   Index to_outer;
   Index outer, inner;
-  bool stream = false;  ///< Past the caches. Every row of the target must be whole cache lines.
 };
 
 /// Output rows of one or a few channels, from planes of input that have their padding in them.
@@ -38,7 +37,7 @@ struct Sweep {
   float* output;
   Index output_channel, output_row;
   Index channels, rows, columns;
-  bool relu, stream;
+  bool relu;
   Lookahead* lookahead;
 };
 
@@ -61,7 +60,7 @@ struct Epilogue {
   const float* bias;
   Index
       last_vector;  ///< Its first channel: it overlaps the one before, to end at the last channel.
-  bool relu, stream;
+  bool relu;
 };
 
 /// Up to a block of channels of one plane.
@@ -104,7 +103,6 @@ struct Kernels {
   void (*to_points)(const Transform&, const float* pixels, Index readable, float* points);
   void (*to_pixels)(const Transform&, const float* points, const Epilogue&, float* pixels);
   std::array<void (*)(const Product&), 2> multiply;
-  void (*finish_streaming)();
 };
 
 /// Those that this CPU can run, the widest first. Empty in a build without Highway.

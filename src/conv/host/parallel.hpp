@@ -62,7 +62,6 @@ void work_through(Index items, int threads, void* workspace, Index scratch_bytes
   {
     Worker worker(arguments..., aligned(workspace) + (omp_get_thread_num() * scratch_bytes));
     shares.take([&](Index item) { worker.run(item); });
-    worker.finish();
   }
 }
 

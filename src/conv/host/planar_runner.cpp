@@ -42,13 +42,7 @@ class PlanarWorker {
         stage_(reinterpret_cast<float*>(scratch)),
         sums_(stage_ + d_.stage_floats()),
         offsets_(reinterpret_cast<std::int32_t*>(sums_ + d_.sums_floats)),
-        items_(d_.items()),
-        streams_(is_worth_streaming(design.request, output) &&
-                 (d_.writes_directly()
-                      ? width_.out % block_channels == 0 &&
-                            (d_.kernel_taps == 1 || d_.request.kernels->lanes == block_channels)
-                      : layer_.groups * layer_.out % block_channels == 0 &&
-                            d_.groups * layer_.out % block_channels == 0)) {}
+        items_(d_.items()) {}
 
   void run(Index item) {
     const PlanarBlock block = block_of(item);
@@ -64,8 +58,6 @@ class PlanarWorker {
       if (!d_.writes_directly()) write_sums(block, plane);
     }
   }
-
-  void finish() const { d_.request.kernels->finish_streaming(); }
 
  private:
   [[nodiscard]] PlanarBlock block_of(Index item) const {
@@ -183,7 +175,24 @@ class PlanarWorker {
     }
   }
 
-  /// Asks for the input of the step after this one.
+  void fetch_output(const PlanarBlock& b, Index plane) {
+    const Index size = task_.element_bytes();
+    const Index channels = b.groups * layer_.out;
+    const Index row_bytes = rows_.spacing * height_.out_stride * size;
+    const std::byte* to = address_of(output_, target_of(b, plane), task_);
+    if (channels * b.rows.length * b.columns * size > d_.request.cache_bytes / 4) return;
+    if (width_.out_stride == 1) {
+      for (Index c = 0; c < channels; ++c)
+        lookahead_.add(to + (c * layer_.out_channel_stride * size), b.columns * size, b.rows.length,
+                       row_bytes);
+    } else {
+      for (Index row = 0; row < b.rows.length; ++row)
+        lookahead_.add(to + (row * row_bytes), channels * size, b.columns,
+                       width_.out_stride * size);
+    }
+  }
+
+  /// Asks for the input and the output of the step after this one.
   void look_ahead(Index item, PlanarBlock b, Index plane, Index channel) {
     const Index vectors = divide_up(b.columns, d_.request.kernels->lanes);
     const Index calls =
@@ -199,8 +208,9 @@ class PlanarWorker {
       b = block_of(item + 1);
       plane = 0;
     }
-    if (b.rows.length == 0) return;
+    if (b.rows.length == 0 || b.planes.length == 0) return;
     for_each_new_plane(b, plane, [&](Index /*slot*/, Index at) { fetch(b, channel, at); });
+    if (channel + d_.channels >= layer_.in) fetch_output(b, plane);
     lookahead_.pace(calls);
   }
 
@@ -244,7 +254,7 @@ class PlanarWorker {
                 .rows = b.rows.length,
                 .columns = direct ? b.columns : d_.columns,
                 .relu = last && task_.relu,
-                .stream = direct && streams_,
+
                 .lookahead = &lookahead_};
     float* const target = direct ? static_cast<float*>(output_) + target_of(b, plane) : sums_;
     const Index panel = panel_floats(d_);
@@ -272,7 +282,7 @@ class PlanarWorker {
       if (width_.out_stride == 1) {
         narrow({from, d_.sums_pitch, 1, to, layer_.out_channel_stride, channels, b.columns});
       } else {
-        narrow({from, 1, d_.sums_pitch, to, width_.out_stride, b.columns, channels, streams_});
+        narrow({from, 1, d_.sums_pitch, to, width_.out_stride, b.columns, channels});
       }
     }
   }
@@ -291,7 +301,7 @@ class PlanarWorker {
   float* sums_;
   std::int32_t* offsets_;
   Index items_;
-  bool streams_;
+
   std::array<Index, 3> edges_{-1, -1, -1};
   Index listed_slot_ = -1;
   Lookahead lookahead_;

@@ -27,13 +27,7 @@ class TiledWorker {
         sums_(points_ + (d_.slots() * d_.slot_pitch())),
         stage_(sums_ + d_.sums_floats()),
         segments_(reinterpret_cast<Segment*>(stage_ + d_.stage_floats())),
-        items_(d_.items()),
-        streams_(is_worth_streaming(design.request, output) &&
-                 (out_.is_staged()
-                      ? d_.width.axis.dilation <= d_.columns && d_.lanes() == block_channels &&
-                            d_.width.axis.out % block_channels == 0 &&
-                            d_.columns * d_.width.outputs() % block_channels == 0
-                      : d_.layer.out % block_channels == 0)) {
+        items_(d_.items()) {
     for (Index phase = 0; phase < d_.phases(); ++phase) in_[phase] = Side(design, phase);
   }
 
@@ -53,8 +47,6 @@ class TiledWorker {
       transform_output(block, plane);
     }
   }
-
-  void finish() const { kernels_.finish_streaming(); }
 
  private:
   [[nodiscard]] TiledBlock block_of(Index item) const {
@@ -135,7 +127,7 @@ class TiledWorker {
     const Index target = target_of(b, plane);
     if (!out_.is_staged()) {
       kernels_.to_pixels(out_.transform(0, b.rows * b.columns, b.outputs), sums_,
-                         {bias, d_.last_vector() - b.out, task_.relu, streams_},
+                         {bias, d_.last_vector() - b.out, task_.relu},
                          static_cast<float*>(output_) + target);
       return;
     }
@@ -146,15 +138,14 @@ class TiledWorker {
         kernels_.to_pixels(out_.transform(row * b.columns, b.columns, round_up(count, d_.lanes())),
                            sums_ + (channel / block_channels * d_.block_pitch()) +
                                (row * b.columns * block_channels),
-                           {bias + channel, block_channels, task_.relu, false}, stage_);
+                           {bias + channel, block_channels, task_.relu}, stage_);
         out_.for_each_stretch(b, row, [&](Index offset, Index pixels, Index place) {
           void* const to =
               address_of(output_, target + (channel * out_.channel_stride()) + offset, task_);
           if (out_.channel_stride() == 1) {
             narrow({stage_ + place, block_channels, 1, to, out_.pixel_step(), pixels, count});
           } else {
-            narrow({stage_ + place, 1, block_channels, to, out_.channel_stride(), count, pixels,
-                    streams_});
+            narrow({stage_ + place, 1, block_channels, to, out_.channel_stride(), count, pixels});
           }
         });
       }
@@ -181,7 +172,7 @@ class TiledWorker {
     lookahead_.clear();
     channel += d_.inputs;
     if (channel >= d_.layer.in) {
-      if (!streams_) fetch(out_, b, address_of(output_, target_of(b, plane), task_), b.outputs);
+      fetch(out_, b, address_of(output_, target_of(b, plane), task_), b.outputs);
       channel = 0;
       ++plane;
     }
@@ -281,7 +272,7 @@ class TiledWorker {
   float* stage_;
   Segment* segments_;
   Index items_;
-  bool streams_;
+
   Lookahead lookahead_;
 };
 

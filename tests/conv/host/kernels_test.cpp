@@ -17,8 +17,7 @@ using Tally = std::map<std::string, int>;
 
 /// Other threads and caches lead to other blocks.
 std::vector<host::Request> requests_for(const Task& task, const host::Kernels* kernels) {
-  return {
-      {task, 1, 1 << 20, kernels, 0}, {task, 3, 16 << 10, kernels}, {task, 7, 128 << 10, kernels}};
+  return {{task, 1, 1 << 20, kernels}, {task, 3, 16 << 10, kernels}, {task, 7, 128 << 10, kernels}};
 }
 
 /// Ours must give the same bits from each candidate, whatever the threads.
@@ -110,6 +109,72 @@ TEST(HostGradients, MatchFp64) {
   EXPECT_EQ(tally["onednn"] > 0, host::onednn_version() != "none");
 }
 
+TEST(HostGradients, AreRightWhereOnednnIsNot) {
+  constexpr Layout last = Layout::channels_last;
+  const std::initializer_list<Problem> layers{{.batch = 3,
+                                               .in_channels = 2,
+                                               .out_channels = 4,
+                                               .input = {684},
+                                               .kernel = {1},
+                                               .stride = {2},
+                                               .type = Type::fp32,
+                                               .layout = last},
+                                              {.in_channels = 20,
+                                               .out_channels = 40,
+                                               .input = {296},
+                                               .kernel = {7},
+                                               .stride = {10},
+                                               .dilation = {9},
+                                               .padding = {20},
+                                               .groups = 20,
+                                               .type = Type::fp32,
+                                               .layout = last},
+                                              {.batch = 2,
+                                               .in_channels = 135,
+                                               .out_channels = 3,
+                                               .input = {88},
+                                               .kernel = {13},
+                                               .stride = {2},
+                                               .dilation = {3},
+                                               .padding = {18},
+                                               .type = Type::fp32},
+                                              {.batch = 9,
+                                               .in_channels = 20,
+                                               .out_channels = 20,
+                                               .input = {4, 1, 3},
+                                               .kernel = {7, 1, 2},
+                                               .padding = {3, 0, 1},
+                                               .groups = 20,
+                                               .type = Type::bf16,
+                                               .layout = last},
+                                              {.in_channels = 8,
+                                               .out_channels = 128,
+                                               .input = {64},
+                                               .kernel = {2},
+                                               .type = Type::bf16,
+                                               .layout = last},
+                                              {.in_channels = 1,
+                                               .out_channels = 1,
+                                               .input = {16, 4, 24},
+                                               .kernel = {3, 1, 3},
+                                               .stride = {2},
+                                               .type = Type::bf16,
+                                               .layout = last},
+                                              {.batch = 9,
+                                               .in_channels = 7,
+                                               .out_channels = 3,
+                                               .input = {1, 14, 4},
+                                               .kernel = {3, 3, 5},
+                                               .padding = {1, 1, 2},
+                                               .type = Type::bf16}};
+  Tally tally;
+  for (const Problem& problem : layers) {
+    for (const Pass pass : {Pass::forward, Pass::data_gradient, Pass::weight_gradient})
+      check_everywhere({problem, pass}, tally);
+  }
+  EXPECT_EQ(tally["onednn"], host::onednn_version() == "none" ? 0 : 3 * std::ssize(layers));
+}
+
 TEST_F(HostKernels, WinogradMatchesFp64) {
   for_each_seed(60, [&](std::uint32_t seed) {
     const auto problem = for_winograd(on_host(random_problem(seed + 200'000, 1e6)), seed);
@@ -120,8 +185,7 @@ TEST_F(HostKernels, WinogradMatchesFp64) {
   EXPECT_GT(tally["winograd"], 0);
 }
 
-// Random problems are too small for these: channels in several chunks, rows in several blocks, and
-// whole cache lines, which are streamed.
+// Random problems are too small for these: channels in several chunks, and rows in several blocks.
 TEST_F(HostKernels, LargeBlocksMatchFp64) {
   const auto layer = [](std::int64_t in, std::int64_t out, std::vector<std::int64_t> input,
                         std::int64_t dilation) {

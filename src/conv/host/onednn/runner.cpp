@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "conv/host/backend.hpp"
 #include "conv/host/elements.hpp"
+#include "conv/host/onednn/faults.hpp"
 #include "conv/host/parallel.hpp"
 #include "cuda/error.hpp"
 
@@ -42,7 +43,7 @@ const dnnl::engine& cpu_engine() {
 }
 
 /// Where the primitive has the images: as the caller has them, or copied into the workspace.
-enum class Images : std::uint8_t { in_place, channels_last, own };
+enum class Images : std::uint8_t { in_place, channels_last, own, fp32 };
 
 /// The caller's tensors and the layer, in oneDNN's terms.
 struct Layer {
@@ -96,22 +97,20 @@ struct Layer {
   }
 };
 
-Description in_layout(const Description& tensor, dnnl::memory::format_tag tag) {
-  return {tensor.get_dims(), tensor.get_data_type(), tag};
-}
-
 /// Empty if oneDNN has no implementation.
 dnnl::primitive_desc describe_primitive(const Task& task, Images images) {
   const Layer l(task);
+  const auto type = images == Images::fp32 ? dnnl::memory::data_type::f32 : l.x.get_data_type();
   const auto placed = [&](const Description& tensor) {
     if (images == Images::in_place) return tensor;
-    return in_layout(tensor, images == Images::own
-                                 ? dnnl::memory::format_tag::any
-                                 : Layer::tag_of(Layout::channels_last, task.rank));
+    return Description(tensor.get_dims(), type,
+                       images == Images::channels_last
+                           ? Layer::tag_of(Layout::channels_last, task.rank)
+                           : dnnl::memory::format_tag::any);
   };
   const Description x = placed(l.x);
   const Description y = placed(l.y);
-  const Description w = in_layout(l.weights, dnnl::memory::format_tag::any);
+  const Description w(l.weights.get_dims(), type, dnnl::memory::format_tag::any);
   dnnl::primitive_attr options;
   options.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   // ONEDNN_DEFAULT_FPMATH_MODE must not turn fp32 into something shorter.
@@ -137,8 +136,13 @@ dnnl::primitive_desc describe_primitive(const Task& task, Images images) {
     return dnnl::convolution_backward_data::primitive_desc(
         engine, direct, x, w, y, l.strides, l.gaps, l.before, l.after, forward, options, true);
   }
-  return dnnl::convolution_backward_weights::primitive_desc(
+  dnnl::convolution_backward_weights::primitive_desc gradient(
       engine, direct, x, w, y, l.strides, l.gaps, l.before, l.after, forward, options, true);
+  // Looking for the next kernel reads `forward` again, so it cannot be left to the caller.
+  while (gradient && is_faulty(task, gradient.impl_info_str())) {
+    if (!gradient.next_impl()) return {};
+  }
+  return gradient;
 }
 
 dnnl::memory memory_at(const Description& description, const void* address) {
@@ -224,6 +228,8 @@ class OnednnRunner final : public Runner {
             memory_at(bias_, static_cast<const std::byte*>(second) + bias_offset_);
       arguments[DNNL_ARG_SCRATCHPAD] =
           memory_at(description_.scratchpad_desc(), aligned(workspace));
+      if (needs_cleared_scratchpad(task_))
+        std::fill_n(aligned(workspace), description_.scratchpad_desc().get_size(), std::byte{0});
       primitive_.execute(stream, arguments);
       if (operands_[2].copy)
         operands_[2].copy.execute(stream, arguments[operands_[2].role], given[2]);
@@ -275,7 +281,11 @@ std::vector<Candidate> onednn_candidates(const Request& request) {
   std::vector<Candidate> candidates;
   std::vector<std::pair<Description, Description>> layouts;
   int least_slowness = 2;
-  for (const Images images : {Images::in_place, Images::channels_last, Images::own}) {
+  for (const Images images : {Images::in_place, Images::channels_last, Images::own, Images::fp32}) {
+    const bool bf16 = request.task.type == Type::bf16;
+    if (images == Images::fp32 ? !bf16 || least_slowness == 0
+                               : bf16 && has_idle_parts(request.task))
+      continue;
     const dnnl::primitive_desc description = describe_primitive(request.task, images);
     if (!description) continue;
     const bool gradient =
@@ -288,7 +298,8 @@ std::vector<Candidate> onednn_candidates(const Request& request) {
     if (slowness > least_slowness || std::ranges::count(layouts, layout) > 0) continue;
     if (slowness < std::exchange(least_slowness, slowness)) candidates.clear();
     layouts.push_back(layout);
-    constexpr std::array how{"in place", "on channels-last copies", "on copies in its own layout"};
+    constexpr std::array how{"in place", "on channels-last copies", "on copies in its own layout",
+                             "on fp32 copies"};
     candidates.push_back(
         {fmt::format("{}, {}", description.impl_info_str(), how[static_cast<int>(images)]),
          onednn_cycles(request, description.impl_info_str(), images), [request, description] {

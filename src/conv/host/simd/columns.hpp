@@ -51,7 +51,7 @@ HWY_INLINE void sweep_column(const Sweep& s, Index top, Index left) {
 #pragma GCC unroll 16
   for (int row = 0; row < rows; ++row) results[row] = at_least(floor, sums[row]);
   for (Index row = top; row < std::min(top + rows, s.rows); ++row)
-    store(results[row - top], s.output + (row * s.output_row) + left, s.columns - left, s.stream);
+    store(results[row - top], s.output + (row * s.output_row) + left, s.columns - left);
 }
 
 template <int rows, int taps>

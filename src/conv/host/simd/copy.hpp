@@ -29,7 +29,7 @@ HWY_INLINE Vector load_every(const From* from, Index count) {
 
 template <int step, typename From, typename To>
 HWY_INLINE void copy_square(const From* from, Index from_inner, To* to, Index to_outer, Index outer,
-                            Index inner, bool stream) {
+                            Index inner) {
   Vectors<lanes> square;
 #pragma GCC unroll 16
   for (int i = 0; i < lanes; ++i)
@@ -37,7 +37,7 @@ HWY_INLINE void copy_square(const From* from, Index from_inner, To* to, Index to
   transpose(square);
 #pragma GCC unroll 16
   for (int i = 0; i < lanes; ++i) {
-    if (i < outer) store(square[i], to + (i * to_outer), inner, stream);
+    if (i < outer) store(square[i], to + (i * to_outer), inner);
   }
 }
 
@@ -46,7 +46,7 @@ HWY_NOINLINE void copy_transposed(const Copy c) {
   // A last square overlaps the one before it, as part of a vector is slow without AVX-512.
   const Index outer = std::min<Index>(c.outer, lanes);
   const Index inner = std::min<Index>(c.inner, lanes);
-  const bool stream = c.stream && lanes == block_channels;
+
   for (Index row = 0; row < c.outer; row += lanes) {
     for (Index column = 0; column < c.inner; column += lanes) {
       const Index o = std::min(row, c.outer - outer);
@@ -54,26 +54,26 @@ HWY_NOINLINE void copy_transposed(const Copy c) {
       const From* from = static_cast<const From*>(c.from) + (o * step) + (i * c.from_inner);
       To* to = static_cast<To*>(c.to) + (o * c.to_outer) + i;
       if (outer == lanes && inner == lanes) {
-        copy_square<step>(from, c.from_inner, to, c.to_outer, lanes, lanes, stream);
+        copy_square<step>(from, c.from_inner, to, c.to_outer, lanes, lanes);
       } else {
-        copy_square<step>(from, c.from_inner, to, c.to_outer, outer, inner, false);
+        copy_square<step>(from, c.from_inner, to, c.to_outer, outer, inner);
       }
     }
   }
 }
 
 template <typename From, typename To>
-HWY_INLINE void copy_row(const From* from, Index step, To* to, Index count, bool stream) {
+HWY_INLINE void copy_row(const From* from, Index step, To* to, Index count) {
   Index i = 0;
   if (step == 1) {
-    for (; i + lanes <= count; i += lanes) store(load(from + i), to + i, lanes, stream);
+    for (; i + lanes <= count; i += lanes) store(load(from + i), to + i, lanes);
     if (i == count) return;
     i = std::max<Index>(count - lanes, 0);
-    store(load(from + i, count), to + i, count, false);
+    store(load(from + i, count), to + i, count);
     return;
   }
   for (; step == 2 && i < count; i += lanes)
-    store(load_every<2>(from + (2 * i), count - i), to + i, count - i, false);
+    store(load_every<2>(from + (2 * i), count - i), to + i, count - i);
   for (; i < count; ++i) to[i] = hwy::ConvertScalarTo<To>(from[i * step]);
 }
 
@@ -90,7 +90,7 @@ void copy(const Copy& given) {
   }
   for (Index row = 0; row < c.outer; ++row) {
     copy_row(static_cast<const From*>(c.from) + (row * c.from_outer), c.from_inner,
-             static_cast<To*>(c.to) + (row * c.to_outer), c.inner, c.stream);
+             static_cast<To*>(c.to) + (row * c.to_outer), c.inner);
   }
 }
 

@@ -17,7 +17,7 @@
 // clang-format off
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
 #include <hwy/highway.h>
-#include <hwy/cache_control.h>
+
 
 #include "conv/host/simd/vectors.hpp"
 #include "conv/host/simd/columns.hpp"
@@ -42,8 +42,7 @@ constexpr Kernels kernels_named(std::string_view name) {
           .narrow = {copy<float, float>, copy<float, hwy::bfloat16_t>},
           .to_points = to_points,
           .to_pixels = to_pixels,
-          .multiply = {multiply<1>, multiply<2>},
-          .finish_streaming = hwy::FlushStream};
+          .multiply = {multiply<1>, multiply<2>}};
 }
 
 }  // namespace tensorpath::conv::host::HWY_NAMESPACE

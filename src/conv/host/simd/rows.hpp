@@ -47,7 +47,7 @@ HWY_INLINE void sweep_places(const Sweep& s, const std::array<Place, vectors>& p
     float* const output = s.output + (k * s.output_channel);
 #pragma GCC unroll 8
     for (int v = 0; v < vectors; ++v)
-      store(results[(k * vectors) + v], output + places[v].output, places[v].pixels, s.stream);
+      store(results[(k * vectors) + v], output + places[v].output, places[v].pixels);
   }
 }
 

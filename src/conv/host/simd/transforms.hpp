@@ -89,30 +89,20 @@ struct OutputColumns {
   }
 };
 
-/// The vectors of a block of channels, which are stored together so that cache lines fill at once.
-using Squares = Square[block_channels / lanes];  // NOLINT(*-avoid-c-arrays)
-
 template <int scheme>
 struct OutputRows {
-  static HWY_INLINE void run(const Transform& t, Spot spot, const Squares& squares, Index block,
-                             const Epilogue& e, float* pixels) {
-    const Vector floor = floor_of(e.relu);
-    const Index end = std::min(block + block_channels, t.channels);
+  static HWY_INLINE void run(const Transform& t, Spot spot, const Square& square, Vector bias,
+                             Vector floor, Index count, float* pixels) {
     for (int row = 0; row < spot.end_row; ++row) {
-      for (Index channel = block; channel < end; channel += lanes) {
-        const Index start = std::min(channel, e.last_vector);
-        float* const to = pixels + spot.offset + (row * t.row_stride) + start;
-        const Vector bias = load(e.bias + channel);
-        Line line;
+      float* const to = pixels + spot.offset + (row * t.row_stride);
+      Line line;
 #pragma GCC unroll 8
-        for (int i = 0; i < schemes[scheme].points(); ++i)
-          line[i] = squares[(channel - block) / lanes][(row * most_points) + i];
+      for (int i = 0; i < schemes[scheme].points(); ++i) line[i] = square[(row * most_points) + i];
 #pragma GCC unroll 8
-        for (int i = 0; i < schemes[scheme].outputs; ++i) {
-          if (i >= spot.end_column) break;
-          const Vector sum = hn::Add(row_times<scheme, &Scheme::output>(i, line), bias);
-          store(at_least(floor, sum), to + (i * t.column_stride), t.channels - start, e.stream);
-        }
+      for (int i = 0; i < schemes[scheme].outputs; ++i) {
+        if (i >= spot.end_column) break;
+        const Vector sum = hn::Add(row_times<scheme, &Scheme::output>(i, line), bias);
+        store(at_least(floor, sum), to + (i * t.column_stride), count);
       }
     }
   }
@@ -150,13 +140,12 @@ inline void to_pixels(const Transform& given, const float* points, const Epilogu
   const Transform t = given;
   const Epilogue e = epilogue;
   for (const Spot spot : t.spots) {
-    for (Index block = 0; block < t.channels; block += block_channels) {
-      Squares squares;
-      for (Index i = 0; i < block_channels / lanes && block + (i * lanes) < t.channels; ++i) {
-        with_scheme<OutputColumns>(t.row_scheme, t, points + place_of(t, block + (i * lanes)),
-                                   squares[i]);
-      }
-      with_scheme<OutputRows>(t.column_scheme, t, spot, squares, block, e, pixels);
+    for (Index channel = 0; channel < t.channels; channel += lanes) {
+      const Index start = std::min(channel, e.last_vector);
+      Square square;
+      with_scheme<OutputColumns>(t.row_scheme, t, points + place_of(t, channel), square);
+      with_scheme<OutputRows>(t.column_scheme, t, spot, square, load(e.bias + channel),
+                              floor_of(e.relu), t.channels - start, pixels + start);
     }
     points += block_channels;
   }

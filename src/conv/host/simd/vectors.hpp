@@ -25,17 +25,16 @@ HWY_INLINE Vector load(const hwy::bfloat16_t* from, Index count = lanes) {
                        count >= lanes ? hn::LoadU(halves, from) : hn::LoadN(halves, from, count));
 }
 
-HWY_INLINE void store(Vector value, float* to, Index count = lanes, bool stream = false) {
+HWY_INLINE void store(Vector value, float* to, Index count = lanes) {
   if (count < lanes) {
     hn::StoreN(value, floats, to, count);
-  } else if (stream) {
-    hn::Stream(value, floats, to);
+
   } else {
     hn::StoreU(value, floats, to);
   }
 }
 
-HWY_INLINE void store(Vector value, hwy::bfloat16_t* to, Index count, bool /*stream*/) {
+HWY_INLINE void store(Vector value, hwy::bfloat16_t* to, Index count) {
   const hn::Rebind<hwy::bfloat16_t, decltype(floats)> halves;
   if (count < lanes) {
     hn::StoreN(hn::DemoteTo(halves, value), halves, to, count);
