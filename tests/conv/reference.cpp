@@ -13,6 +13,12 @@
 namespace tensorpath::conv::testing {
 namespace {
 
+#ifdef __aarch64__
+using Half = __fp16;  // GCC 12 has no _Float16 there
+#else
+using Half = _Float16;
+#endif
+
 using Sizes = std::array<std::int64_t, 3>;
 
 Sizes three_of(const std::vector<std::int64_t>& values, std::size_t rank, std::int64_t otherwise) {
@@ -152,7 +158,7 @@ Bytes encode(const std::vector<double>& values, Type type) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(values[i]));
     if (type == Type::bf16) bits >>= 16;
-    if (type == Type::fp16) bits = std::bit_cast<std::uint16_t>(static_cast<_Float16>(values[i]));
+    if (type == Type::fp16) bits = std::bit_cast<std::uint16_t>(static_cast<Half>(values[i]));
     std::memcpy(&bytes[i * size], &bits, size);
   }
   return bytes;
@@ -165,7 +171,7 @@ std::vector<double> decode(const Bytes& bytes, Type type) {
     std::uint32_t bits = 0;
     std::memcpy(&bits, &bytes[i * size], size);
     values[i] = type == Type::fp16
-                    ? static_cast<float>(std::bit_cast<_Float16>(static_cast<std::uint16_t>(bits)))
+                    ? static_cast<float>(std::bit_cast<Half>(static_cast<std::uint16_t>(bits)))
                     : std::bit_cast<float>(type == Type::bf16 ? bits << 16 : bits);
   }
   return values;

@@ -3,6 +3,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensorpath::conv::host::HWY_NAMESPACE {
 
+template <int scheme>
+inline constexpr int points_of = schemes[scheme].points();
+template <int scheme>
+inline constexpr int outputs_of = schemes[scheme].outputs;
+
 using Line = Vectors<most_points>;
 using Square = Vectors<most_points * most_points>;
 
@@ -12,7 +17,7 @@ HWY_INLINE Vector row_times(int row, const Line& line) {
   Vector sum = hn::Zero(floats);
   bool first = true;
 #pragma GCC unroll 8
-  for (int i = schemes[scheme].points() - 1; i >= 0; --i) {
+  for (int i = points_of<scheme> - 1; i >= 0; --i) {
     const auto factor = static_cast<float>((schemes[scheme].*matrix)[row][i]);
     if (factor == 0) continue;
     if (first) {
@@ -29,7 +34,7 @@ template <int scheme>
 struct InputColumns {
   static HWY_INLINE void run(const Transform& t, Spot spot, const float* pixels, Index readable,
                              Square& square) {
-    constexpr int points = schemes[scheme].points();
+    constexpr int points = points_of<scheme>;
     const int columns = schemes[t.column_scheme].points();
     const bool whole_column = spot.first_row == 0 && spot.end_row == points;
     for (int column = 0; column < columns; ++column) {
@@ -58,7 +63,7 @@ struct InputColumns {
 template <int scheme>
 struct InputRows {
   static HWY_INLINE void run(const Transform& t, const Square& square, float* to) {
-    constexpr int points = schemes[scheme].points();
+    constexpr int points = points_of<scheme>;
     const int rows = schemes[t.row_scheme].points();
     for (int row = 0; row < rows; ++row) {
       Line line;
@@ -80,10 +85,10 @@ struct OutputColumns {
     for (int column = 0; column < columns; ++column) {
       Line line;
 #pragma GCC unroll 8
-      for (int row = 0; row < schemes[scheme].points(); ++row)
+      for (int row = 0; row < points_of<scheme>; ++row)
         line[row] = load(from + (((row * columns) + column) * t.position_stride));
 #pragma GCC unroll 8
-      for (int row = 0; row < schemes[scheme].outputs; ++row)
+      for (int row = 0; row < outputs_of<scheme>; ++row)
         square[(row * most_points) + column] = row_times<scheme, &Scheme::output>(row, line);
     }
   }
@@ -97,9 +102,9 @@ struct OutputRows {
       float* const to = pixels + spot.offset + (row * t.row_stride);
       Line line;
 #pragma GCC unroll 8
-      for (int i = 0; i < schemes[scheme].points(); ++i) line[i] = square[(row * most_points) + i];
+      for (int i = 0; i < points_of<scheme>; ++i) line[i] = square[(row * most_points) + i];
 #pragma GCC unroll 8
-      for (int i = 0; i < schemes[scheme].outputs; ++i) {
+      for (int i = 0; i < outputs_of<scheme>; ++i) {
         if (i >= spot.end_column) break;
         const Vector sum = hn::Add(row_times<scheme, &Scheme::output>(i, line), bias);
         store(at_least(floor, sum), to + (i * t.column_stride), count);
