@@ -134,6 +134,7 @@ target_link_libraries(tensorpath PRIVATE
   ${SQLITE_LIBRARY} ${PCRE2_LIBRARY} ${ZSTD_LIBRARY})
 if(ONNX_FOUND)
   tensorpath_add_folders(tensorpath src/readers/onnx)
+  tensorpath_add_folders(tensorpath src/fix src/fix/rewrites)
   target_link_libraries(tensorpath PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
   target_compile_definitions(tensorpath PRIVATE TENSORPATH_ONNX)
 endif()

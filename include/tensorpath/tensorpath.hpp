@@ -131,6 +131,11 @@ class Check {
 Result<Check> check_model(const std::string& path, const CheckOptions& options = {});
 /// The same for one layer, such as "matmul m=4096 n=4096 k=4096".
 Result<Check> check_op(const std::string& spec, const CheckOptions& options = {});
+/// Rewrites a model where that keeps its results and is predicted to pay, and checks the outcome.
+/// It goes to `output`, with any external weights in `output` + ".data"; with no `output`, nothing
+/// is written. The model's own files are never replaced.
+Result<Check> fix_model(const std::string& path, const std::string& output,
+                        const CheckOptions& options = {});
 
 /// The devices that a name may mean or, with none, all. As text or JSON.
 Result<std::string> describe_devices(const std::string& name = {}, Format format = Format::text);

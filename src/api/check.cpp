@@ -46,8 +46,9 @@ Device chosen_for_check(const std::string& query, std::vector<std::string>& note
   return found.front();
 }
 
-template <typename Read>
-Result<Check> check_with(const std::string& label, const CheckOptions& options, Read read) {
+/// `predict` gives a Forecast that lacks only its explanation.
+template <typename Predict>
+Result<Check> check_with(const std::string& label, const CheckOptions& options, Predict predict) {
   return as_result<Check>([&] {
     const Gates gates{.fail_on = options.fail_on};
     check_gates(gates);
@@ -64,8 +65,9 @@ Result<Check> check_with(const std::string& label, const CheckOptions& options, 
     if (target.device.cpu && !options.runtime.empty() && !target.dla &&
         (target.uses_tensorrt() || target.runtime.framework == Framework::cudnn))
       throw InputError(fmt::format("{} needs a GPU; name one with --device", target.runtime.label));
-    Forecast found{check_network(read(), target), {{label}}};
+    Forecast found = predict(target);
     Explanation& explanation = found.explanation;
+    explanation.inputs = {label};
     explanation.profile = profile_of(found.network);
     explanation.diagnosis = diagnose(explanation.profile);
     explanation.diagnosis.notes = found.network.notes;
@@ -78,23 +80,39 @@ Result<Check> check_with(const std::string& label, const CheckOptions& options, 
   });
 }
 
-}  // namespace
-
-Result<Check> check_model(const std::string& path, const CheckOptions& options) {
+template <typename Predict>
+Result<Check> check_file(const std::string& path, const CheckOptions& options, Predict predict) {
   const std::string label = path == "-" ? "standard input" : path;
-  return check_with(label.substr(label.rfind('/') + 1), options, [&] {
+  return check_with(label.substr(label.rfind('/') + 1), options, [&](const Target& target) {
     try {
-      return read_onnx(WholeFile(path).bytes(), options.shapes);
+      return predict(target);
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", label, error.what()));
     }
   });
 }
 
+}  // namespace
+
+Result<Check> check_model(const std::string& path, const CheckOptions& options) {
+  return check_file(path, options, [&](const Target& target) {
+    return Forecast{check_network(read_onnx(WholeFile(path).bytes(), options.shapes), target)};
+  });
+}
+
+Result<Check> fix_model(const std::string& path, const std::string& output,
+                        const CheckOptions& options) {
+  return check_file(path, options, [&](const Target& target) {
+    Repaired made = repair_model(path, options.shapes, target, output);
+    return Forecast{std::move(made.network), {}, std::move(made.repair)};
+  });
+}
+
 Result<Check> check_op(const std::string& spec, const CheckOptions& options) {
   if (!options.shapes.empty()) return Error{"--shape is for a model; an op has its sizes in it"};
-  return check_with(std::string(trim(spec).substr(0, trim(spec).find(' '))), options,
-                    [&] { return read_op_spec(spec); });
+  return check_with(
+      std::string(trim(spec).substr(0, trim(spec).find(' '))), options,
+      [&](const Target& target) { return Forecast{check_network(read_op_spec(spec), target)}; });
 }
 
 std::string Check::render(const RenderOptions& options) const {

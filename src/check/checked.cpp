@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/numbers.hpp"
 #include "cost/cost_model.hpp"
@@ -87,22 +88,29 @@ bool tensorrt_lacks_dla(const Runtime& runtime) {
          runtime.version != Version{10, 9999, 9999};
 }
 
-void number_subgraphs(CheckedNetwork& checked) {
-  const CheckedLayer* previous = nullptr;
-  for (CheckedLayer& layer : checked.layers) {
-    const bool on_dla = layer.prediction.runs_on == RunsOn::dla;
-    const bool follows_dla = previous != nullptr && previous->subgraph > 0;
-    if (on_dla && !follows_dla) ++checked.subgraphs;
-    if (on_dla) layer.subgraph = checked.subgraphs;
-    if (previous != nullptr && on_dla != follows_dla) ++checked.crossings;
-    previous = &layer;
+/// A layer on the DLA joins the earliest subgraph that has all it needs, which gives the fewest.
+void number_subgraphs(const Network& network, CheckedNetwork& checked) {
+  const auto on_dla = [&](std::size_t index) {
+    return checked.layers[index].prediction.runs_on == RunsOn::dla;
+  };
+  std::vector<int> waits_for(network.nodes.size());
+  std::set<std::size_t> crossing;
+  for (std::size_t i = 0; i < network.nodes.size(); ++i) {
+    waits_for[i] = on_dla(i) ? 1 : 0;
+    for (const std::size_t source : network.nodes[i].sources) {
+      if (on_dla(source) != on_dla(i)) crossing.insert(source);
+      waits_for[i] =
+          std::max(waits_for[i], waits_for[source] + (on_dla(i) && !on_dla(source) ? 1 : 0));
+    }
+    if (on_dla(i)) checked.layers[i].subgraph = waits_for[i];
+    checked.subgraphs = std::max(checked.subgraphs, waits_for[i]);
   }
+  checked.crossings = static_cast<int>(crossing.size());
   constexpr int most_subgraphs = 16;
   if (checked.subgraphs > most_subgraphs)
-    checked.notes.push_back(
-        fmt::format("A DLA core holds {} subgraphs at most, and fewer before TensorRT 8.5 or so; "
-                    "the rest of these {} will run on the GPU too.",
-                    most_subgraphs, checked.subgraphs));
+    checked.notes.push_back(fmt::format(
+        "A DLA core holds {} subgraphs at most; the rest of these {} will run on the GPU too.",
+        most_subgraphs, checked.subgraphs));
 }
 
 }  // namespace
@@ -134,7 +142,7 @@ CheckedNetwork check_network(const Network& network, const Target& target) {
     layer.op.tf32_allowed = made.tf32_allowed;
     checked.layers.push_back(std::move(layer));
   }
-  number_subgraphs(checked);
+  number_subgraphs(network, checked);
   add_times(checked);
   if (checked.has_dla && network.had_open_sizes)
     checked.notes.emplace_back(

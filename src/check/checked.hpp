@@ -24,7 +24,7 @@ struct CheckedNetwork {
   std::vector<CheckedLayer> layers;
   bool has_dla = false;  ///< It was asked for, and is there.
   int subgraphs = 0;
-  int crossings = 0;  ///< Between the DLA and the GPU. Each needs a reformat.
+  int crossings = 0;  ///< Results that pass between the DLA and the GPU, each with a reformat.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
 };

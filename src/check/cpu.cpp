@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "check/prediction.hpp"
+#include "rules/cpu_advice.hpp"
+#include "rules/device_facts.hpp"
 
 namespace tensorpath {
 namespace {
@@ -31,27 +34,30 @@ bool has_arithmetic(const Op& op, const Target& target, Prediction& made) {
   return false;
 }
 
-bool runs_on_amx(const Op& op, const Target& target, Prediction& made) {
-  if (!made.require(target.device.allowed_isa == Isa::amx, "the CPU has AMX", "the CPU has no AMX"))
-    return false;
-  if (!made.require(made.type == DataType::bf16 || made.type == DataType::int8,
-                    fmt::format("the data is {}", name_of(made.type)),
-                    fmt::format("AMX takes bf16 and int8, {}",
-                                made.type == DataType::fp16 ? "and fp16 only from Granite Rapids on"
-                                                            : "but no wider type")))
-    return false;
-  if (op.convolution && op.convolution->depthwise()) {
-    made.miss("a depthwise convolution has no matrix to multiply");
-    return false;
-  }
-  return true;
+RunsOn unit_for(const Op& op, const Device& cpu, Prediction& made) {
+  if (!made.require(cpu.allowed_isa == Isa::amx, "the CPU has AMX", "the CPU has no AMX"))
+    return RunsOn::simd;
+  const bool is_fp16 = made.type == DataType::fp16;
+  if (!made.require(
+          made.type == DataType::bf16 || made.type == DataType::int8 ||
+              (is_fp16 && cpu.amx_takes_fp16),
+          fmt::format("the data is {}", name_of(made.type)),
+          fmt::format("AMX takes {}, {}", join_list(matrix_types(cpu)),
+                      is_fp16 ? "and fp16 only from Granite Rapids on" : "but no wider type")))
+    return RunsOn::simd;
+  const std::string_view unsuited = why_unsuited_to_amx(op);
+  if (unsuited.empty()) return RunsOn::amx;
+  made.miss(
+      fmt::format("{}{}", unsuited, op.matmul ? ", so the library may take either unit" : ""));
+  return op.matmul ? RunsOn::unknown : RunsOn::simd;
 }
 
 std::string likely_implementation(const Op& op, Isa isa, Prediction& made) {
   constexpr std::int64_t widest_avx2_padding = 3;
   if (isa <= Isa::other) return {};
   std::string_view suffix = isa >= Isa::avx512 ? "avx512_core" : "avx2";
-  if (made.runs_on == RunsOn::amx) suffix = "avx512_core_amx";
+  if (made.runs_on == RunsOn::amx)
+    suffix = made.type == DataType::fp16 ? "avx512_core_amx_fp16" : "avx512_core_amx";
   if (isa < Isa::avx2) return {};
   if (!op.convolution) return fmt::format("brg_matmul:{}", suffix);
   const Convolution& conv = *op.convolution;
@@ -91,14 +97,15 @@ void predict_on_cpu(const Node& node, const Target& target, Prediction& predicti
   const bool uses_mlas = target.runtime.framework == Framework::onnxruntime;
   if (uses_mlas && prediction.type != DataType::int8) {
     prediction.miss("ONNX Runtime's own CPU library uses AMX only for integers");
-  } else if (runs_on_amx(node.op, target, prediction)) {
-    prediction.runs_on = RunsOn::amx;
+  } else {
+    prediction.runs_on = unit_for(node.op, target.device, prediction);
   }
   if (isa == Isa::avx512 && prediction.type == DataType::bf16)
     prediction.miss(
         "without avx512_bf16 among the CPU's flags, bf16 is emulated, 3 to 4 times slower than "
         "fp32");
-  if (uses_mlas || prediction.type == DataType::fp64) return;
+  if (uses_mlas || prediction.type == DataType::fp64 || prediction.runs_on == RunsOn::unknown)
+    return;
   prediction.implementation =
       isa == Isa::other ? "acl" : likely_implementation(node.op, isa, prediction);
 }

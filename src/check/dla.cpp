@@ -197,11 +197,8 @@ class DlaLimits {
                node_.number("size", 0) <= 9,
            "the DLA's LRN has a window of 3, 5, 7 or 9");
     else if (type_ == "Clip")
-      need(node_.inputs.size() < 3 ||
-               (node_.inputs[1].values == std::vector{0.0} &&
-                std::ranges::all_of(node_.inputs[2].values,
-                                    [](double top) { return top >= 1 && top <= 127; })) ||
-               (node_.inputs[1].constant && node_.inputs[1].values.empty()),
+      need(node_.scalar(1, "min") == 0.0 && node_.scalar(2, "max") >= 1.0 &&
+               node_.scalar(2, "max") <= 127.0,
            "the DLA clips only from 0 to a limit of 1 to 127");
     else if (is_among(type_, {"Div", "Greater", "Less", "Sin", "Cos", "GlobalMaxPool"}))
       need(recent_, fmt::format("the DLA has {} only on Orin, from TensorRT 8.6", type_));

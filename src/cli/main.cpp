@@ -162,6 +162,7 @@ struct DiffCommand : ReportingCommand {
 struct CheckCommand : ReportingCommand {
   std::string model;
   std::string spec;
+  bool fix = false;
   CheckOptions options;
 
   CLI::App* add_to(CLI::App& app) {
@@ -194,6 +195,8 @@ struct CheckCommand : ReportingCommand {
         ->type_name("NAME=SIZES")
         ->delimiter(',')
         ->allow_extra_args(false);
+    command->add_flag("--fix", fix,
+                      "Rewrite the model where that pays; -o OUT.onnx then names the new model");
     command->add_flag("--all", all, "Show every layer and condition");
     add_report_options(*command, options.fail_on);
     return command;
@@ -204,9 +207,21 @@ struct CheckCommand : ReportingCommand {
       return status_of(Error{"check needs an ONNX model, or --op with one layer (see --help)"});
     if (const std::optional<Error> refusal = output.check({model, options.device}))
       return status_of(refusal);
-    if (to_lower(output.path).ends_with(".onnx"))
-      return status_of(Error{"-o names the report, which is no ONNX model"});
+    if (fix) return run_fix();
+    if (names_model()) return status_of(Error{"-o names the report; add --fix to write a model"});
     return report(model.empty() ? check_op(spec, options) : check_model(model, options));
+  }
+
+  [[nodiscard]] bool names_model() const { return to_lower(output.path).ends_with(".onnx"); }
+
+  [[nodiscard]] int run_fix() const {
+    if (model.empty()) return status_of(Error{"--fix rewrites an ONNX model, not an --op"});
+    if (!output.path.empty() && !names_model())
+      return status_of(
+          Error{"with --fix, -o names the new model, as in -o fixed.onnx; the report goes to "
+                "standard output"});
+    const ReportingCommand on_stdout{{.format = output.format}, all};
+    return on_stdout.report(fix_model(model, output.path, options));
   }
 };
 

@@ -25,6 +25,13 @@ Device cpu_with(Isa isa) {
   return cpu;
 }
 
+Device cpu_with_amx_fp16() {
+  Device cpu = cpu_with(Isa::amx);
+  cpu.name = "CPU with AMX-FP16";
+  cpu.amx_takes_fp16 = true;
+  return cpu;
+}
+
 Isa own_isa() {
 #ifdef __x86_64__
   constexpr unsigned amx_tile = 1U << 24;
@@ -40,14 +47,28 @@ Isa own_isa() {
 #endif
 }
 
+Device own_cpu() {
+#ifdef __x86_64__
+  constexpr unsigned amx_fp16 = 1U << 21;
+  std::array<unsigned, 4> words{};
+  if (own_isa() == Isa::amx &&
+      __get_cpuid_count(7, 1, words.data(), &words[1], &words[2], &words[3]) != 0 &&
+      (words[0] & amx_fp16) != 0)
+    return cpu_with_amx_fp16();
+#endif
+  return cpu_with(own_isa());
+}
+
 std::optional<Device> cpu_named(const std::string& query) {
+  static const Pattern with_fp16(R"((?i)\bamx.?fp16\b|granite.?rapids)");
   static const std::array<std::pair<Pattern, Isa>, 4> names{
-      {{Pattern(R"((?i)\bamx\b|(sapphire|emerald|granite).?rapids)"), Isa::amx},
+      {{Pattern(R"((?i)\bamx\b|(sapphire|emerald).?rapids)"), Isa::amx},
        {Pattern(R"((?i)\bavx.?512|(cascade|ice|cooper).?lake|\bzen.?[45]\b|\bgenoa\b)"),
         Isa::avx512},
        {Pattern(R"((?i)\bavx.?2\b|haswell|broadwell|\bzen.?[123]\b|\b(rome|milan)\b)"), Isa::avx2},
        {Pattern(R"((?i)\b(arm(64)?|aarch64|neon|graviton\d?|neoverse)\b)"), Isa::other}}};
-  if (to_lower(query) == "host" || to_lower(query) == "cpu") return cpu_with(own_isa());
+  if (to_lower(query) == "host" || to_lower(query) == "cpu") return own_cpu();
+  if (with_fp16.found_in(query)) return cpu_with_amx_fp16();
   for (const auto& [pattern, isa] : names) {
     if (pattern.found_in(query)) return cpu_with(isa);
   }
@@ -57,7 +78,8 @@ std::optional<Device> cpu_named(const std::string& query) {
 }  // namespace
 
 std::vector<Device> cpu_kinds() {
-  return {cpu_with(Isa::avx2), cpu_with(Isa::avx512), cpu_with(Isa::amx), cpu_with(Isa::other)};
+  return {cpu_with(Isa::avx2), cpu_with(Isa::avx512), cpu_with(Isa::amx), cpu_with_amx_fp16(),
+          cpu_with(Isa::other)};
 }
 
 std::vector<Device> devices_meant(const std::string& query) {
@@ -88,7 +110,7 @@ Device own_device() {
     const cuda::Gpu gpu = cuda::current_gpu();
     return complete_device({.name = gpu.name, .architecture = gpu.architecture, .sms = gpu.sms});
   } catch (const std::runtime_error&) {
-    return cpu_with(own_isa());
+    return own_cpu();
   }
 }
 

@@ -52,6 +52,8 @@ struct Device {
   bool cpu = false;
   Isa allowed_isa = Isa::unknown;  ///< What oneDNN may use, which a setting can cap.
   Isa hardware_isa = Isa::unknown;
+  bool amx_takes_fp16 =
+      false;  ///< Known only of a CPU that the user names; summaries do not keep it.
 
   auto operator<=>(const Device&) const = default;
 };

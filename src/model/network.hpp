@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,11 +22,14 @@ struct Edge {
 /// A layer of a network that has not run, in ONNX's terms.
 struct Node {
   std::string name;
-  Op op;  ///< Its name is the ONNX type.
+  Op op;                          ///< Its name is the ONNX type.
+  std::string result;             ///< Its first output's name which, unlike its own, is unique.
+  std::set<std::size_t> sources;  ///< The earlier nodes whose results it reads.
   std::vector<Edge> inputs;
   std::vector<Edge> outputs;
   std::map<std::string, Sizes, std::less<>> numbers;  ///< Attributes.
   std::map<std::string, std::string, std::less<>> words;
+  std::map<std::string, double, std::less<>> reals;
   DataType quantized = DataType::unknown;  ///< The type of both operands, if it is int8 or fp8.
   bool with_relu = false;
   std::string obstacle;  ///< Why nothing can be said of it.
@@ -44,6 +48,12 @@ struct Node {
   [[nodiscard]] std::string word(std::string_view attribute, const std::string& usual) const {
     const auto found = words.find(attribute);
     return found == words.end() ? usual : found->second;
+  }
+  /// A scalar that is an input in newer opsets and an attribute in older ones.
+  [[nodiscard]] std::optional<double> scalar(std::size_t input, std::string_view attribute) const {
+    if (input < inputs.size() && inputs[input].values.size() == 1) return inputs[input].values[0];
+    const auto found = reals.find(attribute);
+    return found == reals.end() ? std::nullopt : std::optional(found->second);
   }
   /// Empty for a scalar, and where it is absent or unknown.
   [[nodiscard]] Sizes input_dims(std::size_t index) const {

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "report/escaping.hpp"
 #include "report/json_parts.hpp"
+#include "report/repair_report.hpp"
 #include "report/wording.hpp"
 
 namespace tensorpath {
@@ -143,6 +144,7 @@ std::string render_text(const Forecast& forecast, bool all, bool colour) {
   if (!in_full)
     text +=
         fmt::format("--all shows all {} layers, with every condition.\n", network.layers.size());
+  if (forecast.repair) text.insert(0, repair_as_text(*forecast.repair, network.has_dla, all));
   return text + findings_as_text(forecast.explanation, all, colour);
 }
 
@@ -165,6 +167,8 @@ std::string render_markdown(const Forecast& forecast, bool all) {
   if (layers.size() < forecast.network.layers.size())
     text += fmt::format("| and {} more | | | | | | |\n",
                         forecast.network.layers.size() - layers.size());
+  if (forecast.repair)
+    text.insert(0, repair_as_markdown(*forecast.repair, forecast.network.has_dla, all));
   return text + findings_as_markdown(forecast.explanation, all);
 }
 
@@ -212,6 +216,7 @@ std::string render_json(const Forecast& forecast) {
                {"dla", network.has_dla ? Json{{"subgraphs", network.subgraphs},
                                               {"crossings", network.crossings}}
                                        : Json()},
+               {"fix", forecast.repair ? repair_json(*forecast.repair, network.has_dla) : Json()},
                {"layers", layers},
                {"findings", findings},
                {"notes", explanation.diagnosis.notes},

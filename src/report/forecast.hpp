@@ -1,6 +1,7 @@
 #pragma once
 
 #include "check/checked.hpp"
+#include "fix/repair.hpp"
 #include "report/explanation.hpp"
 
 namespace tensorpath {
@@ -9,6 +10,7 @@ namespace tensorpath {
 struct Forecast {
   CheckedNetwork network;
   Explanation explanation;
+  std::optional<Repair> repair;  ///< With `--fix`; the rest is then of the fixed model.
 };
 
 std::string render_text(const Forecast& forecast, bool all, bool colour);

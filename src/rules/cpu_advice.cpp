@@ -4,15 +4,19 @@
 
 namespace tensorpath {
 
+std::string_view why_unsuited_to_amx(const Op& op) {
+  constexpr std::int64_t tile_rows = 16;
+  if (op.matmul && std::min({op.matmul->m, op.matmul->n, op.matmul->k}) < tile_rows)
+    return "a matmul with a size under 16 cannot fill AMX's tiles";
+  if (op.convolution && op.convolution->depthwise())
+    return "a depthwise convolution has no matrix to multiply";
+  return {};
+}
+
 bool suits_amx(const Site& site) {
-  // A tile has 16 rows.
-  constexpr std::int64_t least_size = 16;
-  if (site.op != nullptr) {
-    const std::optional<Matmul>& matmul = site.op->matmul;
-    if (matmul && std::min({matmul->m, matmul->n, matmul->k}) < least_size) return false;
-  }
   return site.multiplies() && !site.depthwise() &&
-         (site.op == nullptr || !site.op->bypasses_library);
+         (site.op == nullptr ||
+          (why_unsuited_to_amx(*site.op).empty() && !site.op->bypasses_library));
 }
 
 bool has_amx(const Context& context) {

@@ -8,7 +8,9 @@
 // What the rules about CPUs share.
 namespace tensorpath {
 
-/// Whether AMX could run this site, given 16-bit or 8-bit data. Depthwise work has no matrix form.
+/// Empty if its shape suits AMX.
+std::string_view why_unsuited_to_amx(const Op& op);
+/// Whether AMX could run this site, given 16-bit or 8-bit data.
 bool suits_amx(const Site& site);
 bool has_amx(const Context& context);
 bool uses_amx(const Context& context);

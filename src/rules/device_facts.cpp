@@ -7,6 +7,7 @@
 namespace tensorpath {
 
 std::vector<std::string> matrix_types(const Device& device) {
+  if (device.amx_takes_fp16) return {"fp16", "bf16", "int8"};
   if (device.hardware_isa == Isa::amx) return {"bf16", "int8"};
   if (device.tensor_cores != true) return {};
   std::vector<std::string> types{"fp16"};

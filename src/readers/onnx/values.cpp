@@ -3,6 +3,7 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -45,6 +46,24 @@ std::vector<double> numbers_in(const std::string& raw, const auto& listed) {
   return {stored.begin(), stored.end()};
 }
 
+double from_fp16(unsigned bits) {
+  const int exponent = static_cast<int>((bits >> 10) & 31);
+  const double size = exponent == 31 ? HUGE_VAL
+                                     : std::ldexp((bits & 1023) + (exponent > 0 ? 1024 : 0),
+                                                  std::max(exponent, 1) - 25);
+  return (bits & 0x8000) != 0 ? -size : size;
+}
+
+std::vector<double> halves_in(const Proto& tensor) {
+  std::vector<double> values = numbers_in<std::uint16_t>(tensor.raw_data(), tensor.int32_data());
+  for (double& value : values) {
+    const auto bits = static_cast<std::uint32_t>(static_cast<std::int32_t>(value));
+    value =
+        tensor.data_type() == Proto::FLOAT16 ? from_fp16(bits) : std::bit_cast<float>(bits << 16);
+  }
+  return values;
+}
+
 std::vector<double> values_in(const Proto& tensor) {
   switch (tensor.data_type()) {
     case Proto::INT64:
@@ -57,6 +76,9 @@ std::vector<double> values_in(const Proto& tensor) {
       return numbers_in<float>(tensor.raw_data(), tensor.float_data());
     case Proto::DOUBLE:
       return numbers_in<double>(tensor.raw_data(), tensor.double_data());
+    case Proto::FLOAT16:
+    case Proto::BFLOAT16:
+      return halves_in(tensor);
     default:
       return {};
   }
@@ -87,7 +109,7 @@ bool write_values(const Known& known, Proto& tensor) {
 }
 
 void add_input(onnx::GraphProto& graph, const std::string& name, const Known& known) {
-  const Sizes dims = known.edge.dims.value_or(Sizes{});
+  const Sizes dims = known.edge.dims.value_or(known.outline.value_or(Sizes{}));
   Proto constant;
   if (known.edge.dims && static_cast<double>(known.edge.values.size()) == product(dims) &&
       write_values(known, constant)) {
@@ -101,11 +123,20 @@ void add_input(onnx::GraphProto& graph, const std::string& name, const Known& kn
   input.set_name(name);
   onnx::TypeProto::Tensor& type = *input.mutable_type()->mutable_tensor_type();
   type.set_elem_type(known.element);
-  if (known.edge.dims) type.mutable_shape();
-  for (const std::int64_t size : dims) type.mutable_shape()->add_dim()->set_dim_value(size);
+  if (known.edge.dims || known.outline) type.mutable_shape();
+  for (const std::int64_t size : dims) {
+    onnx::TensorShapeProto::Dimension& dim = *type.mutable_shape()->add_dim();
+    if (size >= 0) dim.set_dim_value(size);
+  }
 }
 
 }  // namespace
+
+const onnx::AttributeProto& attribute_of(const onnx::NodeProto& node, std::string_view name) {
+  const auto found = std::ranges::find_if(node.attribute(),
+                                          [&](const auto& other) { return other.name() == name; });
+  return found == node.attribute().end() ? onnx::AttributeProto::default_instance() : *found;
+}
 
 bool is_integer(int element) {
   return element == Proto::INT64 || element == Proto::INT32 || element == Proto::BOOL;
@@ -117,7 +148,11 @@ Known known_from(const onnx::TypeProto& type) {
   Sizes dims;
   for (const auto& dim : type.tensor_type().shape().dim())
     dims.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
-  if (type.tensor_type().has_shape() && are_real(dims)) known.edge.dims = dims;
+  if (!type.tensor_type().has_shape()) return known;
+  if (are_real(dims)) known.edge.dims = dims;
+  Sizes closed = dims;
+  std::ranges::replace(closed, -1, 1);
+  if (are_real(closed)) known.outline = dims;
   return known;
 }
 
@@ -125,7 +160,7 @@ Known known_from(const Proto& tensor) {
   Known known{{.type = type_of_element(tensor.data_type()), .constant = true}, tensor.data_type()};
   const Sizes dims(tensor.dims().begin(), tensor.dims().end());
   if (!are_real(dims)) return known;
-  known.edge.dims = dims;
+  known.edge.dims = known.outline = dims;
   if (product(dims) > most_folded_values) return known;
   std::vector<double> values = values_in(tensor);
   if (static_cast<double>(values.size()) == product(dims) &&

@@ -2,6 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,12 @@ struct Known {
   Edge edge;
   int element = onnx::TensorProto::UNDEFINED;
   DataType quantized = DataType::unknown;  ///< What it was dequantised from.
+  std::optional<Sizes> outline;   ///< Its sizes with -1 for each unknown one, if the rank is known.
+  std::set<std::size_t> sources;  ///< The layers that make it.
 };
+
+/// An empty one if the node has none of this name.
+const onnx::AttributeProto& attribute_of(const onnx::NodeProto& node, std::string_view name);
 
 bool is_integer(int element);
 Known known_from(const onnx::TypeProto& type);

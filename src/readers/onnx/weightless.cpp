@@ -1,14 +1,20 @@
 #include "readers/onnx/weightless.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
 
 #include "base/input_error.hpp"
+#include "base/numbers.hpp"
+#include "base/text.hpp"
 #include "base/varint.hpp"
 
 namespace tensorpath::onnx_model {
 namespace {
+
+constexpr std::string_view place_key = "place in the model";
 
 enum class Message : std::uint8_t { model, graph, node, attribute, function, tensor };
 
@@ -62,20 +68,29 @@ std::string_view take_payload(std::string_view& bytes, std::uint64_t wire_type) 
   return payload;
 }
 
+/// The fields of a tensor that say where it was.
+std::string place_of(std::string_view tensor, const char* file) {
+  onnx::TensorProto fields;
+  fields.set_data_location(onnx::TensorProto::EXTERNAL);
+  onnx::StringStringEntryProto& entry = *fields.add_external_data();
+  entry.set_key(std::string(place_key));
+  entry.set_value(fmt::format("{} {}", tensor.data() - file, tensor.size()));
+  return fields.SerializeAsString();
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
-std::string copy_message(std::string_view bytes, Message kind, int depth) {
+std::string copy_message(std::string_view bytes, Message kind, int depth, const char* file) {
   constexpr std::size_t largest_kept = 16 << 10;
-  constexpr std::string_view marked_external = "\x70\x01";
   if (depth > 64) throw InputError("this model's subgraphs are nested too deeply");
   const bool strips = kind == Message::tensor && bytes.size() > largest_kept;
-  std::string copy;
+  std::string copy = strips ? place_of(bytes, file) : "";
   while (!bytes.empty()) {
     const std::string_view start = bytes;
     const std::uint64_t tag = take_number(bytes);
     const std::uint64_t field = tag >> 3;
     const std::string_view payload = take_payload(bytes, tag & 7);
     if (const auto inner = (tag & 7) == 2 ? inner_message(kind, field) : std::nullopt) {
-      const std::string part = copy_message(payload, *inner, depth + 1);
+      const std::string part = copy_message(payload, *inner, depth + 1, file);
       append_varint(copy, tag);
       append_varint(copy, part.size());
       copy += part;
@@ -83,14 +98,24 @@ std::string copy_message(std::string_view bytes, Message kind, int depth) {
       copy += start.substr(0, start.size() - bytes.size());
     }
   }
-  if (strips) copy += marked_external;
   return copy;
 }
 
 }  // namespace
 
 std::string without_weights(std::string_view model) {
-  return copy_message(model, Message::model, 0);
+  return copy_message(model, Message::model, 0, model.data());
+}
+
+void restore_weights(onnx::TensorProto& tensor, std::string_view model) {
+  if (tensor.external_data_size() != 1 || tensor.external_data(0).key() != place_key) return;
+  const std::vector<std::string_view> words = split_words(tensor.external_data(0).value());
+  if (words.size() != 2) refuse_damage();
+  const std::size_t start = parse_number<std::size_t>(words[0]).value_or(SIZE_MAX);
+  const std::size_t size = parse_number<std::size_t>(words[1]).value_or(SIZE_MAX);
+  if (start > model.size() || size > std::min<std::size_t>(model.size() - start, INT32_MAX) ||
+      !tensor.ParseFromArray(model.data() + start, static_cast<int>(size)))
+    refuse_damage();
 }
 
 }  // namespace tensorpath::onnx_model

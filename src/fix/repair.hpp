@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "check/checked.hpp"
+
+namespace tensorpath {
+
+/// What is predicted for a whole model.
+struct Standing {
+  std::optional<double>
+      time_us;        ///< Of the layers with an estimate, if every matrix layer has one.
+  int fallbacks = 0;  ///< Layers off the DLA or, without one, matrix layers off the matrix units.
+  int subgraphs = 0;
+  int crossings = 0;
+};
+
+struct Rewritten {
+  std::string rewrite;  ///< Its id.
+  std::vector<std::string> layers;
+  std::string what;
+  std::string gain;
+  std::optional<double> before_us;  ///< Of these layers and the ops between them.
+  std::optional<double> after_us;
+};
+
+struct LeftAlone {
+  std::vector<std::string> layers;
+  std::string why;
+};
+
+/// What `--fix` did to a model.
+struct Repair {
+  std::vector<Rewritten> changes;
+  std::vector<LeftAlone> left;
+  Standing before;
+  Standing after;
+  std::vector<std::string> files;  ///< Those written: the model, then any file of weights.
+  std::vector<std::string> notes;
+};
+
+struct Repaired {
+  CheckedNetwork network;  ///< As it is afterwards.
+  Repair repair;
+};
+
+/// Makes the rewrites that are predicted to pay, and saves the model unless `output` is empty.
+/// Throws InputError.
+Repaired repair_model(const std::string& path, const std::vector<std::string>& shapes,
+                      const Target& target, const std::string& output);
+
+}  // namespace tensorpath

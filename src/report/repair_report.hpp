@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "fix/repair.hpp"
+#include "report/json_parts.hpp"
+
+// What `--fix` puts into the report of the fixed model.
+namespace tensorpath {
+
+std::string repair_as_text(const Repair& repair, bool has_dla, bool all);
+std::string repair_as_markdown(const Repair& repair, bool has_dla, bool all);
+Json repair_json(const Repair& repair, bool has_dla);
+
+}  // namespace tensorpath
