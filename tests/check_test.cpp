@@ -96,6 +96,34 @@ TEST(Check, Cpus) {
               HasSubstr("1. AMX or"));
 }
 
+TEST(Check, AmxTakesFp16FromGraniteRapidsOn) {
+  EXPECT_EQ(outcome(usual_conv, {"Granite Rapids", "fp16"}), "amx: ");
+  EXPECT_EQ(outcome(square, {"amx-fp16", "fp16"}), "amx: ");
+  EXPECT_THAT(outcome(usual_conv, {"Emerald Rapids", "fp16"}),
+              is("simd", "only from Granite Rapids", "cpu-isa-unused"));
+  EXPECT_THAT(std::get<std::string>(describe_devices("Granite Rapids")),
+              HasSubstr("fp16, bf16 and int8"));
+}
+
+TEST(Check, NeitherVerdictNorAdviceCountsOnAmxForAThinMatmul) {
+  const std::string thin = "matmul m=4 n=4096 k=4096";
+  EXPECT_THAT(outcome(thin, {"amx", "bf16"}),
+              testing::AllOf(is("unknown", "under 16"), Not(HasSubstr("cpu-isa-unused"))));
+  EXPECT_THAT(outcome(thin, {"amx", "fp32"}),
+              testing::AllOf(is("simd"), Not(HasSubstr("cpu-isa-unused"))));
+}
+
+TEST(Check, AnOpOnACpuIsFp32UnlessTold) {
+  EXPECT_EQ(json_of(check_op(usual_conv, {"avx2"}))["layers"][0]["type"], "fp32");
+}
+
+TEST(Check, FindingsDoNotClaimAnEarlierRun) {
+  EXPECT_THAT(words_of(json_of(check_op("linear m=8192 n=50257 k=768", {"H200"}))["findings"]),
+              HasSubstr("cannot use"));
+  EXPECT_THAT(words_of(json_of(check_op(dilated_3d, {"H200", "", "pytorch-2.9.0"}))["findings"]),
+              Not(HasSubstr("again")));
+}
+
 TEST(Check, ArithmeticBytesAndTime) {
   const Json layer = json_of(check_op(
       "conv2d batch=2 in=8 out=16 size=9x11 kernel=3 stride=2 padding=0", {"T4"}))["layers"][0];

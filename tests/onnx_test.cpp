@@ -1,7 +1,11 @@
 #include "check_support.hpp"
 
 #ifndef TENSORPATH_ONNX
-TEST(Onnx, NeedsItsLibrary) { GTEST_SKIP() << "this build has no libonnx"; }
+TEST(Onnx, NeedsItsLibrary) {
+  EXPECT_THAT(tensorpath::test::refusal_in(tensorpath::fix_model("model.onnx", "", {"T4"})),
+              testing::HasSubstr("libonnx"));
+  GTEST_SKIP() << "this build has no libonnx";
+}
 #else
 #include <onnx/defs/parser.h>
 
@@ -94,6 +98,33 @@ TEST(Onnx, FallbacksCutTheDlasWorkIntoSubgraphs) {
   EXPECT_THAT(
       words_of(finding(report, "dla-fallback")),
       testing::AllOf(HasSubstr("2 layers run"), HasSubstr("3 subgraphs"), HasSubstr("has no Erf")));
+}
+
+TEST(Onnx, SubgraphsFollowTheDataAndNotTheFilesOrder) {
+  const Json report = check_graph(R"(g (float[1, 8, 8, 8] x) => (y) {
+    a = Relu (x)
+    b = Erf (a)
+    c = Tanh (a)
+    d = Erf (c)
+    e = Sigmoid (c)
+    same = Identity (b)
+    y = Sum (same, d, e)
+  })",
+                                  {.device = "AGX Orin", .dla = true});
+  EXPECT_EQ(report["dla"], Json({{"subgraphs", 2}, {"crossings", 4}}));
+}
+
+TEST(Onnx, TheDlaClipsOnlyFromZeroToAKnownLimit) {
+  const auto place = [](const std::string& limits) {
+    return places_in(
+        check_graph("g (float16[1, 8, 8, 8] x) => (y) <float16 zero = {0}, float16 six = {17920}> "
+                    "{ y = Clip (x, " +
+                        limits + ") }",
+                    {.device = "AGX Orin", .dla = true}));
+  };
+  EXPECT_EQ(place("zero, six"), "Clip:dla ");
+  EXPECT_EQ(place("six, six"), "Clip:cuda-cores ");
+  EXPECT_EQ(place("six"), "Clip:cuda-cores ");
 }
 
 TEST(Onnx, EveryKindOfProductIsCounted) {

@@ -105,7 +105,7 @@ Result<SavedSummary> summarize(const std::vector<std::string>& paths,
 
 struct CheckOptions {
   std::string device;     ///< A name, or the path of a device file; empty for this machine's.
-  std::string precision;  ///< Such as fp16; empty for the model's own types, and fp16 for an op.
+  std::string precision;  ///< Such as fp16; empty for the model's own types, or a usual one.
   std::string runtime;    ///< Such as tensorrt-10.3; empty for the newest cuDNN, cuBLAS or oneDNN.
   bool dla = false;
   std::vector<std::string> shapes;   ///< Such as x=2x3x224x224, or batch=2 for a named dimension.

@@ -9,6 +9,7 @@
 #include "readers/op_spec.hpp"
 #include "report/forecast.hpp"
 #include "rules/diagnose.hpp"
+#include "rules/table.hpp"
 
 namespace tensorpath {
 namespace {
@@ -46,9 +47,18 @@ Device chosen_for_check(const std::string& query, std::vector<std::string>& note
   return found.front();
 }
 
+std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+bool has_rewrites_for(const Diagnosis& diagnosis) {
+  return std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
+    return finding.rule == rules::misaligned_dimension.id || finding.rule == rules::dla_fallback.id;
+  });
+}
+
 /// `predict` gives a Forecast that lacks only its explanation.
 template <typename Predict>
-Result<Check> check_with(const std::string& label, const CheckOptions& options, Predict predict) {
+Result<Check> check_with(const std::string& label, bool is_model, const CheckOptions& options,
+                         Predict predict) {
   return as_result<Check>([&] {
     const Gates gates{.fail_on = options.fail_on};
     check_gates(gates);
@@ -67,10 +77,15 @@ Result<Check> check_with(const std::string& label, const CheckOptions& options, 
       throw InputError(fmt::format("{} needs a GPU; name one with --device", target.runtime.label));
     Forecast found = predict(target);
     Explanation& explanation = found.explanation;
-    explanation.inputs = {label};
+    explanation.inputs = {found.repair && !found.repair->files.empty()
+                              ? file_name(found.repair->files.front())
+                              : label};
     explanation.profile = profile_of(found.network);
     explanation.diagnosis = diagnose(explanation.profile);
     explanation.diagnosis.notes = found.network.notes;
+    if (is_model && !found.repair && has_rewrites_for(explanation.diagnosis))
+      notes.emplace_back(
+          "--fix shows which of these layers can be rewritten with the same results.");
     std::ranges::move(notes, std::back_inserter(explanation.diagnosis.notes));
     if (options.device.empty())
       explanation.diagnosis.notes.emplace_back(
@@ -83,7 +98,7 @@ Result<Check> check_with(const std::string& label, const CheckOptions& options, 
 template <typename Predict>
 Result<Check> check_file(const std::string& path, const CheckOptions& options, Predict predict) {
   const std::string label = path == "-" ? "standard input" : path;
-  return check_with(label.substr(label.rfind('/') + 1), options, [&](const Target& target) {
+  return check_with(file_name(label), true, options, [&](const Target& target) {
     try {
       return predict(target);
     } catch (const InputError& error) {
@@ -110,9 +125,12 @@ Result<Check> fix_model(const std::string& path, const std::string& output,
 
 Result<Check> check_op(const std::string& spec, const CheckOptions& options) {
   if (!options.shapes.empty()) return Error{"--shape is for a model; an op has its sizes in it"};
-  return check_with(
-      std::string(trim(spec).substr(0, trim(spec).find(' '))), options,
-      [&](const Target& target) { return Forecast{check_network(read_op_spec(spec), target)}; });
+  return check_with(std::string(trim(spec).substr(0, trim(spec).find(' '))), false, options,
+                    [&](Target target) {
+                      // An op is fp16 unless told, but few CPUs have arithmetic for that.
+                      if (target.device.cpu && !target.precision) target.precision = DataType::fp32;
+                      return Forecast{check_network(read_op_spec(spec), target)};
+                    });
 }
 
 std::string Check::render(const RenderOptions& options) const {

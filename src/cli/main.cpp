@@ -183,7 +183,7 @@ struct CheckCommand : ReportingCommand {
     command
         ->add_option("--precision", options.precision,
                      "fp64, fp32, tf32, fp16, bf16, fp8 or int8; default: the model's own, and "
-                     "fp16 for an op")
+                     "for an op fp16, or fp32 on a CPU")
         ->type_name("TYPE");
     command
         ->add_option("--runtime", options.runtime, "Such as tensorrt, pytorch-2.9.0 or cudnn-7.2")

@@ -42,9 +42,11 @@ Repaired repair_model(const std::string& path, const std::vector<std::string>& s
   else
     edited = fix::search_for_gpu(graph, job, repair);
   made.network = predict();
-  const double allowed_us = repair.after.time_us.value_or(0);
+
   repair.after = fix::standing_of(made.network);
-  if (repair.after.time_us) *repair.after.time_us += allowed_us;
+  for (const Rewritten& change : repair.changes) {
+    if (repair.after.time_us) *repair.after.time_us += change.allowed_us;
+  }
   if (!repair.changes.empty() && !made.network.has_dla && target.uses_tensorrt())
     repair.notes.emplace_back(
         "These times are cuDNN's and cuBLAS's. TensorRT pads by itself, and may gain less.");

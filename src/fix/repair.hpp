@@ -24,6 +24,7 @@ struct Rewritten {
   std::string gain;
   std::optional<double> before_us;  ///< Of these layers and the ops between them.
   std::optional<double> after_us;
+  double allowed_us = 0;  ///< What that adds for ops that `check` has no time for, such as a Pad.
 };
 
 struct LeftAlone {

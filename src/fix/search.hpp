@@ -15,8 +15,7 @@ struct Job {
   const Target& target;
 };
 
-/// Each records in `repair` what it changed and what it left. This one also adds to
-/// `repair.after.time_us` what it allows for the new ops, for which `check` has no times.
+// Each records in `repair` what it changed and what it left.
 Edited search_for_gpu(const Graph& graph, const Job& job, Repair& repair);
 Edited search_for_dla(Graph graph, const Job& job, Repair& repair);
 

@@ -21,7 +21,13 @@ struct DlaForecast {
         checked(check_network(network, job.target)),
         standing(standing_of(checked)) {}
 
-  /// The results that name them.
+  [[nodiscard]] double flops_on_gpu() const {
+    double flops = 0;
+    for (const auto& [result, layer] : fallbacks()) flops += layer->op.flops().value_or(0);
+    return flops;
+  }
+
+  /// By their results.
   [[nodiscard]] std::map<std::string, const CheckedLayer*> fallbacks() const {
     std::map<std::string, const CheckedLayer*> found;
     for (std::size_t i = 0; i < network.nodes.size(); ++i) {
@@ -42,16 +48,17 @@ std::string first_miss(const CheckedLayer& layer) {
 std::string objection_to(const DlaForecast& before, const DlaForecast& after) {
   const Standing& was = before.standing;
   const Standing& is = after.standing;
-  if (is.fallbacks < was.fallbacks)
+  const bool frees_gpu = after.flops_on_gpu() <= before.flops_on_gpu();
+  if (frees_gpu && is.fallbacks < was.fallbacks)
     return is.subgraphs <= std::max(was.subgraphs, 1)
                ? ""
                : "it lies between layers on the GPU, so its equivalent would only add a subgraph";
-  if (is.fallbacks == was.fallbacks && is.subgraphs < was.subgraphs) return "";
+  if (frees_gpu && is.fallbacks == was.fallbacks && is.subgraphs < was.subgraphs) return "";
   const auto old = before.fallbacks();
   for (const auto& [result, layer] : after.fallbacks()) {
     if (layer->op.name != "Flatten" &&
         (!old.contains(result) || old.at(result)->name != layer->name))
-      return "its equivalent would stay on the GPU too: " + first_miss(*layer);
+      return "its equivalent would run on the GPU too: " + first_miss(*layer);
   }
   return "its equivalent would leave as many layers on the GPU";
 }

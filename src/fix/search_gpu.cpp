@@ -141,9 +141,9 @@ class PaddingSearch {
   }
 
   [[nodiscard]] static std::string why_not(const Outlook& before, const Outlook& after) {
-    if (after.on_tensor_cores == 0) return "padded, it would still not run on Tensor Cores";
+    if (after.on_tensor_cores == 0) return "even with padding it would not run on Tensor Cores";
     if (!before.is_timed || !after.is_timed)
-      return "it is on Tensor Cores as it is, and has no time by which to judge padding";
+      return "there is no estimate of its time by which to judge padding";
     return after.total_us >= before.total_us
                ? "padding, with its copies, is predicted to be no faster"
                : fmt::format(
@@ -186,9 +186,8 @@ class PaddingSearch {
     if (!padded.empty()) repair_.changes.push_back(std::move(change));
   }
 
-  void describe_gain(const Outlook& before, const Outlook& after, Rewritten& change) {
-    repair_.after.time_us =
-        repair_.after.time_us.value_or(0) + after.allowed_us - before.allowed_us;
+  static void describe_gain(const Outlook& before, const Outlook& after, Rewritten& change) {
+    change.allowed_us = after.allowed_us - before.allowed_us;
     const int moved = after.on_tensor_cores - before.on_tensor_cores;
     if (before.is_timed && after.is_timed) {
       change.before_us = before.total_us;

@@ -37,17 +37,17 @@ std::vector<std::string> repair_summary(const Repair& repair, bool has_dla) {
   const Standing& after = repair.after;
   std::vector<std::string> parts;
   const auto compare = [&](std::string_view what, int was, int is) {
-    if (was != is || has_dla) parts.push_back(fmt::format("{} from {} to {}", what, was, is));
+    if (was != is) parts.push_back(fmt::format("{} from {} to {}", what, was, is));
   };
   if (before.time_us && after.time_us)
-    parts.push_back(fmt::format("the time from about {} to {}", format_time(*before.time_us),
+    parts.push_back(fmt::format("time from about {} to {}", format_time(*before.time_us),
                                 format_time(*after.time_us)));
   compare(has_dla ? "layers on the GPU" : "matrix layers off Tensor Cores", before.fallbacks,
           after.fallbacks);
   if (has_dla) compare("DLA subgraphs", before.subgraphs, after.subgraphs);
   if (has_dla) compare("crossings", before.crossings, after.crossings);
   if (!repair.changes.empty() && !parts.empty())
-    lines.push_back(fmt::format("Predicted: {}.", join_list(parts)));
+    lines.push_back(fmt::format("Predicted: {}.", fmt::join(parts, "; ")));
   lines.insert(lines.end(), repair.notes.begin(), repair.notes.end());
   return lines;
 }

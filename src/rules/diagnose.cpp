@@ -33,7 +33,8 @@ bool reaches(const Rule& rule, const Context& context) {
 /// Without times, a finding's headline is its rule's.
 std::string title_from(std::string_view summary) {
   std::string title(summary);
-  if (title[0] >= 'a' && !title.starts_with("fp") && !title.starts_with("cu"))
+  if (title[0] >= 'a' && !title.starts_with("fp") && !title.starts_with("cu") &&
+      !title.starts_with("oneDNN"))
     title[0] = static_cast<char>(title[0] - 'a' + 'A');
   return title;
 }
@@ -55,6 +56,9 @@ bool knows_device(const Context& context) {
 
 Ranked finished(Draft draft, const Rule& rule, const Profile& profile, const std::string& prefix) {
   draft.why.insert(0, prefix);
+  // A model that is only checked has no earlier profile.
+  if (profile.is_predicted())
+    replace_all(draft.check, "Profile again:", "Profile it after the fix:");
   if (draft.title.empty() && !profile.has_times()) draft.title = title_from(rule.summary);
   Finding finding = draft.finish(rule.id);
   return {std::move(draft), std::move(finding)};

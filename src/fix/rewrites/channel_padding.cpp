@@ -1,6 +1,7 @@
 #include "fix/rewrites/channel_padding.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
@@ -42,8 +43,9 @@ class RegionPadder {
     std::vector<std::string> copies;
     if (pads_ > 0) copies.push_back(count_of(pads_, "Pad"));
     if (slices_ > 0) copies.push_back(count_of(slices_, "Slice"));
-    return fmt::format("Pads channels with zero weights, from {}, and adds {}.", join_list(sizes),
-                       copies.empty() ? "no op" : join_list(copies));
+    return fmt::format("Pads the channels from {} with zero weights{}.",
+                       fmt::join(sizes, ", from "),
+                       copies.empty() ? "" : ", and adds " + join_list(copies));
   }
 
  private:

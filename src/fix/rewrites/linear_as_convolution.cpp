@@ -149,6 +149,8 @@ Proposal propose_convolutions(const Graph& graph, int index) {
                                 linear_weights(graph, layer, product(sizes));
                        });
   if (!is_flat) return {};
+  if (graph.readers(node.output(0)).empty())
+    return {.refusal = "it gives an output of the model its shape, which has to stay"};
   Patch patch(graph);
   const int layers = keep_four_dimensions(graph, index, node.input(0), sizes, patch);
   if (layers == 0)

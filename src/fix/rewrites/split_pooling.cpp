@@ -128,7 +128,7 @@ std::vector<std::string> add_pools(PoolPlan plan, const onnx::NodeProto& node, c
     set_list(pool, "strides", {down.stride, across.stride});
     set_list(pool, "pads", {down.before, across.before, down.after, across.after});
     value = pool.output(0);
-    words.push_back(fmt::format("a {}x{} pool", down.size, across.size));
+    words.push_back(fmt::format("a pool of {}x{}", down.size, across.size));
   }
   if (!convolves) return words;
   const std::int64_t channels = graph.outline(node.input(0))[1];
@@ -139,7 +139,7 @@ std::vector<std::string> add_pools(PoolPlan plan, const onnx::NodeProto& node, c
       patch.add("Conv", {value, weights}, patch.fresh(node.output(0) + "_part"));
   set_list(conv, "kernel_shape", plan.rest);
   set_integer(conv, "group", channels);
-  words.push_back(fmt::format("a {}x{} depthwise convolution", plan.rest[0], plan.rest[1]));
+  words.push_back(fmt::format("a depthwise convolution of {}x{}", plan.rest[0], plan.rest[1]));
   return words;
 }
 
@@ -170,7 +170,7 @@ Proposal propose_pools(const Graph& graph, int index) {
   else if (const int layers = keep_four_dimensions(
                graph, index, std::string(patch.last().output(0)), {dims[1], 1, 1}, patch))
     what +=
-        fmt::format(", with convolutions for the {} after it", count_of(layers, "linear layer"));
+        fmt::format(", and {} after it in convolutional form", count_of(layers, "linear layer"));
   return {{{patch, what + "."}}};
 }
 

@@ -56,13 +56,14 @@ std::optional<Draft> all_in_fp32(const Context& context) {
   if (!has_amx(context) || uses_amx(context)) return std::nullopt;
   Draft draft = fp32_beside_amx(context);
   draft.why = fmt::format(
-      "This CPU has AMX, which takes bf16 and int8, but matrix work in fp32 takes {}.{}",
-      context.describe_share(draft.time_us()), draft.describe_rate());
+      "This CPU has AMX, which takes {}bf16 and int8, but matrix work in fp32 takes {}.{}",
+      context.device.amx_takes_fp16 ? "fp16, " : "", context.describe_share(draft.time_us()),
+      draft.describe_rate());
   return draft;
 }
 
 std::optional<Draft> in_fp16(const Context& context) {
-  if (!has_amx(context)) return std::nullopt;
+  if (!has_amx(context) || context.device.amx_takes_fp16) return std::nullopt;
   Draft draft(context);
   for (const Site& site : context.sites) {
     if (suits_amx(site) && site.type == DataType::fp16 && site.on_plain_cores())

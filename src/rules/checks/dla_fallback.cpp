@@ -26,7 +26,7 @@ std::string_view remedy_for_layer(const std::string& cause) {
        "Keep tensors 4D, and move reshapes away from slices and concatenations, or out of the "
        "model."},
       {Pattern("(?i)4 dimension|flatten"),
-       "Keep tensors 4D; a 1x1 convolution can replace a flatten and a linear layer."},
+       "Keep tensors 4D, the outputs too; a convolution can replace a flatten and a linear layer."},
       {Pattern("(?i)precision"), "Build with --fp16 or --int8: the DLA has no fp32."},
       {Pattern("(?i)subgraphs"),
        "Fewer fallbacks make fewer subgraphs, so fix the earliest ones first."},

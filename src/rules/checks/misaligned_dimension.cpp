@@ -88,7 +88,10 @@ std::vector<std::string> padding_advice(const Context& context, std::int64_t siz
                       count_of(padded(size, type) - size, "extra feature"))};
 }
 
-std::string what_cublas_did(const Site& site) {
+std::string what_cublas_did(const Context& context, const Site& site) {
+  if (context.profile.is_predicted())
+    return site.on_plain_cores() ? "will keep off the Tensor Cores"
+                                 : "cannot use its fastest kernels";
   if (const int elements = narrow_loads(site)) {
     return fmt::format("fell back to a Tensor Core kernel with {}-byte loads",
                        elements * bytes_per_element(site.type));
@@ -116,7 +119,7 @@ void check_matmuls(const Context& context, Outcome& outcome) {
         fmt::format("{} {} {}, not a multiple of {}, so cuBLAS {}.{}",
                     count_of(draft.calls(), "matmul"), draft.calls() == 1 ? "has" : "have",
                     size > 0 ? fmt::format("a dimension of {}", size) : "a size, stride or offset",
-                    grid_of(worst.type), what_cublas_did(worst), draft.describe_rate());
+                    grid_of(worst.type), what_cublas_did(context, worst), draft.describe_rate());
     draft.fix = padding_advice(context, size, worst.type);
     if (size == 0 && worst.on_plain_cores()) {
       draft.why = fmt::format(
@@ -187,11 +190,13 @@ void check_convolutions(const Context& context, Outcome& outcome) {
     const std::int64_t wider = round_up(channels, likely(by_32) > likely(by_8) ? 32 : 8);
     Draft draft = likely(by_32) > likely(by_8) ? by_32 : by_8;
     if (draft.empty() || !draft.pays()) continue;
-    draft.why = fmt::format(
-        "Convolutions with {} channels, not a multiple of {}, take {}: cuDNN pads them in extra "
-        "passes, or uses narrower loads.{}",
-        channels, grid_of(draft.worst().type), context.describe_share(draft.time_us()),
-        draft.describe_rate());
+    draft.why =
+        fmt::format("Convolutions with {} channels, not a multiple of {}, take {}: {}.{}", channels,
+                    grid_of(draft.worst().type), context.describe_share(draft.time_us()),
+                    context.profile.is_predicted() && draft.worst().on_plain_cores()
+                        ? "cuDNN will keep them off the Tensor Cores"
+                        : "cuDNN pads them in extra passes, or uses narrower loads",
+                    draft.describe_rate());
     draft.fix = {
         fmt::format("Give those {}D convolutions {} channels in place of {}; zero the new weights "
                     "to keep a trained model's results.",
