@@ -113,6 +113,10 @@ TEST(Check, NeitherVerdictNorAdviceCountsOnAmxForAThinMatmul) {
               testing::AllOf(is("simd"), Not(HasSubstr("cpu-isa-unused"))));
 }
 
+TEST(Check, AShortNameIsNoPartOfALongerOne) {
+  EXPECT_THAT(refusal_in(check_op(square, {"M4"})), HasSubstr("no device"));
+}
+
 TEST(Check, AnOpOnACpuIsFp32UnlessTold) {
   EXPECT_EQ(json_of(check_op(usual_conv, {"avx2"}))["layers"][0]["type"], "fp32");
 }

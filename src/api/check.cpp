@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "api/results.hpp"
 #include "compare/gates.hpp"
 #include "devices/catalogue.hpp"
@@ -100,6 +102,8 @@ Result<Check> check_file(const std::string& path, const CheckOptions& options, P
   const std::string label = path == "-" ? "standard input" : path;
   return check_with(file_name(label), true, options, [&](const Target& target) {
     try {
+      if (std::error_code absent; std::filesystem::is_directory(path, absent))
+        throw InputError("this is a folder; name the ONNX model in it");
       return predict(target);
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", label, error.what()));

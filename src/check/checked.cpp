@@ -22,7 +22,8 @@ DataType type_for(const Node& node, const Target& target) {
   const DataType own = node.inputs.empty() ? DataType::unknown : node.inputs.front().type;
   if (!is_floating(own)) return own;
   // trtexec turns fp16 on for the DLA.
-  return target.precision.value_or(target.dla && own == DataType::fp32 ? DataType::fp16 : own);
+  return target.precision.value_or(
+      target.dla && !target.device.cpu && own == DataType::fp32 ? DataType::fp16 : own);
 }
 
 std::optional<double> bytes_of(const Node& node, DataType type) {

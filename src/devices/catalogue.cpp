@@ -124,6 +124,7 @@ std::vector<Device> find_devices(std::string_view query) {
   std::vector<Device> found = devices_named(query, Match::any_series);
   if (!found.empty()) return found;
   return devices_where(query, Match::any_memory, [](std::string_view listed, std::string_view key) {
+    if (key.size() == 2 && is_digit(key.back())) return false;  // "M4" is no part of "SXM4"
     const std::size_t at = listed.find(key);
     const std::size_t end = at + key.size();  // "H20" is no part of "H200"
     return at != std::string_view::npos &&

@@ -25,6 +25,7 @@ struct Outlook {
   int on_tensor_cores = 0;
 
   [[nodiscard]] bool beats(const Outlook& other, double margin) const {
+    if (on_tensor_cores < other.on_tensor_cores) return false;
     if (!is_timed || !other.is_timed) return on_tensor_cores > other.on_tensor_cores;
     return total_us < other.total_us - (margin * other.matrix_us);
   }
@@ -142,6 +143,8 @@ class PaddingSearch {
 
   [[nodiscard]] static std::string why_not(const Outlook& before, const Outlook& after) {
     if (after.on_tensor_cores == 0) return "even with padding it would not run on Tensor Cores";
+    if (after.on_tensor_cores < before.on_tensor_cores)
+      return "padding is predicted to take it or a neighbour off Tensor Cores";
     if (!before.is_timed || !after.is_timed)
       return "there is no estimate of its time by which to judge padding";
     return after.total_us >= before.total_us

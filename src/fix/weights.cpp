@@ -71,8 +71,9 @@ std::string encoded(double value, int element) {
 }
 
 Weights filled(Sizes dims, int element, double value) {
-  const auto bytes = [dims, one = encoded(value, element)] {
+  const auto bytes = [dims, value, one = encoded(value, element)] {
     std::string all(entries_in(dims) * one.size(), '\0');
+    if (value == 0) return all;
     for (std::size_t at = 0; at < all.size(); at += one.size()) one.copy(&all[at], one.size());
     return all;
   };

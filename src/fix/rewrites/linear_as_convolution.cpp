@@ -138,8 +138,8 @@ Proposal propose_convolutions(const Graph& graph, int index) {
   const Sizes sizes(from.begin() + 1, from.end());
   if (std::ranges::min(sizes) < 1)
     return {.refusal =
-                "a convolution in its place needs fixed channels, height and width; export with "
-                "those fixed"};
+                "a convolution in its place needs fixed channels, height and width, and its own "
+                "may change with the input's shape; export with fixed sizes"};
   // A linear layer that takes the result proves its width, and a Gemm its rank too.
   const bool is_flat = (to.size() == 2 && static_cast<double>(to[1]) == product(sizes)) ||
                        std::ranges::any_of(graph.readers(node.output(0)), [&](int reader) {

@@ -69,7 +69,9 @@ struct PoolPlan {
 
 PoolPlan plan_global(bool averages, const Sizes& dims) {
   if (std::min(dims[2], dims[3]) < 1)
-    return {.refusal = "smaller pools need a fixed height and width; export with those fixed"};
+    return {.refusal =
+                "smaller pools need a fixed height and width, and its own may change with the "
+                "input's shape; export with fixed sizes"};
   if (std::max(dims[2], dims[3]) > largest_size)
     return {.refusal = "on the DLA, each size is at most 8192"};
   PoolPlan plan{averages, {}, {dims[2], dims[3]}};
