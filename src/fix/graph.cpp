@@ -99,7 +99,7 @@ std::optional<Weights> Graph::weights(const std::string& value) const {
     const bool flips =
         is_op(node(at), {"Transpose"}) && list_of(node(at), "perm", {1, 0}) == Sizes{1, 0};
     if (!flips && !is_op(node(at), {"Identity"})) break;
-    flipped ^= flips;
+    flipped = flipped != flips;
     is_matrix |= flips;
     name = node(at).input(0);
   }

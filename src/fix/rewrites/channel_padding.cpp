@@ -1,7 +1,6 @@
 #include "fix/rewrites/channel_padding.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
@@ -39,12 +38,12 @@ class RegionPadder {
 
   [[nodiscard]] std::string description() const {
     std::vector<std::string> sizes;
-    for (const auto& [from, to] : widths_) sizes.push_back(fmt::format("{} to {}", from, to));
+    sizes.reserve(widths_.size());
+    for (const auto& [from, to] : widths_) sizes.push_back(fmt::format("from {} to {}", from, to));
     std::vector<std::string> copies;
     if (pads_ > 0) copies.push_back(count_of(pads_, "Pad"));
     if (slices_ > 0) copies.push_back(count_of(slices_, "Slice"));
-    return fmt::format("Pads the channels from {} with zero weights{}.",
-                       fmt::join(sizes, ", from "),
+    return fmt::format("Pads channels with zero weights {}{}.", join_list(sizes),
                        copies.empty() ? "" : ", and adds " + join_list(copies));
   }
 

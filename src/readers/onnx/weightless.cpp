@@ -69,17 +69,17 @@ std::string_view take_payload(std::string_view& bytes, std::uint64_t wire_type) 
 }
 
 /// The fields of a tensor that say where it was.
-std::string place_of(std::string_view tensor, const char* file) {
+std::string place_of(std::string_view tensor, std::string_view file) {
   onnx::TensorProto fields;
   fields.set_data_location(onnx::TensorProto::EXTERNAL);
   onnx::StringStringEntryProto& entry = *fields.add_external_data();
   entry.set_key(std::string(place_key));
-  entry.set_value(fmt::format("{} {}", tensor.data() - file, tensor.size()));
+  entry.set_value(fmt::format("{} {}", tensor.data() - file.data(), tensor.size()));
   return fields.SerializeAsString();
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
-std::string copy_message(std::string_view bytes, Message kind, int depth, const char* file) {
+std::string copy_message(std::string_view bytes, Message kind, int depth, std::string_view file) {
   constexpr std::size_t largest_kept = 16 << 10;
   if (depth > 64) throw InputError("this model's subgraphs are nested too deeply");
   const bool strips = kind == Message::tensor && bytes.size() > largest_kept;
@@ -104,7 +104,7 @@ std::string copy_message(std::string_view bytes, Message kind, int depth, const 
 }  // namespace
 
 std::string without_weights(std::string_view model) {
-  return copy_message(model, Message::model, 0, model.data());
+  return copy_message(model, Message::model, 0, model);
 }
 
 void restore_weights(onnx::TensorProto& tensor, std::string_view model) {
