@@ -99,7 +99,7 @@ TEST_F(Fix, AClassifiersHeadStaysInFourDimensions) {
 
 TEST_F(Fix, NoRewriteRestsOnASizeThatOnlyTheCommandLineGave) {
   const CheckOptions options = orin_dla({"batch=2", "size=16"});
-  onnx::ModelProto model = weighted_model(
+  const onnx::ModelProto model = weighted_model(
       amid_dla("4, size, size", "b = GlobalAveragePool (a)", "", "<float[2, 4, 16, 16] a>"));
   const Fixed fixed = fix(model, options);
   EXPECT_THAT(fixed.report["changes"], IsEmpty());
