@@ -105,7 +105,7 @@ Result<SavedSummary> summarize(const std::vector<std::string>& paths,
 
 struct CheckOptions {
   std::string device;     ///< A name, or the path of a device file; empty for this machine's.
-  std::string precision;  ///< Such as fp16; empty for the model's own types, and fp16 for an op.
+  std::string precision;  ///< Such as fp16; empty for the model's own types, or a usual one.
   std::string runtime;    ///< Such as tensorrt-10.3; empty for the newest cuDNN, cuBLAS or oneDNN.
   bool dla = false;
   std::vector<std::string> shapes;   ///< Such as x=2x3x224x224, or batch=2 for a named dimension.
@@ -131,6 +131,11 @@ class Check {
 Result<Check> check_model(const std::string& path, const CheckOptions& options = {});
 /// The same for one layer, such as "matmul m=4096 n=4096 k=4096".
 Result<Check> check_op(const std::string& spec, const CheckOptions& options = {});
+/// Rewrites a model where that keeps its results and is predicted to pay, and checks the outcome.
+/// It goes to `output`, with any external weights in `output` + ".data"; with no `output`, nothing
+/// is written. The model's own files are never replaced.
+Result<Check> fix_model(const std::string& path, const std::string& output,
+                        const CheckOptions& options = {});
 
 /// The devices that a name may mean or, with none, all. As text or JSON.
 Result<std::string> describe_devices(const std::string& name = {}, Format format = Format::text);

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "api/results.hpp"
 #include "compare/gates.hpp"
 #include "devices/catalogue.hpp"
@@ -9,6 +11,7 @@
 #include "readers/op_spec.hpp"
 #include "report/forecast.hpp"
 #include "rules/diagnose.hpp"
+#include "rules/table.hpp"
 
 namespace tensorpath {
 namespace {
@@ -46,8 +49,18 @@ Device chosen_for_check(const std::string& query, std::vector<std::string>& note
   return found.front();
 }
 
-template <typename Read>
-Result<Check> check_with(const std::string& label, const CheckOptions& options, Read read) {
+std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+bool has_rewrites_for(const Diagnosis& diagnosis) {
+  return std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
+    return finding.rule == rules::misaligned_dimension.id || finding.rule == rules::dla_fallback.id;
+  });
+}
+
+/// `predict` gives a Forecast that lacks only its explanation.
+template <typename Predict>
+Result<Check> check_with(const std::string& label, bool is_model, const CheckOptions& options,
+                         Predict predict) {
   return as_result<Check>([&] {
     const Gates gates{.fail_on = options.fail_on};
     check_gates(gates);
@@ -64,11 +77,17 @@ Result<Check> check_with(const std::string& label, const CheckOptions& options, 
     if (target.device.cpu && !options.runtime.empty() && !target.dla &&
         (target.uses_tensorrt() || target.runtime.framework == Framework::cudnn))
       throw InputError(fmt::format("{} needs a GPU; name one with --device", target.runtime.label));
-    Forecast found{check_network(read(), target), {{label}}};
+    Forecast found = predict(target);
     Explanation& explanation = found.explanation;
+    explanation.inputs = {found.repair && !found.repair->files.empty()
+                              ? file_name(found.repair->files.front())
+                              : label};
     explanation.profile = profile_of(found.network);
     explanation.diagnosis = diagnose(explanation.profile);
     explanation.diagnosis.notes = found.network.notes;
+    if (is_model && !found.repair && has_rewrites_for(explanation.diagnosis))
+      notes.emplace_back(
+          "--fix shows which of these layers can be rewritten with the same results.");
     std::ranges::move(notes, std::back_inserter(explanation.diagnosis.notes));
     if (options.device.empty())
       explanation.diagnosis.notes.emplace_back(
@@ -78,23 +97,44 @@ Result<Check> check_with(const std::string& label, const CheckOptions& options, 
   });
 }
 
-}  // namespace
-
-Result<Check> check_model(const std::string& path, const CheckOptions& options) {
+template <typename Predict>
+Result<Check> check_file(const std::string& path, const CheckOptions& options, Predict predict) {
   const std::string label = path == "-" ? "standard input" : path;
-  return check_with(label.substr(label.rfind('/') + 1), options, [&] {
+  return check_with(file_name(label), true, options, [&](const Target& target) {
     try {
-      return read_onnx(WholeFile(path).bytes(), options.shapes);
+      if (std::error_code absent; std::filesystem::is_directory(path, absent))
+        throw InputError("this is a folder; name the ONNX model in it");
+      return predict(target);
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", label, error.what()));
     }
   });
 }
 
+}  // namespace
+
+Result<Check> check_model(const std::string& path, const CheckOptions& options) {
+  return check_file(path, options, [&](const Target& target) {
+    return Forecast{check_network(read_onnx(WholeFile(path).bytes(), options.shapes), target)};
+  });
+}
+
+Result<Check> fix_model(const std::string& path, const std::string& output,
+                        const CheckOptions& options) {
+  return check_file(path, options, [&](const Target& target) {
+    Repaired made = repair_model(path, options.shapes, target, output);
+    return Forecast{std::move(made.network), {}, std::move(made.repair)};
+  });
+}
+
 Result<Check> check_op(const std::string& spec, const CheckOptions& options) {
   if (!options.shapes.empty()) return Error{"--shape is for a model; an op has its sizes in it"};
-  return check_with(std::string(trim(spec).substr(0, trim(spec).find(' '))), options,
-                    [&] { return read_op_spec(spec); });
+  return check_with(std::string(trim(spec).substr(0, trim(spec).find(' '))), false, options,
+                    [&](Target target) {
+                      // An op is fp16 unless told, but few CPUs have arithmetic for that.
+                      if (target.device.cpu && !target.precision) target.precision = DataType::fp32;
+                      return Forecast{check_network(read_op_spec(spec), target)};
+                    });
 }
 
 std::string Check::render(const RenderOptions& options) const {
