@@ -50,7 +50,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("shapes", type=Path, help="a CSV file, like examples/shapes.csv")
     parser.add_argument("--device", choices=["cuda", "host"], default="cuda")
     parser.add_argument("--format", choices=["text", "json"], default="text")
-    parser.add_argument("--type", choices=["fp16", "bf16", "tf32", "fp32"], help="by default fp16, or fp32 on the host")
+    parser.add_argument(
+        "--type",
+        choices=["fp16", "bf16", "tf32", "fp32"],
+        help="by default fp16, or fp32 on the host",
+    )
     parser.add_argument("--training", action="store_true", help="add both gradients")
     parser.add_argument("--tuning", choices=["none", "quick", "thorough"], default="quick")
     parser.add_argument("--implementation", default="", help="use it wherever it accepts")

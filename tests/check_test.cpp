@@ -96,6 +96,31 @@ TEST(Check, Cpus) {
               HasSubstr("1. AMX or"));
 }
 
+TEST(Check, OffersOurCpuConvolutionWhereItWouldRun) {
+  const auto report = [](const std::string& op, const CheckOptions& options) {
+    return std::get<Check>(check_op(op, options)).render({.format = Format::json});
+  };
+  const std::string small = "conv3d in=3 out=32 size=16x224x224 kernel=3 dilation=2";
+  for (const char* runtime : {"mxnet", "pytorch"})
+    EXPECT_THAT(report(small, {"avx2", "fp32", runtime}),
+                HasSubstr("put layer,1,3,32,16x224x224,3,1,2,1,2 under"))
+        << runtime;
+  EXPECT_THAT(report("conv2d in=104 out=40 size=222 kernel=9", {"avx2", "fp32"}),
+              HasSubstr("convolution-cpu.md"));
+  for (const std::string& without :
+       {report(small, {"amx", "bf16"}), report(small, {"avx2", "fp64", "pytorch"}),
+        report(small, {"A100", "fp32"}), report(usual_conv, {"avx2", "fp32"})})
+    EXPECT_THAT(without, Not(HasSubstr("convolution-cpu.md")));
+}
+
+TEST(Check, BlamesTheVersionAndNotTheSettingsForABypass) {
+  const std::string report =
+      std::get<Check>(check_op(dilated_3d, {"A100", "fp16", "pytorch-2.9.0"}))
+          .render({.format = Format::json});
+  EXPECT_THAT(report, testing::AllOf(HasSubstr("use 2.10"),
+                                     Not(HasSubstr("torch.backends.cudnn.enabled"))));
+}
+
 TEST(Check, AmxTakesFp16FromGraniteRapidsOn) {
   EXPECT_EQ(outcome(usual_conv, {"Granite Rapids", "fp16"}), "amx: ");
   EXPECT_EQ(outcome(square, {"amx-fp16", "fp16"}), "amx: ");

@@ -138,7 +138,9 @@ TEST_F(Recordings, TheCpuRunsGetTheirFindings) {
   const Json fast = on_h200("cpu_dilated3d_onednn");
   const Json bypassed = finding(slow, "library-bypassed");
   EXPECT_THAT(words_of(bypassed), HasSubstr("torch.backends.mkldnn.enabled = True"));
+  EXPECT_THAT(words_of(bypassed), HasSubstr("--device host"));
   EXPECT_THAT(rules_in(fast), IsEmpty());
+  EXPECT_THAT(fast["notes"].dump(), HasSubstr("--device host"));
   const double measured =
       slow["totals"]["kernel_us"].get<double>() - fast["totals"]["kernel_us"].get<double>();
   EXPECT_LE(bypassed["saving_us"]["low"], measured);

@@ -57,7 +57,7 @@ def median_times(sides: dict[str, Work]) -> dict[str, float]:
 
 
 def ceilings(dtype: torch.dtype, threads: int) -> tuple[float, float]:
-    """FLOPs and bytes per microsecond: the best of a loop and a matrix product, and a large copy."""
+    """FLOPs and bytes per microsecond: the best of a loop and a product, and a large copy."""
     a, b, c = torch.randn(3, 2048, 2048).to(dtype)
     source, target = torch.ones(2, 1 << 27)
     flop_rate = max(host_peers.library().multiply_add_rate(threads) for _ in range(5))

@@ -34,9 +34,7 @@ def check(error: bytes | None) -> None:
 
 
 class Plan:
-    def __init__(
-        self, form: Form, pass_name: str, options: Namespace, implementation: str
-    ) -> None:
+    def __init__(self, form: Form, pass_name: str, options: Namespace, implementation: str) -> None:
         s = form.shape
         numbers = [len(s.input), s.batch, s.in_channels, s.out_channels, s.groups]
         numbers += [list(DTYPES).index(options.type), form.channels_last, PASSES.index(pass_name)]

@@ -8,7 +8,12 @@ import torch
 
 from .shapes import Form, Shape
 
-DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32, "fp32": torch.float32}
+DTYPES = {
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "tf32": torch.float32,
+    "fp32": torch.float32,
+}
 PASSES = ["forward", "data_gradient", "weight_gradient"]
 
 

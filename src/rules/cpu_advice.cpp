@@ -1,8 +1,32 @@
 #include "rules/cpu_advice.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "base/text.hpp"
+#include "cost/own_convolution.hpp"
+
 namespace tensorpath {
+namespace {
+
+/// Null unless it is a forward pass in one of the CPU kernels' types.
+const Convolution* served_convolution(const Site& site) {
+  const Convolution* conv = site.convolution();
+  const bool has_type = site.type == DataType::fp32 || site.type == DataType::bf16;
+  return conv != nullptr && conv->forward && has_type ? conv : nullptr;
+}
+
+std::string how_to_time(const Site& site) {
+  const std::string row = benchmark_row(*site.convolution());
+  if (row.empty()) return "";
+  return fmt::format(
+      " To time it, put {} under the header of examples/shapes.csv, and run scripts/bench conv on "
+      "it with --device host --batch-divisor 1{}.",
+      row, site.type == DataType::bf16 ? " --type bf16" : "");
+}
+
+}  // namespace
 
 std::string_view why_unsuited_to_amx(const Op& op) {
   constexpr std::int64_t tile_rows = 16;
@@ -48,6 +72,37 @@ Draft fp32_beside_amx(const Context& context) {
       "Time it, since some networks get slower, and compare the outputs: narrower types keep two "
       "to three significant digits.";
   return draft;
+}
+
+void offer_own_convolution(Draft& draft) {
+  if (served_convolution(draft.worst()) == nullptr) return;
+  draft.fix.push_back(
+      "Or, from C++, use tensorpath's CPU convolution, in docs/convolution-cpu.md." +
+      how_to_time(draft.worst()));
+}
+
+std::string own_convolution_note(const Context& context) {
+  constexpr double least_share = 0.25;
+  constexpr std::int64_t lanes = 8;
+  if (!context.device.cpu) return "";
+  Draft draft(context);
+  for (const Site& site : context.sites) {
+    const Convolution* conv = served_convolution(site);
+    // AMX is faster than our kernels, and the other slow paths have findings.
+    if (conv == nullptr || site.type != DataType::fp32 || site.on_tensor_cores() ||
+        site.bypasses_library() || site.has(Role::unfold) || site.has(Role::reference) ||
+        std::ranges::max(conv->kernel) == 1)
+      continue;
+    if (conv->kernel.size() == 3 || conv->dilated() ||
+        (!conv->depthwise() && conv->out_channels / conv->groups < lanes))
+      draft.blame(site, std::nullopt);
+  }
+  if (draft.empty() || context.share(draft.time_us()) < least_share) return "";
+  return fmt::format(
+      "Convolutions that are 3D, dilated or have few output channels are {}. On such layers "
+      "tensorpath's CPU convolution, for C++, is usually faster than oneDNN: "
+      "docs/convolution-cpu.md.{}",
+      context.describe_share(draft.time_us()), how_to_time(draft.worst()));
 }
 
 std::string onednn_reason(const Site& site) {

@@ -7,6 +7,7 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "devices/catalogue.hpp"
+#include "rules/cpu_advice.hpp"
 #include "rules/device_facts.hpp"
 
 namespace tensorpath {
@@ -211,9 +212,13 @@ std::string unknown_time_note(const Context& context) {
 }  // namespace
 
 std::vector<std::string> general_notes(const Context& context, bool has_estimates) {
-  std::vector<std::string> notes{older_prefix_note(context), more_detail_note(context),
-                                 unknown_time_note(context), copies_note(context),
-                                 reorders_note(context),     device_note(context, has_estimates)};
+  std::vector<std::string> notes{older_prefix_note(context),
+                                 more_detail_note(context),
+                                 unknown_time_note(context),
+                                 copies_note(context),
+                                 reorders_note(context),
+                                 own_convolution_note(context),
+                                 device_note(context, has_estimates)};
   std::erase(notes, "");
   return notes;
 }

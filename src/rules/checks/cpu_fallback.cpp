@@ -73,7 +73,8 @@ std::optional<Draft> slow_primitives(const Context& context, Role role) {
   }
   if (draft.empty() || !draft.pays()) return std::nullopt;
   const Site& worst = draft.worst();
-  draft.why = fmt::format("oneDNN fell back to {} ({}) for {}.{}",
+  draft.why = fmt::format("oneDNN {} back to {} ({}) for {}.{}",
+                          context.profile.is_predicted() ? "will likely fall" : "fell",
                           role == Role::unfold ? "convolving through a general matrix multiply"
                                                : "its reference code, which is not tuned at all",
                           shorten(worst.uses.front().kernel->implementation, 60),
@@ -84,6 +85,7 @@ std::optional<Draft> slow_primitives(const Context& context, Role role) {
     draft.fix = {
         "Try a newer oneDNN, and the usual types and layouts: fp32, bf16 or int8, with channels "
         "last."};
+  offer_own_convolution(draft);
   if (onednn_reason(worst).empty())
     draft.check = "From oneDNN 3.2, ONEDNN_VERBOSE=profile_exec,dispatch adds its own reasons.";
   return draft;
@@ -128,7 +130,7 @@ Outcome check_cpu_fallback(const Context& context) {
 
 const Rule cpu_fallback{
     .id = "cpu-fallback",
-    .summary = "oneDNN fell back to general code, or nodes to the CPU",
+    .summary = "oneDNN falls back to general code, or nodes to the CPU",
     .cause =
         "oneDNN takes the first implementation that accepts a problem. The last on its list are a "
         "convolution through a general matrix multiply, named "
@@ -143,7 +145,7 @@ const Rule cpu_fallback{
         "channels last. Otherwise unknown.",
     .fix =
         "It depends on the cause, which the finding names where it can: a forced layout, wide "
-        "padding on AVX2, a post-op or a type.",
+        "padding on AVX2, a post-op or a type. For a convolution, also tensorpath's own.",
     .check = check_cpu_fallback,
     .reach = {.kernels = false, .cpu = true, .needs_times = false},
 };

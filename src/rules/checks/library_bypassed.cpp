@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "cost/cpu_ratios.hpp"
+#include "rules/cpu_advice.hpp"
 #include "rules/table.hpp"
 #include "rules/what_if.hpp"
 
@@ -49,10 +50,11 @@ Outcome check_onednn_bypassed(const Context& context) {
     draft.why = fmt::format("MXNet keeps dilated 3D convolutions from oneDNN, and they are {}.",
                             context.describe_share(draft.time_us()));
     draft.fix = {"Export the model to ONNX, or move it to a framework that hands them to oneDNN."};
+    offer_own_convolution(draft);
     return {{draft}};
   }
   draft.why = fmt::format(
-      "PyTorch ran convolutions without oneDNN, for {}: it copies every patch into a matrix and "
+      "PyTorch runs convolutions without oneDNN, for {}: it copies every patch into a matrix and "
       "multiplies that, one sample at a time.{}",
       context.describe_share(draft.time_us()), draft.describe_rate());
   draft.check = "Profile again: the op should be aten::mkldnn_convolution.";
@@ -75,6 +77,7 @@ Outcome check_onednn_bypassed(const Context& context) {
         "If it is on already, upgrade PyTorch: old versions skip oneDNN for dilated and transposed "
         "convolutions.");
   }
+  offer_own_convolution(draft);
   return {{draft}};
 }
 
@@ -88,14 +91,17 @@ Outcome check_library_bypassed(const Context& context) {
   if (draft.empty() || !draft.pays()) return {};
   const Site& worst = draft.worst();
   const Convolution* conv = worst.convolution();
-  const bool is_3d = std::ranges::any_of(worst.uses, [](const Use& use) {
-    return use.kernel->role == Role::unfold && contains(use.kernel->name, "vol");
-  });
+  const bool is_3d = (conv != nullptr && conv->kernel.size() == 3) ||
+                     std::ranges::any_of(worst.uses, [](const Use& use) {
+                       return use.kernel->role == Role::unfold && contains(use.kernel->name, "vol");
+                     });
   draft.why = fmt::format(
-      "PyTorch ran convolutions without cuDNN, for {}: it copies every patch into a matrix ({}) "
+      "PyTorch runs convolutions without cuDNN, for {}: it copies every patch into a matrix ({}) "
       "and multiplies that, one sample at a time.{}",
       context.describe_share(draft.time_us()), is_3d ? "vol2col" : "im2col", draft.describe_rate());
-  draft.fix = {"torch.backends.cudnn.enabled = True"};
+  // A prediction takes the settings to be the defaults, and so blames only the version.
+  const bool may_be_settings = !context.profile.is_predicted();
+  if (may_be_settings) draft.fix = {"torch.backends.cudnn.enabled = True"};
   if (!is_3d && context.comes_from(SourceFormat::recording))
     draft.fix.emplace_back(
         "If your own code calls unfold or fold here, a convolution may replace it; else ignore "
@@ -104,7 +110,7 @@ Outcome check_library_bypassed(const Context& context) {
     draft.fix.emplace_back(
         "PyTorch 2.9 skips cuDNN for 16-bit Conv3d: use 2.10, or 2.9.1 with cuDNN 9.15 or later.");
   }
-  if (conv == nullptr || conv->dilated()) {
+  if (may_be_settings && (conv == nullptr || conv->dilated())) {
     draft.fix.emplace_back(
         "torch.backends.cudnn.deterministic = False: older versions skip cuDNN for dilation when "
         "it is on.");
@@ -121,7 +127,7 @@ Outcome check_library_bypassed(const Context& context) {
 
 const Rule library_bypassed{
     .id = "library-bypassed",
-    .summary = "the framework skipped cuDNN or oneDNN",
+    .summary = "the framework skips cuDNN or oneDNN",
     .cause =
         "PyTorch has its own convolutions, aten::slow_conv_*, which unfold the input with im2col "
         "or vol2col and call BLAS. It takes them when cuDNN or oneDNN is disabled or rules itself "
@@ -137,7 +143,7 @@ const Rule library_bypassed{
         "Enable cuDNN or oneDNN. PyTorch 2.9.0 avoids cuDNN for 16-bit 3D convolution, and 2.9.1 "
         "does unless "
         "cuDNN is 9.15 or later. Older versions also avoid it for dilation under "
-        "cudnn.deterministic.",
+        "cudnn.deterministic. On a CPU, there is also tensorpath's own convolution.",
     .check = check_library_bypassed,
     .reach = {.cpu = true, .needs_times = false},
 };

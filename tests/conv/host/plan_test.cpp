@@ -18,8 +18,8 @@ using ::testing::HasSubstr;
 class HostPlan : public ::testing::Test {
  protected:
   void SetUp() override {
-    setenv("TENSORPATH_CACHE", cache.folder().c_str(), 1);
-  }  // NOLINT(*-mt-unsafe)
+    setenv("TENSORPATH_CACHE", cache.folder().c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  }
 
   static std::string error_of(const Problem& problem, const Options& options) {
     const Result<Plan> made = plan(problem, options);

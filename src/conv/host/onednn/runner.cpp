@@ -128,7 +128,7 @@ dnnl::primitive_desc describe_primitive(const Task& task, Images images) {
         engine, inference, dnnl::algorithm::deconvolution_direct, y, w, l.bias, x, l.strides,
         l.gaps, l.before, l.after, options, true);
   }
-  const dnnl::convolution_forward::primitive_desc forward(
+  dnnl::convolution_forward::primitive_desc forward(
       engine, task.pass == Pass::forward ? inference : dnnl::prop_kind::forward_training, direct, x,
       w, l.bias, y, l.strides, l.gaps, l.before, l.after, options, true);
   if (task.pass == Pass::forward || !forward) return forward;
@@ -313,10 +313,10 @@ std::vector<Candidate> onednn_candidates(const Request& request) {
 
 }  // namespace
 
-Offer offer_onednn(const Request& given) {
-  Request request = given;
+Offer offer_onednn(const Request& request) {
+  Request used = request;
   // It orders its sums by the number of threads, in every pass.
-  if (request.repeatable) request.threads = 1;
+  if (request.repeatable) used.threads = 1;
   const Task& task = request.task;
   if (task.strict) return Refusal{"its ReLU drops a NaN, and where one spreads is undocumented"};
   // It counts pixels and channels in 32 bits, and does not check all of its sums of them.
@@ -327,7 +327,7 @@ Offer offer_onednn(const Request& given) {
   }
   try {
     std::vector<Candidate> candidates =
-        with_threads(request.threads, [&] { return onednn_candidates(request); });
+        with_threads(used.threads, [&] { return onednn_candidates(used); });
     // On one thread it is for what ours decline, or are far worse at.
     for (Candidate& candidate : candidates) candidate.cycles *= request.repeatable ? 8 : 1;
     if (candidates.empty()) return Refusal{"it has no implementation for this problem on this CPU"};

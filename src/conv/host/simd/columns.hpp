@@ -12,7 +12,7 @@ HWY_INLINE void add_column(const float* input, Index pitch, const float* weights
   for (int tap = 0; tap < taps; ++tap) column[tap] = hn::Set(floats, weights[tap]);
 #pragma GCC unroll 32
   for (int row = 0; row < rows + taps - 1; ++row) {
-    Vector pixels = load(input);
+    Vector pixels = load(input);  // NOLINT(misc-const-correctness)
     input += pitch;
     // Else the compiler keeps a pointer for each row, and loads the vector for each tap.
 #if HWY_ARCH_X86

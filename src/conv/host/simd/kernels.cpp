@@ -29,8 +29,10 @@
 
 namespace tensorpath::conv::host::HWY_NAMESPACE {
 
-inline constexpr auto rows_kernels = make_rows_kernels();
-inline constexpr auto columns_kernels = make_columns_kernels(ColumnTaps{});
+namespace {
+
+constexpr auto rows_kernels = make_rows_kernels();
+constexpr auto columns_kernels = make_columns_kernels(ColumnTaps{});
 
 constexpr Kernels kernels_named(std::string_view name) {
   return {.name = name,
@@ -45,6 +47,7 @@ constexpr Kernels kernels_named(std::string_view name) {
           .multiply = {multiply<1>, multiply<2>}};
 }
 
+}  // namespace
 }  // namespace tensorpath::conv::host::HWY_NAMESPACE
 
 #if HWY_ONCE
