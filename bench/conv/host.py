@@ -71,15 +71,15 @@ def measure_shape(shape: Shape, options: Namespace) -> Row:
     plans = {form.name: plan_one(form, "forward", options) for form in forms}
     plain = random_tensors(shape, options.type, "cpu")
     ours = {form.name: Ours([plans[form.name]], in_form(plain, form)) for form in forms}
-    ours_how, _ = fastest(ours.items())
+    ours_how, _ = fastest((name, side.bound()) for name, side in ours.items())
     tuned_how, tuned = fastest(host_peers.tuned(shape, plain))
     sides: dict[str, Work] = {
-        "ours_us": ours[ours_how],
+        "ours_us": ours[ours_how].bound(),
         "tuned_us": tuned,
         "as_written_us": functools.partial(host_peers.as_written, plain),
     }
     if ours_how != "first":
-        sides["ours_channels_first_us"] = ours["first"]
+        sides["ours_channels_first_us"] = ours["first"].bound()
     if options.without_onednn:
         sides["without_onednn_us"] = functools.partial(host_peers.without_onednn, plain)
     times = median_times(sides)

@@ -5,6 +5,7 @@ import functools
 import math
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -81,6 +82,13 @@ class Ours:
     def pack(self) -> None:
         for plan, packed in zip(self.plans, self.packed, strict=False):
             plan.call("pack", self.tensors.w, self.tensors.bias, packed)
+
+    def bound(self) -> Callable[[], None]:
+        """The forward pass on the CPU, with no more Python in a call than the peer has."""
+        tensors = (self.tensors.x, self.packed[0], self.results[0], self.workspace)
+        addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors]
+        run = functools.partial(bridge().run, self.plans[0].handle, *addresses, None)
+        return lambda: check(run())
 
     def __call__(self) -> None:
         x, dy = self.tensors.x, self.tensors.dy

@@ -102,11 +102,12 @@ class CpuTrack final : public Track {
 }  // namespace
 
 std::span<const Implementation> implementation_list() {
-  static constexpr std::array<Implementation, 6> list{{
+  static constexpr std::array<Implementation, 7> list{{
       {"winograd", offer_winograd, 4},
       {"columns", offer_columns, 3},
       {"rows", offer_rows, 3},
       {"gemm", offer_gemm, 3},
+      {"depthwise", offer_depthwise, 3},
       {"onednn", offer_onednn, 3},
       {"direct", offer_direct, 1},
   }};

@@ -38,6 +38,7 @@ Offer offer_winograd(const Request& request);
 Offer offer_gemm(const Request& request);
 Offer offer_rows(const Request& request);
 Offer offer_columns(const Request& request);
+Offer offer_depthwise(const Request& request);
 Offer offer_onednn(const Request& request);
 Offer offer_direct(const Request& request);
 

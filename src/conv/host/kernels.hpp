@@ -82,6 +82,23 @@ struct Product {
   Lookahead* lookahead;
 };
 
+struct FilterTap {
+  Index input, weights;
+};
+
+/// Neighbouring pixels of a depthwise layer, with at least a vector of dense channels.
+struct Filter {
+  const void* input;
+  Index input_step;
+  void* output;
+  Index output_step;
+  const float* weights;
+  const float* bias;
+  std::span<const FilterTap> taps;  ///< Of the first pixel.
+  Index pixels, channels;
+  bool relu;
+};
+
 struct Kernels {
   using Sweeper = void (*)(const Sweep&);
   struct Rows {
@@ -103,6 +120,7 @@ struct Kernels {
   void (*to_points)(const Transform&, const float* pixels, Index readable, float* points);
   void (*to_pixels)(const Transform&, const float* points, const Epilogue&, float* pixels);
   std::array<void (*)(const Product&), 2> multiply;
+  std::array<void (*)(const Filter&), 2> filter;  ///< Of fp32 and of bf16.
 };
 
 /// Those that this CPU can run, the widest first. Empty in a build without Highway.

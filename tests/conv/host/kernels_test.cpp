@@ -95,7 +95,8 @@ TEST_F(HostKernels, ForwardPassesMatchFp64) {
   for_each_seed(60, [&](std::uint32_t seed) {
     check_everywhere({on_host(random_problem(seed, 1e6)), Pass::forward, seed}, tally);
   });
-  for (const char* name : {"rows", "columns", "gemm", "direct"}) EXPECT_GT(tally[name], 0) << name;
+  for (const char* name : {"rows", "columns", "gemm", "depthwise", "direct"})
+    EXPECT_GT(tally[name], 0) << name;
 }
 
 TEST(HostGradients, MatchFp64) {
@@ -208,6 +209,16 @@ TEST_F(HostKernels, LargeBlocksMatchFp64) {
     }
   }
   EXPECT_EQ(tally["winograd"], 10 * std::ssize(host::available_kernels()));
+}
+
+TEST_F(HostKernels, DepthwiseLayersMatchFp64) {
+  for_each_seed(16, [&](std::uint32_t seed) {
+    Problem problem = on_host(random_problem(seed + 400'000, 3e4));
+    problem.groups = problem.in_channels = problem.out_channels = 16 + (seed * 37 % 130);
+    problem.layout = Layout::channels_last;
+    check_everywhere({problem, static_cast<Pass>(seed % 4 / 3), seed}, tally);
+  });
+  EXPECT_GT(tally["depthwise"], 0);
 }
 
 TEST_F(HostKernels, StrictKeepsNanAndInfinityWhereTheyBelong) {

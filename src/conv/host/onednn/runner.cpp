@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
@@ -211,33 +212,53 @@ class OnednnRunner final : public Runner {
   void run(const void* first, const void* second, void* result, void* workspace,
            cuda::Stream /*stream*/) const override {
     with_threads(threads_, [&] {
-      dnnl::stream stream(cpu_engine());
-      std::unordered_map<int, dnnl::memory> arguments;
-      std::array<dnnl::memory, 3> given{memory_at(operands_[0].given, first),
-                                        memory_at(operands_[1].given, second),
-                                        memory_at(operands_[2].given, result)};
+      std::unique_ptr<Handles> handles = take_handles();
+      auto& [stream, given, arguments] = *handles;
+      const std::array<const void*, 3> tensors{first, second, result};
       for (std::size_t i = 0; i < given.size(); ++i) {
         const Operand& operand = operands_[i];
-        dnnl::memory& used = arguments[operand.role];
-        used =
-            operand.copy ? memory_at(operand.wanted, aligned(workspace) + operand.place) : given[i];
-        if (operand.copy && i < 2) operand.copy.execute(stream, given[i], used);
+        given[i].set_data_handle(const_cast<void*>(tensors[i]));
+        if (!operand.copy) continue;
+        arguments[operand.role].set_data_handle(aligned(workspace) + operand.place);
+        if (i < 2) operand.copy.execute(stream, given[i], arguments[operand.role]);
       }
       if (task_.bias)
-        arguments[DNNL_ARG_BIAS] =
-            memory_at(bias_, static_cast<const std::byte*>(second) + bias_offset_);
-      arguments[DNNL_ARG_SCRATCHPAD] =
-          memory_at(description_.scratchpad_desc(), aligned(workspace));
+        arguments[DNNL_ARG_BIAS].set_data_handle(
+            static_cast<std::byte*>(const_cast<void*>(second)) + bias_offset_);
+      arguments[DNNL_ARG_SCRATCHPAD].set_data_handle(aligned(workspace));
       if (needs_cleared_scratchpad(task_))
         std::fill_n(aligned(workspace), description_.scratchpad_desc().get_size(), std::byte{0});
       primitive_.execute(stream, arguments);
       if (operands_[2].copy)
         operands_[2].copy.execute(stream, arguments[operands_[2].role], given[2]);
       stream.wait();
+      const std::lock_guard held(mutex_);
+      spare_ = std::move(handles);
     });
   }
 
  private:
+  /// oneDNN's objects for one run. Making them takes longer than a small layer does.
+  struct Handles {
+    dnnl::stream stream{cpu_engine()};
+    std::array<dnnl::memory, 3> given;
+    std::unordered_map<int, dnnl::memory> arguments;
+  };
+
+  std::unique_ptr<Handles> take_handles() const {
+    if (const std::lock_guard held(mutex_); spare_) return std::move(spare_);
+    auto handles = std::make_unique<Handles>();
+    for (std::size_t i = 0; i < handles->given.size(); ++i) {
+      const Operand& operand = operands_[i];
+      handles->given[i] = memory_at(operand.given, nullptr);
+      handles->arguments[operand.role] =
+          operand.copy ? memory_at(operand.wanted, nullptr) : handles->given[i];
+    }
+    if (task_.bias) handles->arguments[DNNL_ARG_BIAS] = memory_at(bias_, nullptr);
+    handles->arguments[DNNL_ARG_SCRATCHPAD] = memory_at(description_.scratchpad_desc(), nullptr);
+    return handles;
+  }
+
   void add(int role, const Description& given, const Description& wanted, bool is_result) {
     Operand& operand = operands_.emplace_back(Operand{role, given, wanted, {}, bytes_});
     if (given == wanted) return;
@@ -254,6 +275,8 @@ class OnednnRunner final : public Runner {
   std::vector<Operand> operands_;  ///< In the order that run() takes them.
   Index bias_offset_ = 0;
   Index bytes_ = 0;
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<Handles> spare_;
 };
 
 /// Its own kernels come first, then im2col, and its reference code last.

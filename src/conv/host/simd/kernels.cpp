@@ -22,6 +22,7 @@
 #include "conv/host/simd/vectors.hpp"
 #include "conv/host/simd/columns.hpp"
 #include "conv/host/simd/copy.hpp"
+#include "conv/host/simd/depthwise.hpp"
 #include "conv/host/simd/product.hpp"
 #include "conv/host/simd/rows.hpp"
 #include "conv/host/simd/transforms.hpp"
@@ -44,7 +45,8 @@ constexpr Kernels kernels_named(std::string_view name) {
           .narrow = {copy<float, float>, copy<float, hwy::bfloat16_t>},
           .to_points = to_points,
           .to_pixels = to_pixels,
-          .multiply = {multiply<1>, multiply<2>}};
+          .multiply = {multiply<1>, multiply<2>},
+          .filter = {filter<float>, filter<hwy::bfloat16_t>}};
 }
 
 }  // namespace
