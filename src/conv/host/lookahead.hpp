@@ -19,7 +19,7 @@ class Lookahead {
   /// skipped.
   void add(const void* start, Index bytes, Index count = 1, Index stride = 0) {
     if (size_ == std::ssize(runs_) || bytes <= 0 || count <= 0) return;
-    if (stride == bytes) bytes *= std::exchange(count, 1);
+    if (stride < bytes + line) bytes += stride * (std::exchange(count, 1) - 1);
     const auto address = reinterpret_cast<std::uintptr_t>(start);
     const Index offset = stride % line == 0 ? static_cast<Index>(address % line) : line - 1;
     runs_[size_++] = {address, divide_up(offset + bytes, line), count, stride};

@@ -44,7 +44,12 @@ struct TiledDesign {
   [[nodiscard]] Index lanes() const { return request.kernels->lanes; }
   [[nodiscard]] Index positions() const { return height.points() * width.points(); }
   [[nodiscard]] Index phases() const { return height.phases() * width.phases(); }
-  [[nodiscard]] Index slots() const { return depth.taps * phases(); }
+  /// A first layer's few channels leave room for all phases side by side, in one block.
+  [[nodiscard]] bool merges_phases() const {
+    return phases() > 1 && phases() * layer.in <= block_channels;
+  }
+  [[nodiscard]] Index separate_phases() const { return merges_phases() ? 1 : phases(); }
+  [[nodiscard]] Index slots() const { return depth.taps * separate_phases(); }
   [[nodiscard]] Index tile_rows() const { return images[0].out * images[1].out * height.tiles(); }
   [[nodiscard]] Index pieces_of_row() const;
   [[nodiscard]] Index items() const;
@@ -74,7 +79,7 @@ struct TiledDesign {
 
   // Packed weights: for each group its bias, and then [position][pair of vectors][step][lane].
   [[nodiscard]] Index padded_outputs() const { return divide_up(layer.out, lanes()) * lanes(); }
-  [[nodiscard]] Index steps() const { return layer.in * slots(); }
+  [[nodiscard]] Index steps() const { return layer.in * depth.taps * phases(); }
   [[nodiscard]] Index group_floats() const {
     return padded_outputs() * (1 + (positions() * steps()));
   }

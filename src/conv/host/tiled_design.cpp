@@ -28,7 +28,7 @@ Axis without_needless_stride(Axis a) {
 /// Each tile of each scheme, and the weights, cost a product at each position. The threads have no
 /// say in this, as the schemes decide how results round.
 double products_of(const TiledDesign& d) {
-  return static_cast<double>(d.positions()) * static_cast<double>(d.slots()) *
+  return static_cast<double>(d.positions()) * static_cast<double>(d.depth.taps * d.phases()) *
          (product({d.tile_rows(), d.width.tiles(), d.depth.out}) + 24);
 }
 
@@ -93,8 +93,9 @@ double item_cycles(const TiledDesign& d) {
   const double line = static_cast<double>(d.lanes()) / 16;
   const double sums =
       product({d.planes, d.positions(), round_up(tiles, 4), divide_up(outputs, d.lanes())});
-  const double points =
-      product({transformed, d.positions(), tiles, divide_up(d.layer.in, d.lanes())});
+  const Index together = d.phases() / d.separate_phases();
+  const double points = product(
+      {transformed / together, d.positions(), tiles, divide_up(together * d.layer.in, d.lanes())});
   // A lone vector of outputs, or a few tiles, leave the multipliers waiting for loads.
   const double step = (d.outputs <= d.lanes() ? 0.6 : 0.5) * (1 + (1 / static_cast<double>(tiles)));
   double cycles =
@@ -197,7 +198,8 @@ Index TiledDesign::items() const {
 }
 
 bool TiledDesign::stages_input() const {
-  return request.task.type != Type::fp32 || (layer.in_channel_stride != 1 && layer.in > 1);
+  return request.task.type != Type::fp32 || (layer.in_channel_stride != 1 && layer.in > 1) ||
+         merges_phases();
 }
 
 bool TiledDesign::stages_output() const {

@@ -33,13 +33,13 @@ class TiledWorker {
 
   void run(Index item) {
     const TiledBlock block = block_of(item);
-    for (Index phase = 0; phase < d_.phases(); ++phase) in_[phase].locate(block);
+    for (Index phase = 0; phase < d_.separate_phases(); ++phase) in_[phase].locate(block);
     out_.locate(block);
     for (Index plane = 0; plane < block.planes.length; ++plane) {
       for (Index channel = 0; channel < d_.layer.in; channel += d_.inputs) {
         for_each_new_plane(block, plane, [&](Index slot, Index at) {
-          for (Index phase = 0; phase < d_.phases(); ++phase)
-            transform_input(block, in_[phase], channel, (slot * d_.phases()) + phase, at);
+          for (Index phase = 0; phase < d_.separate_phases(); ++phase)
+            transform_input(block, in_[phase], channel, (slot * d_.separate_phases()) + phase, at);
         });
         look_ahead(item, block, plane, channel);
         multiply(block, plane, channel);
@@ -110,12 +110,19 @@ class TiledWorker {
       for (Index channel = 0; channel < channels; channel += block_channels) {
         const Index count = std::min(block_channels, channels - channel);
         const Index source = source_of(b, first + channel, at);
-        in.for_each_stretch(b, row, [&](Index offset, Index pixels, Index place) {
-          widen({address_of(input_, source + offset, task_), in.pixel_step(), in.channel_stride(),
-                 stage_ + place, block_channels, pixels, count});
-        });
-        kernels_.to_points(in.transform(row * b.columns, b.columns, count), stage_,
-                           d_.stage_floats(),
+        const std::span<const Side> sides =
+            d_.merges_phases() ? std::span(in_).first(d_.phases()) : std::span(&in, 1);
+        if (d_.merges_phases()) std::fill_n(stage_, d_.stage_floats(), 0.0F);
+        float* lanes = stage_;
+        for (const Side& side : sides) {
+          side.for_each_stretch(b, row, [&](Index offset, Index pixels, Index place) {
+            widen({address_of(input_, source + offset, task_), side.pixel_step(),
+                   side.channel_stride(), lanes + place, block_channels, pixels, count});
+          });
+          lanes += count;
+        }
+        kernels_.to_points(in.transform(row * b.columns, b.columns, count * std::ssize(sides)),
+                           stage_, d_.stage_floats(),
                            points + (channel / block_channels * d_.block_pitch()) +
                                (row * b.columns * block_channels));
       }
@@ -182,7 +189,9 @@ class TiledWorker {
       plane = 0;
     }
     for_each_new_plane(b, plane, [&](Index /*slot*/, Index at) {
-      for (Index phase = 0; phase < d_.phases(); ++phase)
+      // The phases of the width share their cache lines, unless a pixel fills lines of its own.
+      const Index step = d_.width.axis.in_stride < block_channels ? d_.width.phases() : 1;
+      for (Index phase = 0; phase < d_.phases(); phase += step)
         fetch(in_[phase], b, address_of(input_, source_of(b, channel, at), task_),
               std::min(d_.inputs, d_.layer.in - channel));
     });
@@ -196,13 +205,13 @@ class TiledWorker {
     for (Index channel = 0; channel < channels; channel += block_channels) {
       const Index count = std::min(block_channels, channels - channel);
       for_each_plane(b, plane, 0, [&](Index slot, Index /*at*/, Index tap) {
-        for (Index phase = 0; phase < d_.phases(); ++phase) {
-          const Index input = (((slot * d_.phases()) + phase) * slot_pitch) +
+        for (Index phase = 0; phase < d_.separate_phases(); ++phase) {
+          const Index input = (((slot * d_.separate_phases()) + phase) * slot_pitch) +
                               (channel / block_channels * block_pitch);
-          const Index weights =
-              ((first + channel) * d_.slots()) + (((tap * d_.phases()) + phase) * count);
+          const Index weights = ((first + channel) * d_.depth.taps * d_.phases()) +
+                                (((tap * d_.phases()) + phase) * count);
           *end++ = {static_cast<std::int32_t>(input), static_cast<std::int32_t>(weights),
-                    static_cast<std::int32_t>(count)};
+                    static_cast<std::int32_t>(d_.merges_phases() ? count * d_.phases() : count)};
         }
       });
     }
@@ -239,7 +248,8 @@ class TiledWorker {
     const Index weight_bytes = 4 * d_.positions() * d_.steps() * outputs;
     if (weight_bytes + d_.scratch_bytes() > d_.request.cache_bytes * 3 / 4)
       p.next_lines =
-          divide_up(channels * d_.slots() * std::min(outputs, 2 * lanes), block_channels * visits);
+          divide_up(channels * d_.depth.taps * d_.phases() * std::min(outputs, 2 * lanes),
+                    block_channels * visits);
 
     const auto lanes_from = [&](Index out) { return std::min(2 * lanes, outputs - out); };
     for (Index position = 0; position < d_.positions(); ++position) {
@@ -248,9 +258,9 @@ class TiledWorker {
         const bool wraps = out + (2 * lanes) >= outputs;
         const Index next = wraps ? 0 : out + (2 * lanes);
         p.weights = weights + (position * position_floats) + (out * d_.steps());
-        p.next_weights = weights +
-                         ((position + (wraps ? 1 : 0)) % d_.positions() * position_floats) +
-                         (next * d_.steps()) + (first * d_.slots() * lanes_from(next));
+        p.next_weights =
+            weights + ((position + (wraps ? 1 : 0)) % d_.positions() * position_floats) +
+            (next * d_.steps()) + (first * d_.depth.taps * d_.phases() * lanes_from(next));
         p.sums = sums_ + (position * sums_pitch) + (out / block_channels * block_pitch) +
                  (out % block_channels);
         kernels_.multiply[lanes_from(out) > lanes ? 1 : 0](p);

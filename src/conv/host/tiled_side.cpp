@@ -44,6 +44,10 @@ void Side::locate(const TiledBlock& block) {
       spot.offset += staged_ ? 0 : tiles.offset;
       spot.first_row = tiles.points.first;
       spot.end_row = tiles.points.end;
+      // The phases' edges differ, so the stage has their padding in it.
+      if (is_input_ && d_->merges_phases())
+        spot = {spot.offset, 0, static_cast<std::uint8_t>(height_.extent), 0,
+                static_cast<std::uint8_t>(width_.extent)};
     }
   }
 }

@@ -35,9 +35,9 @@ void pack_channel(const TiledDesign& d, const void* weights, Index group, Index 
   const Index lanes = std::min(2 * d.lanes(), d.padded_outputs() - first);
   const Index block = channel / block_channels * block_channels;
   const Index position_floats = d.padded_outputs() * d.steps();
-  for (Index slot = 0; slot < d.slots(); ++slot) {
-    const Index step =
-        (block * d.slots()) + (slot * std::min(block_channels, l.in - block)) + channel - block;
+  for (Index slot = 0; slot < d.depth.taps * d.phases(); ++slot) {
+    const Index step = (block * d.depth.taps * d.phases()) +
+                       (slot * std::min(block_channels, l.in - block)) + channel - block;
     for (Index lane = 0; lane < lanes; ++lane) {
       const Index out = d.channel_of(first + lane);
       const Matrix points =
