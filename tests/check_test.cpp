@@ -101,7 +101,10 @@ TEST(Check, OffersOurCpuConvolutionWhereItWouldRun) {
     return std::get<Check>(check_op(op, options)).render({.format = Format::json});
   };
   const std::string small = "conv3d in=3 out=32 size=16x224x224 kernel=3 dilation=2";
-  for (const char* runtime : {"mxnet", "pytorch"})
+  EXPECT_THAT(outcome(small, {"avx2", "fp32", "pytorch"}),
+              is("reference", "single sample", "library-bypassed"));
+  EXPECT_THAT(outcome(small + " batch=2", {"avx2", "fp32", "pytorch"}), is("simd"));
+  for (const char* runtime : {"mxnet", "pytorch", "tensorflow"})
     EXPECT_THAT(report(small, {"avx2", "fp32", runtime}),
                 HasSubstr("put layer,1,3,32,16x224x224,3,1,2,1,2 under"))
         << runtime;

@@ -36,9 +36,9 @@ def fastest(sides: Iterable[tuple[str, Work]]) -> tuple[str, Work]:
     least = 0.0
     for name, work in sides:
         us = sample_us(work)
-        if best and us < 3 * least:
+        if not best or us < 3 * least:
             us = min(us, sample_us(work))
-        if best and least / 1.15 < us < 1.15 * least:
+        if best and least / 1.5 < us < 1.15 * least:
             least, us = min(least, sample_us(best[1])), min(us, sample_us(work))
         if not best or us < least:
             best, least = (name, work), us

@@ -84,7 +84,7 @@ Result<Check> check_with(const std::string& label, bool is_model, const CheckOpt
                               : label};
     explanation.profile = profile_of(found.network);
     explanation.diagnosis = diagnose(explanation.profile);
-    explanation.diagnosis.notes = found.network.notes;
+    std::ranges::copy(found.network.notes, std::back_inserter(explanation.diagnosis.notes));
     if (is_model && !found.repair && has_rewrites_for(explanation.diagnosis))
       notes.emplace_back(
           "--fix shows which of these layers can be rewritten with the same results.");

@@ -74,6 +74,15 @@ Draft fp32_beside_amx(const Context& context) {
   return draft;
 }
 
+bool is_small_to_pytorch(const Convolution& conv) {
+  constexpr double most_elements = 20480;
+  const double first_four =
+      conv.input_elements() / (conv.input.size() == 3 ? static_cast<double>(conv.input.back()) : 1);
+  const bool large_kernel =
+      conv.kernel.size() > 1 && conv.kernel.back() > 3 && conv.kernel[conv.kernel.size() - 2] > 3;
+  return conv.batch == 1 && conv.groups == 1 && !large_kernel && first_four <= most_elements;
+}
+
 void offer_own_convolution(Draft& draft) {
   if (served_convolution(draft.worst()) == nullptr) return;
   draft.fix.push_back(

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "rules/cpu_advice.hpp"
 #include "rules/notes.hpp"
 #include "rules/rule.hpp"
 #include "rules/table.hpp"
@@ -91,9 +92,14 @@ Diagnosis diagnose(const Profile& profile, Framework framework) {
       notes.insert(notes.end(), outcome.notes.begin(), outcome.notes.end());
     }
     for (const std::string& note : general_notes(context, has_estimates)) notes.push_back(note);
+    // The other notes are about a profile, which a model that is only checked does not have.
+    if (profile.is_predicted()) notes.clear();
+    if (std::string note = own_convolution_note(context); !note.empty())
+      notes.push_back(std::move(note));
     for (const std::string& note : notes) diagnosis.notes.push_back(prefix + note);
   }
-  for (std::string& note : evidence_notes(profile)) diagnosis.notes.push_back(std::move(note));
+  if (!profile.is_predicted())
+    std::ranges::move(evidence_notes(profile), std::back_inserter(diagnosis.notes));
   std::ranges::stable_sort(ranked, std::greater{}, &Ranked::rank);
   for (Ranked& entry : ranked) {
     for (std::size_t i = 0; i < ranked.size(); ++i) {

@@ -7,7 +7,6 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "devices/catalogue.hpp"
-#include "rules/cpu_advice.hpp"
 #include "rules/device_facts.hpp"
 
 namespace tensorpath {
@@ -217,7 +216,7 @@ std::vector<std::string> general_notes(const Context& context, bool has_estimate
                                  unknown_time_note(context),
                                  copies_note(context),
                                  reorders_note(context),
-                                 own_convolution_note(context),
+
                                  device_note(context, has_estimates)};
   std::erase(notes, "");
   return notes;

@@ -105,7 +105,7 @@ std::span<const Implementation> implementation_list() {
   static constexpr std::array<Implementation, 7> list{{
       {"winograd", offer_winograd, 4},
       {"columns", offer_columns, 3},
-      {"rows", offer_rows, 3},
+      {"rows", offer_rows, 4},
       {"gemm", offer_gemm, 3},
       {"depthwise", offer_depthwise, 3},
       {"onednn", offer_onednn, 3},

@@ -33,6 +33,8 @@ struct PlanarDesign {
   // The block.
   Index groups = 1, channels = 1, planes = 1, rows = 1, columns = 1;
 
+  bool in_place = false;  ///< A 1x1 layer can read its planes where they are.
+
   // The scratch, in floats.
   std::vector<Strip> strips;
   std::vector<Index> tap_places;  ///< Of each tap of the width, in a staged row.

@@ -45,7 +45,7 @@ bool lay_out_scratch(PlanarDesign& d) {
     return false;
   // An odd number of cache lines, so that the channels spread over the cache's sets.
   d.channel_pitch = round_up(d.staged_rows * d.pitch, 16) | 16;
-  d.slot_pitch = d.channel_pitch * d.channels * d.groups;
+  d.slot_pitch = d.in_place ? 0 : d.channel_pitch * d.channels * d.groups;
   d.sums_pitch = round_up(d.rows * d.columns, 16) | 16;
   d.sums_floats = has_sums ? d.sums_pitch * d.groups * d.layer.out : 0;
   return d.scratch_bytes() <= most_scratch_bytes;
@@ -163,6 +163,27 @@ std::vector<TapRun> runs_down(const Correlation& layer, Index longest) {
   return runs;
 }
 
+/// With one panel of outputs nothing is read twice, so staging would only add a copy.
+bool can_read_in_place(const PlanarDesign& d) {
+  const Axis& width = d.layer.axes[width_axis];
+  const bool pointwise = std::ranges::all_of(d.layer.axes, [](const Axis& a) {
+    return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out;
+  });
+  return pointwise && d.writes_directly() && d.layer.out <= d.kernel_channels &&
+         width.in_stride == 1 && width.out % d.request.kernels->lanes == 0 &&
+         d.layer.in_channel_stride < (1 << 26);
+}
+
+PlanarDesign in_place(PlanarDesign d, Index channels) {
+  d.in_place = true;
+  d.channels = std::min(channels, d.layer.in);
+  d.columns = even_part(d.layer.axes[width_axis].out, 2048, d.request.kernels->lanes);
+  lay_out_strips(d);
+  lay_out_scratch(d);
+  d.channel_pitch = d.layer.in_channel_stride;
+  return d;
+}
+
 std::variant<PlanarDesign, Refusal> start_design(const Request& request, bool down_columns) {
   const auto form = forward_form(request);
   if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
@@ -187,11 +208,12 @@ Index PlanarDesign::items() const {
 }
 
 std::string PlanarDesign::describe() const {
-  return fmt::format("{}, {} sums, blocks of {}x{}x{} from {} channels, {} KiB a thread",
+  return fmt::format("{}, {} sums, blocks of {}x{}x{} from {} channels{}, {} KiB a thread",
                      request.kernels->name,
                      kernel_taps > 1 ? fmt::format("{} rows of", kernel_rows)
                                      : fmt::format("{}x{}", kernel_channels, kernel_vectors),
-                     planes, rows, columns, channels * groups, divide_up(scratch_bytes(), 1024));
+                     planes, rows, columns, channels * groups, in_place ? " in place" : "",
+                     divide_up(scratch_bytes(), 1024));
 }
 
 Offer offer_rows(const Request& request) {
@@ -210,7 +232,18 @@ Offer offer_rows(const Request& request) {
   }
   Shortlist<PlanarDesign> shortlist;
   const double cycles = try_blocks(best, shortlist);
-  return shortlist.candidates<PlanarRunner>(cycles);
+  Offer offer = shortlist.candidates<PlanarRunner>(cycles);
+  if (auto* list = std::get_if<std::vector<Candidate>>(&offer);
+      list != nullptr && can_read_in_place(best)) {
+    // Whether that is faster is up to the CPU's prefetcher, so the race has both.
+    for (const Index channels : {32, 8}) {
+      const PlanarDesign design = in_place(best, channels);
+      if (design.describe() != list->front().configuration)
+        list->insert(list->begin(), {design.describe(), cycles,
+                                     [design] { return std::make_unique<PlanarRunner>(design); }});
+    }
+  }
+  return offer;
 }
 
 Offer offer_columns(const Request& request) {

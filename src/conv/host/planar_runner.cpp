@@ -50,9 +50,11 @@ class PlanarWorker {
     clear_padding(block);
     for (Index plane = 0; plane < block.planes.length; ++plane) {
       for (Index channel = 0; channel < layer_.in; channel += d_.channels) {
-        for_each_new_plane(block, plane,
-                           [&](Index slot, Index at) { stage(block, channel, slot, at); });
-        look_ahead(item, block, plane, channel);
+        if (!d_.in_place) {
+          for_each_new_plane(block, plane,
+                             [&](Index slot, Index at) { stage(block, channel, slot, at); });
+          look_ahead(item, block, plane, channel);
+        }
         compute(block, plane, channel);
       }
       if (!d_.writes_directly()) write_sums(block, plane);
@@ -252,7 +254,7 @@ class PlanarWorker {
                 .output_channel = direct ? layer_.out_channel_stride : d_.sums_pitch,
                 .output_row = direct ? rows_.spacing * height_.out_stride : d_.columns,
                 .rows = b.rows.length,
-                .columns = direct ? b.columns : d_.columns,
+                .columns = direct || d_.in_place ? b.columns : d_.columns,
                 .relu = last && task_.relu,
 
                 .lookahead = &lookahead_};
@@ -260,7 +262,9 @@ class PlanarWorker {
     const Index panel = panel_floats(d_);
     sweep.bias = packed_ + (b.group * panels_of_group(d_) * panel);
     for (Index group = 0; group < b.groups; ++group) {
-      sweep.input = stage_ + (group * d_.channels * d_.channel_pitch);
+      sweep.input = d_.in_place ? static_cast<const float*>(input_) +
+                                      source_of(b, channel, b.planes.first).value_or(0) + b.column
+                                : stage_ + (group * d_.channels * d_.channel_pitch);
       for (Index out = 0; out < layer_.out; out += d_.kernel_channels, sweep.bias += panel) {
         const Index number = (group * layer_.out) + out;
         sweep.weights = sweep.bias + (d_.kernel_channels * (1 + (channel * layer_.taps())));

@@ -28,9 +28,7 @@ std::optional<Estimate> time_in_cudnn(const Context& context, const Site& site) 
 /// PyTorch means to keep these from oneDNN, whose set-up would cost more than it saves.
 bool too_small_for_onednn(const Convolution& conv) {
   constexpr double most_elements = 20480;
-  const double first_four =
-      conv.input_elements() / (conv.input.size() == 3 ? static_cast<double>(conv.input.back()) : 1);
-  return conv.batch == 1 && conv.groups == 1 && first_four <= most_elements;
+  return conv.batch == 1 && conv.groups == 1 && conv.input_elements() <= most_elements;
 }
 
 Outcome check_onednn_bypassed(const Context& context) {
@@ -64,15 +62,23 @@ Outcome check_onednn_bypassed(const Context& context) {
                              is_16_bit(worst.type) ? " on older CPUs" : " on CPUs")};
     if (worst.type == DataType::fp64) return {{draft}};
   }
-  draft.fix.emplace_back(
-      "torch.backends.mkldnn.enabled = True, in a build where "
-      "torch.backends.mkldnn.is_available()");
   const Convolution* conv = worst.convolution();
+  const bool taken_for_small = conv != nullptr && is_small_to_pytorch(*conv);
+  if (taken_for_small) {
+    draft.fix.emplace_back(
+        "Use a batch of 2 or more or, for inference, pass x.to_mkldnn(): PyTorch keeps one sample "
+        "from oneDNN if channels x depth x height is at most 20480, whatever its width.");
+  }
+  if (!taken_for_small || !context.profile.is_predicted()) {
+    draft.fix.emplace_back(
+        "torch.backends.mkldnn.enabled = True, in a build where "
+        "torch.backends.mkldnn.is_available()");
+  }
   if (conv != nullptr && std::ranges::max(conv->kernel) == 1) {
     draft.fix.emplace_back(
         "Use several threads: on one, PyTorch keeps 1x1 convolutions of small batches from "
         "oneDNN.");
-  } else if (conv == nullptr || conv->dilated() || conv->data_gradient) {
+  } else if (conv == nullptr || (!taken_for_small && (conv->dilated() || conv->data_gradient))) {
     draft.fix.emplace_back(
         "If it is on already, upgrade PyTorch: old versions skip oneDNN for dilated and transposed "
         "convolutions.");

@@ -211,6 +211,30 @@ TEST_F(HostKernels, LargeBlocksMatchFp64) {
   EXPECT_EQ(tally["winograd"], 10 * std::ssize(host::available_kernels()));
 }
 
+TEST_F(HostKernels, APointwiseLayerReadsInPlaceWithTheSameBits) {
+  const Example example({.batch = 2,
+                         .in_channels = 74,
+                         .out_channels = 6,
+                         .input = {3, 720},
+                         .kernel = {1},
+                         .groups = 2,
+                         .type = Type::fp32,
+                         .bias = true,
+                         .relu = true},
+                        Pass::forward);
+  for (const host::Kernels& kernels : host::available_kernels()) {
+    const Offer offer = host::offer_rows(
+        {std::get<Task>(make_task(example.problem, Pass::forward, false)), 2, 1 << 20, &kernels});
+    const auto& candidates = std::get<std::vector<Candidate>>(offer);
+    const Bytes staged = result_of(*candidates.back().build(), example);
+    EXPECT_EQ(fault_of("rows", example, staged), "");
+    for (const Candidate& candidate : std::span(candidates).first(2)) {
+      EXPECT_THAT(candidate.configuration, ::testing::HasSubstr("in place"));
+      EXPECT_TRUE(result_of(*candidate.build(), example) == staged) << candidate.configuration;
+    }
+  }
+}
+
 TEST_F(HostKernels, DepthwiseLayersMatchFp64) {
   for_each_seed(16, [&](std::uint32_t seed) {
     Problem problem = on_host(random_problem(seed + 400'000, 3e4));

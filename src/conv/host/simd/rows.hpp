@@ -8,6 +8,28 @@ struct Place {
   Index input, partial, output, pixels;
 };
 
+/// It holds the pixels in registers beside the sums or, if those would not fit, the weights.
+template <int channels, int vectors>
+HWY_INLINE void add_step(const std::array<const float*, vectors>& inputs, Index offset,
+                         const float* weights, Vectors<channels * vectors>& sums) {
+  constexpr bool holds_pixels = (channels + 1) * vectors < (many_registers ? 32 : 16);
+  constexpr int held = holds_pixels ? vectors : channels;
+  Vectors<held> kept;
+#pragma GCC unroll 8
+  for (int i = 0; i < held; ++i)
+    kept[i] = holds_pixels ? load(inputs[i % vectors] + offset) : hn::Set(floats, weights[i]);
+#pragma GCC unroll 8
+  for (int j = 0; j < channels * vectors / held; ++j) {
+    const Vector passing =
+        holds_pixels ? hn::Set(floats, weights[j]) : load(inputs[j % vectors] + offset);
+#pragma GCC unroll 8
+    for (int i = 0; i < held; ++i) {
+      Vector& sum = sums[holds_pixels ? (j * vectors) + i : (i * vectors) + j];
+      sum = hn::MulAdd(kept[i], passing, sum);
+    }
+  }
+}
+
 template <int channels, int vectors>
 HWY_INLINE void sweep_places(const Sweep& s, const std::array<Place, vectors>& places) {
   Vectors<channels * vectors> sums;
@@ -28,16 +50,7 @@ HWY_INLINE void sweep_places(const Sweep& s, const std::array<Place, vectors>& p
   const float* weights = s.weights;
   const std::int32_t* const end = s.offsets + s.steps;
   for (const std::int32_t* offset = s.offsets; offset != end; ++offset, weights += channels) {
-    Vectors<vectors> pixels;
-#pragma GCC unroll 8
-    for (int v = 0; v < vectors; ++v) pixels[v] = load(inputs[v] + *offset);
-#pragma GCC unroll 8
-    for (int k = 0; k < channels; ++k) {
-      const Vector weight = hn::Set(floats, weights[k]);
-#pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v)
-        sums[(k * vectors) + v] = hn::MulAdd(pixels[v], weight, sums[(k * vectors) + v]);
-    }
+    add_step<channels, vectors>(inputs, *offset, weights, sums);
   }
   const Vector floor = floor_of(s.relu);
   Vectors<channels * vectors> results;
@@ -75,7 +88,7 @@ constexpr auto make_rows_kernels() {
     return std::array{rows_kernel<1, 8>, rows_kernel<2, 8>, rows_kernel<3, 6>, rows_kernel<4, 4>,
                       rows_kernel<5, 4>, rows_kernel<6, 4>, rows_kernel<7, 3>, rows_kernel<8, 3>};
   } else {
-    return std::array{rows_kernel<1, 8>, rows_kernel<2, 4>, rows_kernel<3, 3>,
+    return std::array{rows_kernel<1, 8>, rows_kernel<2, 6>, rows_kernel<3, 4>,
                       rows_kernel<4, 3>, rows_kernel<5, 2>, rows_kernel<6, 2>};
   }
 }
