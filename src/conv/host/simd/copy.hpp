@@ -77,9 +77,25 @@ HWY_INLINE void copy_row(const From* from, Index step, To* to, Index count) {
   for (; i < count; ++i) to[i] = hwy::ConvertScalarTo<To>(from[i * step]);
 }
 
+/// A few channels of many pixels, which without AVX-512 is faster one number at a time.
+template <typename From, typename To>
+HWY_NOINLINE void copy_narrow(const Copy c) {
+  for (Index i = 0; i < c.inner; ++i) {
+    const From* from = static_cast<const From*>(c.from) + (i * c.from_inner);
+    To* to = static_cast<To*>(c.to) + i;
+#pragma GCC unroll 4
+    for (Index row = 0; row < c.outer; ++row)
+      to[row * c.to_outer] = hwy::ConvertScalarTo<To>(from[row * c.from_outer]);
+  }
+}
+
 template <typename From, typename To>
 void copy(const Copy& given) {
   const Copy c = given;
+  if (lanes < 16 && c.inner < 4) {
+    copy_narrow<From, To>(c);
+    return;
+  }
   if (c.from_inner != 1 && c.from_outer == 1 && c.outer > 1) {
     copy_transposed<1, From, To>(c);
     return;
