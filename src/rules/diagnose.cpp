@@ -55,6 +55,15 @@ bool knows_device(const Context& context) {
   return context.device.cpu || context.has_layers() || context.device.architecture > 0;
 }
 
+void add_context_notes(const Context& context, bool has_estimates,
+                       std::vector<std::string>& notes) {
+  std::ranges::move(general_notes(context, has_estimates), std::back_inserter(notes));
+  // Those are about a profile, which a model that is only checked does not have.
+  if (context.profile.is_predicted()) notes.clear();
+  if (std::string note = own_convolution_note(context); !note.empty())
+    notes.push_back(std::move(note));
+}
+
 Ranked finished(Draft draft, const Rule& rule, const Profile& profile, const std::string& prefix) {
   draft.why.insert(0, prefix);
   // A model that is only checked has no earlier profile.
@@ -91,11 +100,7 @@ Diagnosis diagnose(const Profile& profile, Framework framework) {
       }
       notes.insert(notes.end(), outcome.notes.begin(), outcome.notes.end());
     }
-    for (const std::string& note : general_notes(context, has_estimates)) notes.push_back(note);
-    // The other notes are about a profile, which a model that is only checked does not have.
-    if (profile.is_predicted()) notes.clear();
-    if (std::string note = own_convolution_note(context); !note.empty())
-      notes.push_back(std::move(note));
+    add_context_notes(context, has_estimates, notes);
     for (const std::string& note : notes) diagnosis.notes.push_back(prefix + note);
   }
   if (!profile.is_predicted())

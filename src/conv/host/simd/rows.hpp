@@ -12,20 +12,27 @@ struct Place {
 template <int channels, int vectors>
 HWY_INLINE void add_step(const std::array<const float*, vectors>& inputs, Index offset,
                          const float* weights, Vectors<channels * vectors>& sums) {
-  constexpr bool holds_pixels = (channels + 1) * vectors < (many_registers ? 32 : 16);
-  constexpr int held = holds_pixels ? vectors : channels;
-  Vectors<held> kept;
+  if constexpr ((channels + 1) * vectors < (many_registers ? 32 : 16)) {
+    Vectors<vectors> pixels;
 #pragma GCC unroll 8
-  for (int i = 0; i < held; ++i)
-    kept[i] = holds_pixels ? load(inputs[i % vectors] + offset) : hn::Set(floats, weights[i]);
+    for (int v = 0; v < vectors; ++v) pixels[v] = load(inputs[v] + offset);
 #pragma GCC unroll 8
-  for (int j = 0; j < channels * vectors / held; ++j) {
-    const Vector passing =
-        holds_pixels ? hn::Set(floats, weights[j]) : load(inputs[j % vectors] + offset);
+    for (int k = 0; k < channels; ++k) {
+      const Vector weight = hn::Set(floats, weights[k]);
 #pragma GCC unroll 8
-    for (int i = 0; i < held; ++i) {
-      Vector& sum = sums[holds_pixels ? (j * vectors) + i : (i * vectors) + j];
-      sum = hn::MulAdd(kept[i], passing, sum);
+      for (int v = 0; v < vectors; ++v)
+        sums[(k * vectors) + v] = hn::MulAdd(pixels[v], weight, sums[(k * vectors) + v]);
+    }
+  } else {
+    Vectors<channels> held;
+#pragma GCC unroll 8
+    for (int k = 0; k < channels; ++k) held[k] = hn::Set(floats, weights[k]);
+#pragma GCC unroll 8
+    for (int v = 0; v < vectors; ++v) {
+      const Vector pixels = load(inputs[v] + offset);
+#pragma GCC unroll 8
+      for (int k = 0; k < channels; ++k)
+        sums[(k * vectors) + v] = hn::MulAdd(pixels, held[k], sums[(k * vectors) + v]);
     }
   }
 }
