@@ -75,6 +75,12 @@ inline double rounds_of(Index items, int threads) {
   return static_cast<double>(divide_up(items, threads)) + (threads > 1 ? 0.25 : 0);
 }
 
+/// The threads that a design's items can keep busy.
+template <typename Design>
+int threads_of(const Design& design) {
+  return static_cast<int>(std::min<Index>(design.request.threads, design.items()));
+}
+
 /// The fastest design of each kind, by the estimates, so that a race tries different things.
 template <typename Design>
 class Shortlist {

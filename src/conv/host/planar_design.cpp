@@ -7,6 +7,7 @@
 
 #include "base/numbers.hpp"
 #include "conv/host/planar.hpp"
+#include "conv/recipes/rewrite.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
@@ -166,12 +167,9 @@ std::vector<TapRun> runs_down(const Correlation& layer, Index longest) {
 /// With one panel of outputs nothing is read twice, so staging would only add a copy.
 bool can_read_in_place(const PlanarDesign& d) {
   const Axis& width = d.layer.axes[width_axis];
-  const bool pointwise = std::ranges::all_of(d.layer.axes, [](const Axis& a) {
-    return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out;
-  });
-  return pointwise && d.writes_directly() && d.layer.out <= d.kernel_channels &&
-         width.in_stride == 1 && width.out % d.request.kernels->lanes == 0 &&
-         d.layer.in_channel_stride < (1 << 26);
+  return std::ranges::all_of(d.layer.axes, is_pointwise) && d.writes_directly() &&
+         d.layer.out <= d.kernel_channels && width.in_stride == 1 &&
+         width.out % d.request.kernels->lanes == 0 && d.layer.in_channel_stride < (1 << 26);
 }
 
 PlanarDesign in_place(PlanarDesign d, Index channels) {

@@ -256,7 +256,6 @@ class PlanarWorker {
                 .rows = b.rows.length,
                 .columns = direct || d_.in_place ? b.columns : d_.columns,
                 .relu = last && task_.relu,
-
                 .lookahead = &lookahead_};
     float* const target = direct ? static_cast<float*>(output_) + target_of(b, plane) : sums_;
     const Index panel = panel_floats(d_);
@@ -305,15 +304,10 @@ class PlanarWorker {
   float* sums_;
   std::int32_t* offsets_;
   Index items_;
-
   std::array<Index, 3> edges_{-1, -1, -1};
   Index listed_slot_ = -1;
   Lookahead lookahead_;
 };
-
-int planar_threads(const PlanarDesign& d) {
-  return static_cast<int>(std::min<Index>(d.request.threads, d.items()));
-}
 
 }  // namespace
 
@@ -322,7 +316,7 @@ std::size_t PlanarRunner::packed_bytes() const {
 }
 
 std::size_t PlanarRunner::workspace_bytes() const {
-  return (planar_threads(design_) * design_.scratch_bytes()) + workspace_slack;
+  return (threads_of(design_) * design_.scratch_bytes()) + workspace_slack;
 }
 
 void PlanarRunner::pack(const void* weights, const void* bias, void* packed,
@@ -361,7 +355,7 @@ void PlanarRunner::pack(const void* weights, const void* bias, void* packed,
 
 void PlanarRunner::run(const void* first, const void* second, void* result, void* workspace,
                        cuda::Stream /*stream*/) const {
-  work_through<PlanarWorker>(design_.items(), planar_threads(design_), workspace,
+  work_through<PlanarWorker>(design_.items(), threads_of(design_), workspace,
                              design_.scratch_bytes(), design_, first,
                              static_cast<const float*>(second), result);
 }

@@ -8,13 +8,10 @@
 
 #include "base/numbers.hpp"
 #include "conv/host/tiled.hpp"
+#include "conv/recipes/rewrite.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
-
-bool has_one_tap(const Axis& a) {
-  return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out;
-}
 
 /// A strided axis with one tap and no padding is a dense one with a longer step.
 Axis without_needless_stride(Axis a) {
@@ -40,7 +37,7 @@ std::optional<TiledDesign> with_axes(TiledDesign d, int height) {
   for (int i = 0, images = 0; i < width_axis; ++i) {
     if (i == height) continue;
     const Axis axis = without_needless_stride(d.layer.axes[i]);
-    if (has_one_tap(axis)) {
+    if (is_pointwise(axis)) {
       d.images[images++] = axis;
     } else if (std::exchange(has_depth, true)) {
       return std::nullopt;

@@ -282,23 +282,18 @@ class TiledWorker {
   float* stage_;
   Segment* segments_;
   Index items_;
-
   Lookahead lookahead_;
 };
-
-int tiled_threads(const TiledDesign& d) {
-  return static_cast<int>(std::min<Index>(d.request.threads, d.items()));
-}
 
 }  // namespace
 
 std::size_t TiledRunner::workspace_bytes() const {
-  return (tiled_threads(design_) * design_.scratch_bytes()) + workspace_slack;
+  return (threads_of(design_) * design_.scratch_bytes()) + workspace_slack;
 }
 
 void TiledRunner::run(const void* first, const void* second, void* result, void* workspace,
                       cuda::Stream /*stream*/) const {
-  work_through<TiledWorker>(design_.items(), tiled_threads(design_), workspace,
+  work_through<TiledWorker>(design_.items(), threads_of(design_), workspace,
                             design_.scratch_bytes(), design_, first,
                             static_cast<const float*>(second), result);
 }

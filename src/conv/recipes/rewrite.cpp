@@ -11,9 +11,6 @@ namespace {
 constexpr Index longest_axis = Index{1} << 29;
 constexpr Index most_channels = Index{1} << 24;
 
-bool is_pointwise(const Axis& a) {
-  return a.taps == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out && a.spread.phases == 1;
-}
 bool is_absent(const Axis& a) { return is_pointwise(a) && a.in == 1; }
 
 /// Whether an axis is cut into patches that neither overlap nor reach the padding.
