@@ -1,0 +1,1 @@
+"""The programs whose fixes `scripts/bench prove` checks."""

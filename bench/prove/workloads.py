@@ -1,0 +1,106 @@
+"""Record one step of each named workload with torch.profiler.
+
+usage: workloads.py FOLDER NAME...
+
+A name is a network and a form, such as resnet18_tf32. Needs PyTorch, torchvision and a GPU.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torchvision
+from torch import nn
+
+Step = Callable[[], object]
+WORDS = 50257
+IMAGES = {
+    "resnet18": (256, 3, 224, 224),
+    "mobilenet_v2": (96, 3, 224, 224),
+    "vit_b_32": (192, 3, 224, 224),
+    "r3d_18": (12, 3, 16, 112, 112),
+}
+
+
+class Block(nn.Module):  # type: ignore[misc,unused-ignore]
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.merge = nn.Linear(width, width)
+        self.feed = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = self.project(x).chunk(3, -1)
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        attended = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.merge(attended.transpose(1, 2).flatten(2))
+        return x + self.feed(x)
+
+
+def gpt(words: int) -> nn.Module:
+    head = nn.Linear(768, words, bias=False)
+    return nn.Sequential(nn.Embedding(words, 768), Block(768, 12), Block(768, 12), head)
+
+
+def dilated_inference() -> Step:
+    layers = []
+    for channels, dilation in ((1, 1), (21, 2), (21, 4), (21, 8), (21, 1)):
+        layers += [nn.Conv3d(channels, 21, 3, padding=dilation, dilation=dilation), nn.ReLU()]
+    model = nn.Sequential(*layers, nn.Conv3d(21, 3, 1)).half().eval()
+    return partial(torch.no_grad()(model), torch.randn(1, 1, 128, 128, 128).half())
+
+
+def training(model: nn.Module, x: torch.Tensor, form: str) -> Step:
+    if form == "last":
+        layout: dict[str, Any] = {
+            "memory_format": torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+        }
+        model, x = model.to(**layout), x.contiguous(**layout)
+    narrow = torch.bfloat16 if form in ("bf16", "padded") else torch.float16
+    optimizer = torch.optim.SGD(model.parameters(), 1e-6)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", narrow, enabled=form not in ("fp32", "tf32")):
+            y = model(x)
+        y.mean().backward()
+        optimizer.step()
+
+    return step
+
+
+def workload(name: str) -> Step:
+    network, form = name.rsplit("_", 1)
+    # Matmuls keep PyTorch's default where a network's work is its convolutions.
+    torch.backends.cuda.matmul.allow_tf32 = form == "tf32" and network in ("gpt", "vit_b_32")
+    torch.backends.cudnn.allow_tf32 = form != "fp32"
+    torch.backends.cudnn.enabled = form != "bypassed"
+    with torch.device("cuda"):
+        if network == "dilated":
+            return dilated_inference()
+        if network == "gpt":
+            model = gpt(50304 if form == "padded" else WORDS)
+            return training(model, torch.randint(WORDS, (8, 1024)), form)
+        return training(torchvision.models.get_model(network), torch.randn(IMAGES[network]), form)
+
+
+def trace(step: Step, path: Path) -> None:
+    for _ in range(3):
+        step()
+    torch.cuda.synchronize()
+    with torch.profiler.profile(record_shapes=True) as profile:
+        step()
+        torch.cuda.synchronize()
+    profile.export_chrome_trace(str(path))
+
+
+if __name__ == "__main__":
+    for chosen in sys.argv[2:]:
+        trace(workload(chosen), Path(sys.argv[1]) / f"{chosen}.pt.trace.json.gz")
+        torch.cuda.empty_cache()

@@ -1,0 +1,11 @@
+# Only a program that calls prove() loads oneDNN and OpenMP, so all of it is one unit.
+tensorpath_add_folders(tensorpath src/prove)
+file(GLOB prove_sources CONFIGURE_DEPENDS src/api/prove.cpp src/report/proof_*.cpp)
+target_link_libraries(tensorpath PRIVATE OpenMP::OpenMP_CXX)
+if(dnnl_FOUND AND DNNL_CPU_THREADING_RUNTIME STREQUAL "OMP")
+  list(APPEND prove_sources src/prove/onednn/matmul.cpp)
+  target_sources(tensorpath PRIVATE src/prove/onednn/matmul.cpp)
+  target_link_libraries(tensorpath PRIVATE DNNL::dnnl)
+  target_compile_definitions(tensorpath PRIVATE TENSORPATH_ONEDNN)
+endif()
+set_source_files_properties(${prove_sources} PROPERTIES UNITY_GROUP src_prove)

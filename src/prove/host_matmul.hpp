@@ -1,0 +1,10 @@
+#pragma once
+
+#include "prove/machine.hpp"
+
+namespace tensorpath::proving {
+
+/// oneDNN's matmul, named as oneDNN names its kernel. Throws a cuda::Failure.
+Routine onednn_matmul(const Step& step, const Operands& operands, int threads);
+
+}  // namespace tensorpath::proving
