@@ -1,0 +1,1 @@
+"""Whole PyTorch models, before and after tensorpath.accelerate."""

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "calls.hpp"
+#include "cuda/driver.hpp"
+#include "cuda/driver_api.hpp"
+#include "cuda/error.hpp"
+
+namespace tensorpath::python {
+
+/// The context that the CUDA runtime, and so every array library, uses for the GPU of this number.
+/// Like the runtime, this keeps it for good. Throws cuda::Failure.
+inline cuda::Context primary_context(int gpu) {
+  static std::mutex mutex;
+  static std::map<int, cuda::Context> contexts;
+  const std::scoped_lock lock(mutex);
+  cuda::Context& context = contexts[gpu];
+  if (context != nullptr) return context;
+  cuda::driver_version();  // starts the driver, or says why there is none
+  const cuda::driver_api::Functions driver;
+  int device = 0;
+  if (driver.device_at(&device, gpu) != 0 || driver.retain_context(&context, device) != 0)
+    throw cuda::Failure("the driver cannot open GPU " + std::to_string(gpu));
+  return context;
+}
+
+/// Does the work without the GIL, on the GPU of this number whichever one is current.
+template <typename Work>
+auto on_gpu(int gpu, Work work) {
+  try {
+    return unlocked([&] {
+      const cuda::Scope scope(primary_context(gpu));
+      return work();
+    });
+  } catch (const cuda::Failure& failure) {
+    raise_as("HardwareError", failure.what());
+  }
+}
+
+}  // namespace tensorpath::python

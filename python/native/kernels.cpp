@@ -1,0 +1,176 @@
+// Plans that take raw addresses. tensorpath._accelerate checks each tensor against its plan first.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+
+#include "bindings.hpp"
+#include "layers/norm.hpp"
+#include "layers/resize.hpp"
+#include "tensorpath/conv.hpp"
+
+namespace tensorpath::python {
+namespace {
+
+using Address = std::uintptr_t;
+using Sizes = std::vector<std::int64_t>;
+using Unlocked = nanobind::call_guard<nanobind::gil_scoped_release>;
+
+void* at(Address address) { return std::bit_cast<void*>(address); }
+
+void throw_if(const std::optional<Error>& error) {
+  if (error) throw std::runtime_error(error->message);
+}
+
+template <typename Value>
+Value value_of(const Result<Value>& result) {
+  if (const auto* error = std::get_if<Error>(&result)) throw_if(*error);
+  return std::get<Value>(result);
+}
+
+conv::Layout layout_if(bool channels_last) {
+  return channels_last ? conv::Layout::channels_last : conv::Layout::channels_first;
+}
+
+/// A type of its own, as nanobind binds each type once.
+struct RawConvolution {
+  conv::Plan plan;
+};
+
+void bind_raw_convolution(nanobind::module_& module) {
+  nanobind::class_<RawConvolution>(module, "Convolution")
+      .def(
+          "__init__",
+          [](RawConvolution* made, const Sizes& input, const Sizes& output, const Sizes& kernel,
+             const Sizes& stride, const Sizes& dilation, const Sizes& padding,
+             const Sizes& output_padding, std::int64_t groups, bool transposed, std::uint8_t type,
+             bool channels_last, bool bias, bool relu, std::uint8_t pass, bool tuned, int threads) {
+            if (input.size() < 3 || output.size() != input.size())
+              throw std::runtime_error("the input and the output need the same 3 axes or more");
+            const conv::Problem problem{input[0],
+                                        input[1],
+                                        output[1],
+                                        Sizes(input.begin() + 2, input.end()),
+                                        kernel,
+                                        stride,
+                                        dilation,
+                                        padding,
+                                        padding,
+                                        groups,
+                                        transposed,
+                                        output_padding,
+                                        static_cast<conv::Type>(type),
+                                        layout_if(channels_last),
+                                        bias,
+                                        relu};
+            if (value_of(conv::output_size(problem)) != Sizes(output.begin() + 2, output.end()))
+              throw std::runtime_error(
+                  "the layer's output has another size than its settings give");
+            const Result<conv::Plan> plan =
+                conv::plan(problem, {.pass = static_cast<conv::Pass>(pass),
+                                     .tuning = tuned ? conv::Tuning::quick : conv::Tuning::none,
+                                     .device = threads > 0 ? conv::Device::host : conv::Device::gpu,
+                                     .threads = threads});
+            new (made) RawConvolution{value_of(plan)};
+          },
+          Unlocked())
+      .def_prop_ro("packed_bytes", [](const RawConvolution& c) { return c.plan.packed_bytes(); })
+      .def_prop_ro("workspace_bytes",
+                   [](const RawConvolution& c) { return c.plan.workspace_bytes(); })
+      .def_prop_ro("implementation",
+                   [](const RawConvolution& c) {
+                     return std::ranges::find(c.plan.verdicts(), true, &conv::Verdict::chosen)
+                         ->implementation;
+                   })
+      .def(
+          "pack",
+          [](const RawConvolution& c, Address weights, Address bias, Address packed,
+             Address stream) {
+            throw_if(c.plan.pack(at(weights), at(bias), at(packed), at(stream)));
+          },
+          Unlocked())
+      .def(
+          "run",
+          [](const RawConvolution& c, Address first, Address second, Address result,
+             Address workspace, Address stream) {
+            throw_if(c.plan.run(at(first), at(second), at(result), at(workspace), at(stream)));
+          },
+          Unlocked());
+}
+
+struct Normalization {
+  layers::Program program;
+};
+
+void bind_normalization(nanobind::module_& module) {
+  nanobind::class_<Normalization>(module, "Normalization")
+      .def(
+          "__init__",
+          [](Normalization* made, std::int64_t batch, std::int64_t channels, std::int64_t pixels,
+             std::int64_t groups, std::uint8_t type, bool channels_last, bool wide_output,
+             std::uint8_t activation, bool backward) {
+            const layers::Norm norm{batch,
+                                    channels,
+                                    pixels,
+                                    groups,
+                                    static_cast<conv::Type>(type),
+                                    layout_if(channels_last),
+                                    wide_output,
+                                    static_cast<layers::Activation>(activation),
+                                    backward};
+            new (made) Normalization{layers::Program(std::bind_front(layers::norm_recipe, norm))};
+          },
+          Unlocked())
+      .def_prop_ro("workspace_bytes",
+                   [](const Normalization& n) { return n.program.workspace_bytes(); })
+      .def(
+          "run",
+          [](const Normalization& n, Address input, Address output_gradient, Address scale,
+             Address shift, Address result, Address statistics, Address channel_sums,
+             Address workspace, float epsilon, float slope, Address stream) {
+            const layers::NormArguments arguments{
+                at(input),      at(output_gradient), at(scale),     at(shift), at(result),
+                at(statistics), at(channel_sums),    at(workspace), epsilon,   slope};
+            n.program.run(&arguments, at(stream));
+          },
+          Unlocked());
+}
+
+struct Resize {
+  layers::Program program;
+};
+
+void bind_resize(nanobind::module_& module) {
+  nanobind::class_<Resize>(module, "Resize")
+      .def(
+          "__init__",
+          [](Resize* made, std::int64_t from, std::int64_t to, std::uint8_t type) {
+            new (made) Resize{layers::Program(
+                std::bind_front(layers::resize_recipe, from, to, static_cast<conv::Type>(type)))};
+          },
+          Unlocked())
+      .def(
+          "run",
+          [](const Resize& r, Address input, Address result, std::uint64_t rows, Address stream) {
+            const layers::ResizeArguments arguments{at(input), at(result), rows};
+            r.program.run(&arguments, at(stream));
+          },
+          Unlocked());
+}
+
+}  // namespace
+
+void bind_kernels(nanobind::module_ module) {
+  bind_raw_convolution(module);
+  bind_normalization(module);
+  bind_resize(module);
+  // PyTorch keeps its operators, and so their plans, until after the interpreter has gone.
+  nanobind::set_leak_warnings(false);
+}
+
+}  // namespace tensorpath::python

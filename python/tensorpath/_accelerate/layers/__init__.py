@@ -1,0 +1,27 @@
+"""The kinds of layer that can be replaced. This is what runs in the user's model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from . import convolution, linear, normalization
+from .call import Call
+
+Describe = Callable[[Any, Tensor, Sequence[nn.Module]], Call | None]
+
+
+def describer(module: nn.Module) -> Describe | None:
+    """None for other layers, and for those that compute something else than their base class."""
+    if "forward" in module.__dict__ or parametrize.is_parametrized(module):
+        return None
+    for kind in (convolution, linear, normalization):
+        for base in kind.CLASSES:
+            if isinstance(module, base) and all(
+                getattr(type(module), method, None) is getattr(base, method, None)
+                for method in ("forward", "_conv_forward", "_apply_instance_norm")
+            ):
+                describe: Describe = kind.describe
+                return describe
+    return None

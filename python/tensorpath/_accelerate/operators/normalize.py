@@ -1,0 +1,109 @@
+"""Group normalisation with its activation, or their gradient."""
+
+import dataclasses
+import math
+
+import torch
+from torch import Tensor
+
+from tensorpath._native import kernels
+
+from .problem import (
+    FORWARD,
+    Problem,
+    Sizes,
+    address,
+    current_stream,
+    define,
+    parse,
+    plan,
+    scratch,
+)
+
+ACTIVATIONS = ("", "leaky_relu", "silu")
+
+
+@dataclasses.dataclass(frozen=True)
+class NormalizationProblem(Problem):
+    direction: int
+    input: Sizes
+    output_dtype: str
+    groups: int
+    activation: str
+    slope: float
+    epsilon: float
+
+    def make_plan(self, threads: int) -> kernels.Normalization:
+        return kernels.Normalization(
+            self.input[0],
+            self.input[1],
+            math.prod(self.input[2:]),
+            self.groups,
+            self.type_code(on_host=False),
+            self.channels_last,
+            self.output_dtype != self.dtype,
+            ACTIVATIONS.index(self.activation),
+            self.direction != FORWARD,
+        )
+
+
+def _normalize_results(
+    x: Tensor,
+    scale: Tensor | None,
+    shift: Tensor | None,
+    gradient: Tensor | None,
+    statistics: Tensor | None,
+    text: str,
+) -> tuple[Tensor, Tensor]:
+    """Forward, the output and its statistics. Backward, the input's gradient, and each sample's
+    part of the shift's and the scale's."""
+    problem: NormalizationProblem = parse(text)
+    batch, channels = problem.input[:2]
+    if problem.direction == FORWARD:
+        side = x.new_empty((batch, problem.groups, 2), dtype=torch.float32)
+        return problem.empty(x, problem.input, problem.output_dtype), side
+    return problem.empty(x, problem.input), x.new_empty((2, batch, channels), dtype=torch.float32)
+
+
+def _normalize(
+    x: Tensor,
+    scale: Tensor | None,
+    shift: Tensor | None,
+    gradient: Tensor | None,
+    statistics: Tensor | None,
+    text: str,
+) -> tuple[Tensor, Tensor]:
+    problem: NormalizationProblem = parse(text)
+    device = x.device
+    normalization = plan(text, device)
+    x = problem.dense(x, problem.input, device)
+    if scale is not None:
+        scale = problem.dense(scale, problem.input[1:2], device, "float32")
+    if shift is not None:
+        shift = problem.dense(shift, problem.input[1:2], device, "float32")
+    result, side = _normalize_results(x, scale, shift, gradient, statistics, text)
+    if problem.direction == FORWARD:
+        statistics = side
+    elif gradient is None or statistics is None:
+        raise RuntimeError("tensorpath: the backward pass needs a gradient and the statistics")
+    else:
+        gradient = problem.dense(gradient, problem.input, device, problem.output_dtype)
+        statistics = problem.dense(
+            statistics, (problem.input[0], problem.groups, 2), device, "float32"
+        )
+    workspace = scratch(normalization.workspace_bytes, device)
+    tensors = (x, gradient, scale, shift, result, statistics, side, workspace)
+    normalization.run(
+        *map(address, tensors), problem.epsilon, problem.slope, current_stream(device)
+    )
+    return result, side
+
+
+normalize = define(
+    "normalize",
+    "(Tensor x, Tensor? scale, Tensor? shift, Tensor? gradient, Tensor? statistics, str problem)"
+    " -> (Tensor, Tensor)",
+    _normalize,
+    _normalize_results,
+    "cuda",
+)

@@ -1,0 +1,125 @@
+"""What the operators share: a problem as text, its plan, and tensors that fit it."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Sizes = tuple[int, ...]
+
+FORWARD, DATA_GRADIENT, WEIGHT_GRADIENT = range(3)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def memory_format(axes: int, channels_last: bool) -> torch.memory_format:
+    if not channels_last:
+        return torch.contiguous_format
+    return torch.channels_last if axes == 4 else torch.channels_last_3d
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    dtype: str
+    channels_last: bool
+
+    def text(self) -> str:
+        return json.dumps([type(self).__name__, dataclasses.asdict(self)], separators=(",", ":"))
+
+    def make_plan(self, threads: int) -> Any:
+        raise NotImplementedError
+
+    def type_code(self, on_host: bool) -> int:
+        return {"float16": 0, "bfloat16": 1, "float32": 3 if on_host else 2}[self.dtype]
+
+    def empty(self, like: Tensor, shape: Sizes, dtype: str = "") -> Tensor:
+        return torch.empty(
+            shape,
+            dtype=getattr(torch, dtype or self.dtype),
+            device=like.device,
+            memory_format=memory_format(len(shape), self.channels_last),
+        )
+
+    def dense(self, tensor: Tensor, shape: Sizes, device: torch.device, dtype: str = "") -> Tensor:
+        """The kernels trust an address, so everything about its tensor is checked here."""
+        wanted = getattr(torch, dtype or self.dtype)
+        if tensor.shape != shape or tensor.dtype != wanted or tensor.device != device:
+            raise RuntimeError(
+                f"tensorpath: expected {list(shape)} {wanted} on {device}, "
+                f"but got {list(tensor.shape)} {tensor.dtype} on {tensor.device}"
+            )
+        layout = memory_format(len(shape), self.channels_last and len(shape) > 3)
+        tensor = tensor.contiguous(memory_format=layout)
+        return tensor.clone(memory_format=layout) if tensor.data_ptr() % 16 else tensor
+
+
+@functools.cache
+def parse(text: str) -> Any:
+    name, fields = json.loads(text)
+    kind = next(kind for kind in Problem.__subclasses__() if kind.__name__ == name)
+    values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+    return kind(**values)
+
+
+@contextlib.contextmanager
+def _current(device: torch.device) -> Iterator[None]:
+    if device.type != "cuda":
+        yield
+        return
+    with torch.cuda.device(device):
+        torch.cuda.current_stream().synchronize()  # which gives this thread the GPU's context
+        yield
+
+
+# Plans are never dropped, as a CUDA graph may still use their kernels.
+_plans: dict[tuple[str, torch.device, int], Any] = {}
+
+
+def _plan_key(text: str, device: torch.device) -> tuple[str, torch.device, int]:
+    return text, device, 0 if device.type == "cuda" else torch.get_num_threads()
+
+
+def existing_plan(text: str, device: torch.device) -> Any:
+    return _plans.get(_plan_key(text, device))
+
+
+def plan(text: str, device: torch.device) -> Any:
+    """Raises a RuntimeError that says why no kernel of ours takes the problem."""
+    key = _plan_key(text, device)
+    if key not in _plans:
+        with _current(device):
+            _plans.setdefault(key, parse(text).make_plan(threads=key[2]))
+    return _plans[key]
+
+
+def current_stream(device: torch.device) -> int:
+    # As torch.compile's own code does; torch.cuda.current_stream() takes as long as a launch.
+    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
+
+
+def address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def scratch(size: int, device: torch.device) -> Tensor | None:
+    return torch.empty(size, dtype=torch.uint8, device=device) if size else None
+
+
+_library = torch.library.Library("tensorpath", "DEF")  # type: ignore[no-untyped-call, unused-ignore]
+
+
+def define(
+    name: str, schema: str, run: Callable[..., Any], results: Callable[..., Any], *devices: str
+) -> Any:
+    """Not torch.library.custom_op, whose checks on each call cost more than a small kernel."""
+    torch.library.define(f"tensorpath::{name}", schema, lib=_library)
+    torch.library.impl(f"tensorpath::{name}", devices, run, lib=_library)
+    torch.library.register_fake(f"tensorpath::{name}", results, lib=_library)
+    return getattr(torch.ops.tensorpath, name).default

@@ -1,0 +1,40 @@
+"""A dense copy with the last axis cut or filled with zeros, faster than a strided copy."""
+
+import dataclasses
+
+from torch import Tensor
+
+from tensorpath._native import kernels
+
+from .problem import (
+    Problem,
+    current_stream,
+    define,
+    parse,
+    plan,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class ResizeProblem(Problem):
+    from_width: int
+    to_width: int
+
+    def make_plan(self, threads: int) -> kernels.Resize:
+        return kernels.Resize(self.from_width, self.to_width, self.type_code(on_host=False))
+
+
+def _resize_result(x: Tensor, text: str) -> Tensor:
+    problem: ResizeProblem = parse(text)
+    return problem.empty(x, (*x.shape[:-1], problem.to_width))
+
+
+def _resize(x: Tensor, text: str) -> Tensor:
+    problem: ResizeProblem = parse(text)
+    x = problem.dense(x, (*x.shape[:-1], problem.from_width), x.device)
+    result, rows = _resize_result(x, text), x.numel() // problem.from_width
+    plan(text, x.device).run(x.data_ptr(), result.data_ptr(), rows, current_stream(x.device))
+    return result
+
+
+resize = define("resize", "(Tensor x, str problem) -> Tensor", _resize, _resize_result, "cuda")

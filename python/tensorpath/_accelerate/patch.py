@@ -1,0 +1,269 @@
+"""Puts replacements into a model, and takes them out.
+
+A patched module's class becomes a subclass with another `forward`. Its parameters, buffers, hooks
+and children are untouched, so optimisers, DDP and state_dict see the model they always saw.
+"""
+
+import copy
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from .boundary import Boundary
+from .layers import Describe
+from .layers.call import Call, Replacement, can_be_skipped
+from .layers.transforms import needs_plain_ops
+
+
+class Entry(NamedTuple):
+    call: Call
+    training: bool
+    replacement: Replacement | None
+    """None where the call was timed, and PyTorch won."""
+    changes_layout: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """One layer's replacements."""
+
+    describe: Describe
+    entries: tuple[Entry, ...]
+
+    def find(self, call: Call | None) -> Replacement | None:
+        """One that was timed in the other mode also serves."""
+        found = None
+        for entry in self.entries:
+            if entry.call == call:
+                found = entry.replacement
+                if entry.training == torch.is_grad_enabled():
+                    break
+        return found
+
+
+@dataclasses.dataclass(frozen=True)
+class Patches:
+    tables: Mapping[nn.Module, Table] = dataclasses.field(default_factory=dict)
+    boundary: Boundary | None = None
+    inner_boundaries: Mapping[nn.Module, Boundary] = dataclasses.field(default_factory=dict)
+    """Of submodules that were accelerated by themselves."""
+
+
+def _table_of(layer: nn.Module) -> Table | None:
+    """None once it is parametrised: each read of its weight then computes it, and may move it."""
+    table: Table | None = getattr(layer, "_tensorpath_table", None)
+    return None if table is None or "parametrizations" in layer._modules else table
+
+
+def _run_layer(layer: nn.Module, plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    table = _table_of(layer)
+    if table is not None and len(args) == 1 and not kwargs and type(args[0]) is Tensor:
+        call = table.describe(layer, args[0], ())
+        if (replacement := table.find(call)) is not None:
+            return replacement.run(layer, args[0], ())
+        if not torch.compiler.is_compiling() and call is not None:
+            _warn_if_new(table, call)
+    return plain(layer, *args, **kwargs)
+
+
+def _warn_if_new(table: Table, call: Call) -> None:
+    if all(entry.call[:-1] != call[:-1] for entry in table.entries):
+        warnings.warn(
+            "tensorpath.accelerate did not time this shape, type or autocast setting, so no layer "
+            "is replaced for it. Call accelerate again with such an input to add it.",
+            stacklevel=1,  # so that it shows once, and not for each layer
+        )
+
+
+def _run_sequence(sequence: nn.Sequential, x: Any) -> Any:
+    modules = list(sequence)
+    taken = 0
+    for index, module in enumerate(modules):
+        if taken > 0:
+            taken -= 1
+            continue
+        table = _table_of(module)
+        if (
+            table is not None
+            and type(x) is Tensor
+            and can_be_skipped(module)
+            and module._tensorpath_boundary is None
+        ):
+            following = modules[index + 1 : index + 3]
+            call = table.describe(module, x, following)
+            if call is not None and (replacement := table.find(call)) is not None:
+                taken = len(call.chain)
+                x = replacement.run(module, x, following[:taken])
+                continue
+        x = module(x)
+    return x
+
+
+def _class_of(module: nn.Module) -> Any:
+    """Beneath the one that a parametrisation adds."""
+    return parametrize.type_before_parametrizations(module)
+
+
+def _set_class(module: Any, new: type[nn.Module]) -> None:
+    if _class_of(module) is new:
+        return
+    module.__class__ = new
+    if parametrize.is_parametrized(module):
+        # Its class must stay on top, where remove_parametrizations() looks for it.
+        parametrize._inject_new_class(module)
+        for name in module.parametrizations:
+            parametrize._inject_property(module, name)
+
+
+def _plain_class(module: nn.Module) -> type[nn.Module]:
+    current = _class_of(module)
+    base: type[nn.Module] = vars(current).get("_tensorpath_base", current)
+    return base
+
+
+def is_sequence(module: nn.Module) -> bool:
+    return _plain_class(module).forward is nn.Sequential.forward
+
+
+def _subclass(base: Any, members: dict[str, Any]) -> type[nn.Module]:
+    """Made without the base's __init_subclass__, which may register it in the base's place."""
+    if not any("__init_subclass__" in vars(each) for each in base.__mro__[:-1]):
+        return type(base.__name__, (base,), members)
+    own = vars(base).get("__init_subclass__")
+    base.__init_subclass__ = classmethod(lambda cls: None)
+    try:
+        return type(base.__name__, (base,), members)
+    finally:
+        if own is None:
+            del base.__init_subclass__
+        else:
+            base.__init_subclass__ = own
+
+
+@functools.cache
+def _patched_class(base: Any) -> type[nn.Module]:
+    plain = base.forward
+    sequential = plain is nn.Sequential.forward
+
+    def inside(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if sequential and len(args) == 1 and not kwargs:
+            return _run_sequence(self, args[0])
+        return _run_layer(self, plain, *args, **kwargs)
+
+    @functools.wraps(plain)  # trainers read the signature
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if needs_plain_ops():
+            return plain(self, *args, **kwargs)
+        # A wrapper may still hold this method after restore().
+        boundary: Boundary | None = getattr(self, "_tensorpath_boundary", None)
+        if boundary is None:
+            return inside(self, *args, **kwargs)
+        return boundary.run(inside, self, args, kwargs)
+
+    def reduce_to_plain(self: Any, protocol: int) -> Any:
+        """A saved model must open without tensorpath, and on other hardware."""
+        state = {k: v for k, v in self.__getstate__().items() if not k.startswith("_tensorpath_")}
+        if base.__reduce__ is object.__reduce__:
+            return object.__new__, (base,), state
+        twin = object.__new__(base)  # of a class that has its own way, as a GraphModule does
+        twin.__dict__.update(state)
+        return twin.__reduce__()
+
+    def copy_with_patches(self: Any, memo: dict[int, Any]) -> Any:
+        twin = memo[id(self)] = object.__new__(type(self))
+        # Not its own __getstate__, which a parametrisation forbids.
+        twin.__setstate__(copy.deepcopy(base.__getstate__(self), memo))
+        return twin
+
+    members = {
+        "forward": forward,
+        "__reduce_ex__": reduce_to_plain,
+        "__deepcopy__": getattr(base, "__deepcopy__", copy_with_patches),
+        "__module__": base.__module__,
+        "__qualname__": base.__qualname__,
+        "__doc__": base.__doc__,
+        "_tensorpath_base": base,
+        "_tensorpath_table": None,
+        "_tensorpath_boundary": None,
+    }
+    return _subclass(base, members)
+
+
+def _patch(module: Any, **state: object) -> None:
+    if not hasattr(module, "_tensorpath_base"):
+        _set_class(module, _patched_class(_class_of(module)))
+    module.__dict__.update(state)
+
+
+def installed(model: nn.Module) -> Patches:
+    def each(name: str) -> dict[nn.Module, Any]:
+        return {module: vars(module)[name] for module in model.modules() if name in vars(module)}
+
+    boundaries = each("_tensorpath_boundary")
+    own = boundaries.pop(model, None)
+    return Patches(each("_tensorpath_table"), own, boundaries)
+
+
+def remove(model: nn.Module) -> None:
+    for module in model.modules():
+        module.__dict__.pop("_tensorpath_table", None)
+        module.__dict__.pop("_tensorpath_boundary", None)
+        _set_class(module, _plain_class(module))
+
+
+def install(model: nn.Module, patches: Patches) -> None:
+    """In place of any that were there."""
+    remove(model)
+    used = {
+        layer: table
+        for layer, table in patches.tables.items()
+        if any(entry.replacement is not None for entry in table.entries)
+    }
+    for module in model.modules():
+        if is_sequence(module) and any(_heads_a_chain(used, child) for child in module.children()):
+            _patch(module)
+    for layer, table in used.items():
+        _patch(layer, _tensorpath_table=table)
+    for module, boundary in (*patches.inner_boundaries.items(), (model, patches.boundary)):
+        if boundary is not None and (boundary.precision is not None or boundary.channels_last):
+            _patch(module, _tensorpath_boundary=boundary)
+
+
+def _heads_a_chain(tables: Mapping[nn.Module, Table], layer: nn.Module) -> bool:
+    return layer in tables and any(entry.call.chain for entry in tables[layer].entries)
+
+
+def merged(old: Patches, new: Patches) -> Patches:
+    """The new entries, and the old ones for other calls."""
+
+    def others(kept: Sequence[Entry], fresh: Sequence[Entry]) -> tuple[Entry, ...]:
+        return tuple(entry for entry in kept if all(entry[:2] != other[:2] for other in fresh))
+
+    tables = dict(old.tables)
+    for layer, table in new.tables.items():
+        kept = others(tables[layer].entries, table.entries) if layer in tables else ()
+        tables[layer] = Table(table.describe, kept + table.entries)
+    boundary = new.boundary
+    if boundary is not None and old.boundary is not None and old.boundary.channels_last:
+        boundary = dataclasses.replace(boundary, channels_last=True)
+    return Patches(tables, boundary, old.inner_boundaries)
+
+
+def without_layouts(patches: Patches) -> Patches:
+    def as_written(boundary: Boundary) -> Boundary:
+        return dataclasses.replace(boundary, channels_last=False)
+
+    return Patches(
+        {
+            layer: Table(table.describe, tuple(e for e in table.entries if not e.changes_layout))
+            for layer, table in patches.tables.items()
+        },
+        patches.boundary and as_written(patches.boundary),
+        {module: as_written(boundary) for module, boundary in patches.inner_boundaries.items()},
+    )

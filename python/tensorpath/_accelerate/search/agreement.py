@@ -1,0 +1,122 @@
+"""Whether a changed model still computes what the plain one does.
+
+A deep network can make much of one rounding, in its gradients above all, so no fixed tolerance
+suits every model. The plain model is run with each replaceable layer's result moved by about one
+rounding, and a change may move the results a few times as far as that did.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..layers import convolution
+from .sites import Site
+from .step import Results, Step
+
+MARGIN = 4
+
+
+def _rounding(site: Site) -> float:
+    if site.dtype != torch.float32:
+        return torch.finfo(site.dtype).eps
+    if site.call.device_type == "cuda" and convolution.switches()[0]:
+        return 2**-10  # TF32
+    return 2**-19  # what a long sum in another order, or Winograd's transform, moves
+
+
+def _size(tensor: Tensor) -> float:
+    dense = tensor.to_dense().float()
+    return float(torch.linalg.vector_norm(dense.nan_to_num(0, 0, 0), dtype=torch.float64))
+
+
+def _distance(found: Tensor, plain: Tensor) -> float:
+    """Infinite if a finite value is no longer so."""
+    if found.shape != plain.shape or found.dtype != plain.dtype:
+        return math.inf
+    found, plain = found.to_dense(), plain.to_dense()
+    if bool((plain.isfinite() & ~found.isfinite()).any()):
+        return math.inf
+    return _size(found.float() - plain.float())
+
+
+def _distances(found: Sequence[Tensor], plain: Sequence[Tensor]) -> list[float]:
+    if len(found) != len(plain):
+        return [math.inf] * len(plain)
+    return [_distance(*pair) for pair in zip(found, plain, strict=True)]
+
+
+def difference(found: Sequence[Tensor], plain: Sequence[Tensor]) -> float:
+    """Relative, in the 2-norm of all the tensors together."""
+    return math.hypot(*_distances(found, plain)) / (math.hypot(*map(_size, plain)) or 1)
+
+
+def _jittered(step: Step, sites: Sequence[Site]) -> Results:
+    def jitter(rounding: float, layer: Any, args: Any, output: Tensor) -> Tensor:
+        # Seeded on each call, so that a checkpoint's second run equals its first.
+        generator = torch.Generator(output.device).manual_seed(output.numel())
+        factor = torch.empty_like(output, dtype=torch.float32)
+        factor.uniform_(1 - rounding, 1 + rounding, generator=generator)
+        return (output * factor).to(output.dtype)
+
+    hooks = [
+        layer.register_forward_hook(functools.partial(jitter, rounding))
+        for layer, rounding in {m: _rounding(site) for site in sites for m in site.members}.items()
+    ]
+    try:
+        return step.results()
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def _limits(jittered: Sequence[Tensor], plain: Sequence[Tensor], floor: float) -> list[float]:
+    sizes = [_size(tensor) for tensor in plain]
+    # Where the jitter itself changed a shape or overflowed, it says nothing of the sensitivity.
+    moves = [move if math.isfinite(move) else 0 for move in _distances(jittered, plain)]
+    share = math.hypot(*moves) / (math.hypot(*sizes) or 1) + floor
+    # A gradient that should be zero, as a bias's before a normalisation, is all rounding.
+    least = floor**2 * math.hypot(*sizes)
+    return [MARGIN * (move + share * size + least) for move, size in zip(moves, sizes, strict=True)]
+
+
+def shows_layout(found: Results, plain: Results) -> bool:
+    """Whether view() would fail on an output or a gradient that took it before."""
+    return any(
+        old.layout == new.layout == torch.strided
+        and old.is_contiguous()
+        and not new.is_contiguous()
+        for tensors in zip(found, plain, strict=True)
+        for new, old in zip(*tensors, strict=False)
+    )
+
+
+class Agreement:
+    def __init__(self, step: Step, sites: Sequence[Site]) -> None:
+        self.plain = step.results()
+        jittered = _jittered(step, sites)
+        self.sensitivities = [difference(*pair) for pair in zip(jittered, self.plain, strict=True)]
+        """Of the outputs, and of the gradients."""
+        rounding = max(map(_rounding, sites), default=2**-19)
+        self._output_limits = _limits(jittered.outputs, self.plain.outputs, rounding)
+        # A rounding flips about that share of the ReLUs, each of which changes a whole term.
+        floor = math.sqrt(rounding) / 2
+        self._gradient_limits = _limits(jittered.gradients, self.plain.gradients, floor)
+
+    def fault_in(self, results: Results) -> str:
+        """Empty if the results agree."""
+        for name, found, plain, limits in zip(
+            ("outputs", "gradients"),
+            results,
+            self.plain,
+            (self._output_limits, self._gradient_limits),
+            strict=True,
+        ):
+            distances = _distances(found, plain)
+            if any(distance > limit for distance, limit in zip(distances, limits, strict=True)):
+                moved = difference(found, plain)
+                return f"the {name} moved by {moved:.1e}, more than rounding explains"
+        return ""

@@ -1,0 +1,43 @@
+"""Makes plans ahead of their timing, within the caller's time limit."""
+
+import os
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from ..operators.problem import plan
+
+
+class Planner:
+    def __init__(self, device: torch.device, seconds: float) -> None:
+        self.device = device
+        self.deadline = time.monotonic() + seconds
+        self.cut_short = False
+        self.refusals: list[str] = []
+
+    def has_time(self) -> bool:
+        self.cut_short = self.cut_short or time.monotonic() > self.deadline
+        return not self.cut_short
+
+    def make(self, problems: Iterable[str], tuned: bool) -> None:
+        """In the order given. A problem that no kernel of ours takes is left without a plan."""
+        distinct = list(dict.fromkeys(problems))
+        if self.device.type != "cuda":
+            for text in distinct:
+                self._make(text)
+            return
+        if tuned and distinct:
+            torch.cuda.empty_cache()  # tuning allocates beside PyTorch
+        cores = len(os.sched_getaffinity(0))
+        # Tuning compiles on all cores already, but not while it times.
+        with ThreadPoolExecutor(2 if tuned else cores) as pool:
+            list(pool.map(self._make, distinct))
+
+    def _make(self, text: str) -> None:
+        try:
+            if self.has_time():
+                plan(text, self.device)
+        except RuntimeError as refusal:
+            self.refusals.append(" ".join(str(refusal).split()))

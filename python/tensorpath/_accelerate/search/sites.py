@@ -1,0 +1,126 @@
+"""Where the model calls a layer that could be replaced."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import layers, patch
+from ..layers.call import Call, Replacement, can_be_skipped
+from ..operators.problem import memory_format
+from .step import Step, output_gradient, pass_under, random_like
+from .timing import Contender
+
+
+@dataclasses.dataclass(eq=False)
+class Site:
+    """Calls that are alike, of one layer or of several."""
+
+    call: Call
+    describe: layers.Describe
+    layer: Any
+    chain: Sequence[nn.Module]
+    input: Tensor
+    output: Tensor
+    """These two hold no data."""
+    members: dict[nn.Module, str] = dataclasses.field(default_factory=dict)
+    count: int = 0
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.call.autocast or self.call.dtype
+
+    @property
+    def is_image(self) -> bool:
+        return self.input.dim() in (4, 5) and not isinstance(self.layer, nn.Linear)
+
+    @property
+    def is_channels_last(self) -> bool:
+        """As the model is written."""
+        layout = memory_format(self.output.dim(), self.is_image)
+        return self.output.is_contiguous(memory_format=layout) and not self.output.is_contiguous()
+
+    def contenders(
+        self, step: Step, channels_last: bool, replacements: Sequence[Replacement | None]
+    ) -> list[Contender]:
+        """Each makes one call on the same random input. None is the layer itself."""
+        layout = torch.preserve_format
+        if channels_last and self.is_image:
+            layout = memory_format(self.input.dim(), channels_last)
+        x = random_like(torch.empty_like(self.input, device=step.device, memory_format=layout))
+        x.requires_grad_(self.input.requires_grad)
+        leaves = [x, self.layer.weight, self.layer.bias]
+        leaves = [leaf for leaf in leaves if leaf is not None and leaf.requires_grad]
+        seeds: dict[tuple[int, ...], Tensor] = {}
+
+        def run(replacement: Replacement | None) -> None:
+            with pass_under(step.device, self.call.autocast, self.output.requires_grad):
+                if replacement is None:
+                    y = x
+                    for module in (self.layer, *self.chain):
+                        y = module.forward(y)
+                else:
+                    y = replacement.run(self.layer, x, self.chain)
+            if y.requires_grad:
+                if y.stride() not in seeds:
+                    seeds[y.stride()] = output_gradient(y)
+                torch.autograd.grad(y, leaves, seeds[y.stride()])
+
+        return [Contender(functools.partial(run, each)) for each in replacements]
+
+
+def _outline(tensor: Tensor) -> Tensor:
+    return torch.empty_like(tensor, device="meta").requires_grad_(tensor.requires_grad)
+
+
+class _Observer:
+    def __init__(self, step: Step) -> None:
+        self.device = step.device
+        self.sites: dict[object, Site] = {}
+        self.skippable = set(filter(can_be_skipped, step.model.modules()))
+        # Many models only keep layers in an nn.Sequential, and call them one by one.
+        self.running: list[nn.Sequential] = []
+
+    def enter(self, sequence: Any, args: Any) -> None:
+        self.running.append(sequence)
+
+    def leave(self, sequence: Any, args: Any, output: Any) -> None:
+        self.running.pop()
+
+    def note(
+        self, name: str, describe: layers.Describe, layer: Any, args: Any, kwargs: Any, y: Tensor
+    ) -> None:
+        if kwargs or len(args) != 1 or type(x := args[0]) is not Tensor or x.device != self.device:
+            return
+        siblings = list(self.running[-1]) if self.running and layer in self.skippable else []
+        following = siblings[siblings.index(layer) + 1 :] if layer in siblings else []
+        call = describe(layer, x, following)
+        if call is None or x.numel() == 0:
+            return
+        trains = layer.weight is not None and layer.weight.requires_grad
+        key = (call, describe, x.shape, x.stride(), x.requires_grad, y.shape, y.stride(), trains)
+        site = Site(call, describe, layer, following[: len(call.chain)], _outline(x), _outline(y))
+        site = self.sites.setdefault(key, site)
+        site.members[layer] = name
+        site.count += 1
+
+
+def observe(step: Step) -> list[Site]:
+    """Runs one step, and notes each call."""
+    observer = _Observer(step)
+    with contextlib.ExitStack() as hooks:
+        for name, module in step.model.named_modules():
+            if patch.is_sequence(module):
+                hooks.enter_context(module.register_forward_pre_hook(observer.enter))
+                hooks.enter_context(module.register_forward_hook(observer.leave, always_call=True))
+            elif (describe := layers.describer(module)) is not None:
+                note = functools.partial(observer.note, name, describe)
+                hooks.enter_context(
+                    module.register_forward_hook(note, prepend=True, with_kwargs=True)
+                )
+        step.results()
+    return list(observer.sites.values())

@@ -1,0 +1,264 @@
+"""Chooses a layout, and keeps the changes only if the whole step gains and its results hold."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+
+import torch
+
+from .. import patch
+from ..boundary import Boundary, can_have_boundary
+from ..layers import convolution
+from ..patch import Patches
+from ..report import Acceleration, Change
+from . import agreement
+from .layouts import LAUNCH_PRICES, Layout, first_line
+from .planning import Planner
+from .sites import observe
+from .step import Results, Step
+from .timing import Contender, Times, race
+
+TUNED_SHARE = 0.03
+"""Of the step. A pass that takes more gets the seconds that tuning costs."""
+FINAL_ROUNDS = 10
+HOPELESS = 1.5
+"""A precision that by itself makes the step this many times as slow is only emulated."""
+OWN_FORWARD = "the model has a forward set on the instance"
+
+
+@dataclasses.dataclass
+class Outcome:
+    patches: Patches
+    changes: list[Change]
+    before_us: float
+    after_us: float
+    sensitivities: list[float]
+
+
+def _race(step: Step, variants: Sequence[Patches], rounds: int = 5) -> list[Times]:
+    installs = [functools.partial(patch.install, step.model, each) for each in variants]
+    return race([Contender(step, install) for install in installs], step.device, rounds)
+
+
+def _breaks_the_other_mode(step: Step) -> str:
+    return f"it breaks {'eval' if step.model.training else 'train'}() mode"
+
+
+class _Search:
+    """At one precision."""
+
+    def __init__(self, step: Step, planner: Planner, base: Boundary, layouts: bool) -> None:
+        self.step, self.planner, self.base = step, planner, Patches(boundary=base)
+        patch.install(step.model, self.base)
+        sites = observe(step)
+        self.agreement = agreement.Agreement(step, sites)
+        self.first_us = self.step_us = _race(step, [self.base], rounds=3)[0].us
+        self.layouts = [Layout(step, sites, self.step_us, base)]
+        self.changes: list[Change] = []
+        self.other_mode: agreement.Agreement | None = None
+        if layouts and any(
+            site.describe is convolution.describe and site.is_image and not site.is_channels_last
+            for site in sites
+        ):
+            if not can_have_boundary(step.model):
+                self._note_layout(OWN_FORWARD, None, None)
+                return
+            # Where the plain model fails in the other mode too, there is nothing to break.
+            with contextlib.suppress(Exception), step.in_the_other_mode():
+                self.other_mode = agreement.Agreement(step, sites)
+            last = dataclasses.replace(base, channels_last=True)
+            self.layouts.append(Layout(step, sites, self.step_us, last))
+
+    def run(self) -> Outcome:
+        self._drop_broken_layout()
+        trials = [(layout, trial) for layout in self.layouts for trial in layout.heavy]
+        trials.sort(key=lambda pair: -pair[1].weight_us)
+        self.planner.make((p for _, trial in trials for p in trial.candidates.drafts()), False)
+        for layout, trial in trials:
+            if self.planner.has_time():
+                layout.decide(trial)
+        layout = self._faster_layout()
+        self._refine(layout)
+        return self._judge(layout)
+
+    def _best_price(self, layout: Layout) -> float:
+        prices = layout.prices()
+        if len(prices) < 2:
+            return prices[0]
+        times = _race(self.step, [layout.patches(price) for price in prices])
+        patch.install(self.step.model, self.base)
+        return min(zip((each.us for each in times), prices, strict=True))[1]
+
+    def _fault_in(self, patches: Patches) -> str:
+        patch.install(self.step.model, patches)
+        try:
+            if patches.boundary is None or not patches.boundary.channels_last:
+                return self.agreement.fault_in(self.step.results())
+            return self._layout_fault(self.agreement) or self._fault_in_the_other_mode()
+        except Exception as error:  # whatever the user's code raises, such as a view() that fails
+            return first_line(error)
+        finally:
+            patch.install(self.step.model, self.base)
+
+    def _layout_fault(self, expected: agreement.Agreement) -> str:
+        results = self.step.results()
+        if agreement.shows_layout(results, expected.plain):
+            return "it would show in an output or a gradient"
+        return expected.fault_in(results)
+
+    def _fault_in_the_other_mode(self) -> str:
+        if self.other_mode is None:
+            return ""
+        with contextlib.suppress(Exception), self.step.in_the_other_mode():
+            if not self._layout_fault(self.other_mode):
+                return ""
+        return _breaks_the_other_mode(self.step)
+
+    def _note_layout(self, loss: str, before: float | None, after: float | None) -> None:
+        self.changes.append(Change((), "channels-last", not loss, loss, before, after))
+
+    def _drop_broken_layout(self) -> None:
+        if len(self.layouts) < 2:
+            return
+        if fault := self._fault_in(self.layouts[1].patches(LAUNCH_PRICES[0])):
+            self._note_layout(fault, None, None)
+            self.layouts.pop()
+
+    def _faster_layout(self) -> Layout:
+        if len(self.layouts) < 2:
+            return self.layouts[0]
+        if fault := self._fault_in(self.layouts[1].patches(LAUNCH_PRICES[0])):
+            self._note_layout(fault, None, None)
+            return self.layouts[0]
+        written, last = _race(
+            self.step, [each.patches(self._best_price(each)) for each in self.layouts]
+        )
+        patch.install(self.step.model, self.base)
+        wins = last.beats(written)
+        self._note_layout("" if wins else "no clear gain", written.us, last.us)
+        self.step_us = (last if wins else written).us
+        return self.layouts[wins]
+
+    def _refine(self, layout: Layout) -> None:
+        wanted = [(t, t.candidates.refinements(TUNED_SHARE * self.step_us)) for t in layout.heavy]
+        self.planner.make((text for _, texts in wanted for text in texts), tuned=True)
+        for trial, texts in wanted:
+            if texts:
+                layout.decide(trial)
+
+    def _judge(self, layout: Layout) -> Outcome:
+        price = self._best_price(layout)
+        patches = layout.patches(price)
+        loss = self._fault_in(patches)
+        if loss:
+            patches = self.base
+        entries = (entry for table in patches.tables.values() for entry in table.entries)
+        if any(entry.replacement for entry in entries) or layout.boundary.precision is not None:
+            before, after = _race(self.step, [Patches(), patches], FINAL_ROUNDS)
+        else:
+            before = after = Times([self.first_us])
+        pays = after.beats(before)
+        if not pays and not loss:
+            loss = "no clear gain in the whole step"
+        changes = [
+            dataclasses.replace(change, kept=False, reason=loss) if change.kept and loss else change
+            for change in self.changes
+        ]
+        changes += sorted(
+            layout.changes(price, self.layouts[0], loss),
+            key=lambda change: (change.after_us or 0) - (change.before_us or 0),
+        )
+        if not pays:
+            # PyTorch is noted as the winner, so that these calls take nothing from the other mode.
+            tables = {
+                layer: dataclasses.replace(
+                    table, entries=tuple(e._replace(replacement=None) for e in table.entries)
+                )
+                for layer, table in patches.tables.items()
+            }
+            patches = Patches(tables, Boundary(self.step.device.type))
+        after_us = after.us if pays else before.us
+        return Outcome(patches, changes, before.us, after_us, self.agreement.sensitivities)
+
+
+def _device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return f"{threads} CPU thread{'s' * (threads > 1)}"
+
+
+def _is_unlike(found: Results, plain: Results) -> bool:
+    return any(math.isinf(agreement.difference(*pair)) for pair in zip(found, plain, strict=True))
+
+
+def _results_in_the_other_mode(step: Step, patches: Patches) -> Results | None:
+    patch.install(step.model, patches)
+    with contextlib.suppress(Exception), step.in_the_other_mode():
+        return step.results()
+    return None
+
+
+def _try_precision(step: Step, boundary: Boundary, plain: Results) -> Change:
+    """By itself. It counts as kept if it is worth a search."""
+    name = f"autocast to {'bf16' if boundary.precision == torch.bfloat16 else 'fp16'}"
+    if not can_have_boundary(step.model):
+        return Change((), name, False, OWN_FORWARD, None, None)
+    patch.install(step.model, Patches(boundary=boundary))
+    try:
+        results = step.results()
+    except RuntimeError as error:  # some ops refuse autocast
+        return Change((), name, False, first_line(error), None, None)
+    if _is_unlike(results, plain):
+        return Change((), name, False, "its results overflow, or change shape or type", None, None)
+    if (expected := _results_in_the_other_mode(step, Patches())) is not None:
+        found = _results_in_the_other_mode(step, Patches(boundary=boundary))
+        if found is None or _is_unlike(found, expected):
+            return Change((), name, False, _breaks_the_other_mode(step), None, None)
+    before, after = _race(step, [Patches(), Patches(boundary=boundary)])
+    kept = after.us < HOPELESS * before.us
+    return Change((), name, kept, "" if kept else "no gain", before.us, after.us)
+
+
+def search(
+    step: Step, precision: torch.dtype | None, layouts: bool, seconds: float
+) -> tuple[Patches, Acceleration]:
+    """It leaves the model with any of the patches that it tried."""
+    planner = Planner(step.device, seconds)
+    plain = step.results()
+    outcome, first = None, []
+    if precision is not None:
+        boundary = Boundary(step.device.type, precision)
+        first = [_try_precision(step, boundary, plain)]
+        if first[0].kept:
+            outcome = _Search(step, planner, boundary, layouts).run()
+            if outcome.after_us == outcome.before_us:
+                outcome, first = (
+                    None,
+                    [dataclasses.replace(first[0], kept=False, reason="no clear gain")],
+                )
+    outcome = outcome or _Search(step, planner, Boundary(step.device.type), layouts).run()
+
+    patch.install(step.model, outcome.patches)
+    results = step.results()
+    warnings = []
+    if planner.refusals:
+        warnings.append(f"{len(planner.refusals)} plans failed; the first: {planner.refusals[0]}")
+    if planner.cut_short:
+        warnings.append(f"not everything was tried within time_limit={seconds:g}")
+    return outcome.patches, Acceleration(
+        device=_device_name(step.device),
+        training=step.training,
+        before_us=outcome.before_us,
+        after_us=outcome.after_us,
+        output_difference=agreement.difference(results.outputs, plain.outputs),
+        gradient_difference=(
+            agreement.difference(results.gradients, plain.gradients) if step.training else None
+        ),
+        output_sensitivity=outcome.sensitivities[0],
+        gradient_sensitivity=outcome.sensitivities[1] if step.training else None,
+        changes=(*first, *outcome.changes),
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,67 @@
+from collections.abc import Sequence
+
+class Convolution:
+    def __init__(
+        self,
+        input: Sequence[int],
+        output: Sequence[int],
+        kernel: Sequence[int],
+        stride: Sequence[int],
+        dilation: Sequence[int],
+        padding: Sequence[int],
+        output_padding: Sequence[int],
+        groups: int,
+        transposed: bool,
+        type: int,
+        channels_last: bool,
+        bias: bool,
+        relu: bool,
+        direction: int,
+        tuned: bool,
+        threads: int,
+        /,
+    ) -> None: ...
+    @property
+    def packed_bytes(self) -> int: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    @property
+    def implementation(self) -> str: ...
+    def pack(self, weights: int, bias: int, packed: int, stream: int, /) -> None: ...
+    def run(self, first: int, second: int, result: int, workspace: int, stream: int, /) -> None: ...
+
+class Normalization:
+    def __init__(
+        self,
+        batch: int,
+        channels: int,
+        pixels: int,
+        groups: int,
+        type: int,
+        channels_last: bool,
+        wide_output: bool,
+        activation: int,
+        backward: bool,
+        /,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    def run(
+        self,
+        input: int,
+        output_gradient: int,
+        scale: int,
+        shift: int,
+        result: int,
+        statistics: int,
+        channel_sums: int,
+        workspace: int,
+        epsilon: float,
+        slope: float,
+        stream: int,
+        /,
+    ) -> None: ...
+
+class Resize:
+    def __init__(self, from_width: int, to_width: int, type: int, /) -> None: ...
+    def run(self, input: int, result: int, rows: int, stream: int, /) -> None: ...

@@ -1,0 +1,128 @@
+"""`with tensorpath.profile()`: torch.profiler, set up for every rule, and then `explain`."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tensorpath import _arguments, _commands
+from tensorpath._arguments import StrPath
+from tensorpath._errors import Error, InputError
+from tensorpath._results import Report
+
+if TYPE_CHECKING:
+    import torch
+
+
+def profile(trace: StrPath | None = None, *, with_stack: bool = False) -> "Profile":
+    """Profiles the PyTorch code in a `with` block, on the CPU and the GPU.
+
+        with tensorpath.profile() as step:
+            model(batch).sum().backward()
+        print(step)
+
+    Run the code once before, so that the block holds no warm-up.
+
+    Args:
+        trace: A new file to keep the trace in, compressed if it ends in .gz. By default the trace
+            lasts as long as the Profile.
+        with_stack: Also name the function and module that called each op, which slows the host.
+    """
+    return Profile(trace, with_stack=with_stack)
+
+
+class Profile(os.PathLike[str]):
+    """One profiled block. It prints as its report, and is a path for `explain` and `diff`."""
+
+    def __init__(self, trace: StrPath | None = None, *, with_stack: bool = False) -> None:
+        self._with_stack = _arguments.flag("with_stack", with_stack)
+        self._trace = None if trace is None else _new_file(trace)
+        self._profiler: torch.profiler.profile | None = None
+        self._started = self._finished = False
+        self._report: Report | None = None
+
+    def __enter__(self) -> "Profile":
+        try:
+            import torch
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(
+                "tensorpath.profile() needs PyTorch; `tensorpath record` profiles any CUDA program",
+                name=error.name,
+            ) from error
+        if self._started:
+            raise Error("a Profile is for one block; call tensorpath.profile() again")
+        if torch._C._autograd._profiler_enabled():
+            raise Error("a PyTorch profiler is running already, and they cannot be nested")
+        self._started = True
+        activities = [torch.profiler.ProfilerActivity.CPU]
+        if torch.cuda.is_available():
+            activities.append(torch.profiler.ProfilerActivity.CUDA)
+        _wait_for_gpu()
+        self._profiler = torch.profiler.profile(
+            activities=activities, record_shapes=True, with_stack=self._with_stack
+        )
+        self._profiler.start()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        profiler, self._profiler = self._profiler, None
+        assert profiler is not None
+        # Stopping waits for the current GPU.
+        profiler.stop()
+        if failure is not None:
+            return
+        if self._trace is None:
+            folder = tempfile.mkdtemp(prefix="tensorpath-")
+            weakref.finalize(self, _remove, folder, os.getpid())
+            self._trace = Path(folder, "profile.json")
+        profiler.export_chrome_trace(str(self._trace))
+        # PyTorch only logs a failure to write.
+        if not self._trace.exists():
+            raise Error(f"PyTorch could not write the trace to {self._trace}")
+        self._finished = True
+
+    def __fspath__(self) -> str:
+        if not self._finished:
+            raise Error("there is a trace only once the `with` block has ended without an error")
+        return str(self._trace)
+
+    @property
+    def report(self) -> Report:
+        """What `explain` says of the block. For its options, pass it this Profile."""
+        if self._report is None:
+            self._report = _commands.explain(self, timeline=True)
+        return self._report
+
+    def __repr__(self) -> str:
+        return repr(self.report) if self._finished else "<tensorpath.Profile, with no trace>"
+
+    def _repr_html_(self) -> str | None:
+        return self.report._repr_html_() if self._finished else None
+
+
+def _new_file(trace: StrPath) -> Path:
+    """Refuses now, and not after the work."""
+    path = Path(os.fsdecode(_arguments.path("trace", trace))).absolute()
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already; the trace needs a new file")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"{path.parent} is not a folder that the trace can be written to")
+    return path
+
+
+def _wait_for_gpu() -> None:
+    """So that kernels launched before the block are not counted in it."""
+    import torch
+
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.synchronize()
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked worker, which also has the Profile
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+Profile.__module__ = "tensorpath"
