@@ -16,6 +16,7 @@ dependencies:
   - pcre2
   - libsqlite
   - nlohmann_json
+  - tomlplusplus
   - libonnx >=1.16
   - libhwy >=1.2
   - onednn >=3 omp_*
@@ -28,6 +29,8 @@ dependencies:
   - gtest
   - gmock
   - python =3.12
+  - nanobind
+  - patchelf
   - onnxruntime * *cpu*  # the tests run each fixed model beside its original
   - clang-format =19
   - clang-tools =19

@@ -105,15 +105,17 @@ TEST(Check, OffersOurCpuConvolutionWhereItWouldRun) {
               is("reference", "single sample", "library-bypassed"));
   EXPECT_THAT(outcome(small + " batch=2", {"avx2", "fp32", "pytorch"}), is("simd"));
   for (const char* runtime : {"mxnet", "pytorch", "tensorflow"})
-    EXPECT_THAT(report(small, {"avx2", "fp32", runtime}),
-                HasSubstr("put layer,1,3,32,16x224x224,3,1,2,1,2 under"))
+    EXPECT_THAT(
+        report(small, {"avx2", "fp32", runtime}),
+        HasSubstr(
+            "--op 'conv3d batch=1 in=3 out=32 size=16x224x224 kernel=3 padding=2 dilation=2'"))
         << runtime;
   EXPECT_THAT(report("conv2d in=104 out=40 size=222 kernel=9", {"avx2", "fp32"}),
-              HasSubstr("convolution-cpu.md"));
+              HasSubstr("tensorpath.accelerate"));
   for (const std::string& without :
        {report(small, {"amx", "bf16"}), report(small, {"avx2", "fp64", "pytorch"}),
         report(small, {"A100", "fp32"}), report(usual_conv, {"avx2", "fp32"})})
-    EXPECT_THAT(without, Not(HasSubstr("convolution-cpu.md")));
+    EXPECT_THAT(without, Not(HasSubstr("tensorpath.accelerate")));
 }
 
 TEST(Check, BlamesTheVersionAndNotTheSettingsForABypass) {
@@ -221,7 +223,7 @@ TEST(DeviceList, AFileAddsADevice) {
     return refusal_in(check_op(square, {scratch.write("bad.json", replaced(t4, from, to))}));
   };
   EXPECT_THAT(refusal("fp16_tflops", "fp61_tflops"), HasSubstr("fp61_tflops"));
-  EXPECT_THAT(refusal("\"format\":1", "\"format\":2"), HasSubstr("later tensorpath"));
+  EXPECT_THAT(refusal("\"format\":1", "\"format\":3"), HasSubstr("later tensorpath"));
   EXPECT_THAT(refusal("}", ""), HasSubstr("not valid JSON"));
 }
 

@@ -56,6 +56,12 @@ TEST(Mutation, DamagedOpsAreReadOrRefused) {
       10);
 }
 
+TEST(Mutation, DamagedSettingsAreReadOrRefused) {
+  EXPECT_GT(survivors(fuzz::pim_config, read_file(TENSORPATH_SOURCE_DIR "/tests/pim/format-1.toml"),
+                      1000),
+            10);
+}
+
 TEST(Mutation, DamagedLogsAndTablesAreReadOrRefused) {
   const std::vector<std::pair<bool (*)(std::string_view), std::string>> seeds{
       {fuzz::ncu, sample("step.ncu.txt").substr(0, 2500)},

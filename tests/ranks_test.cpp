@@ -43,6 +43,17 @@ TEST(RankImbalance, BlamesTheRankThatComputesAndNotThoseThatWait) {
   EXPECT_EQ(found["saving_us"]["likely"], 500);
 }
 
+TEST(RankImbalance, FiresWhenMostRanksAreSlow) {
+  const TestRank slow{.us = 1500};
+  const Json found = imbalance_of({slow, {}, slow, slow, {.us = 1600}});
+  EXPECT_THAT(words_of(found),
+              testing::AllOf(HasSubstr("rank 4 take 1.60 times as long as rank 1's"),
+                             HasSubstr("Also slow: ranks 0, 2 and 3."),
+                             HasSubstr("Most of the 5 ranks are slow")));
+  EXPECT_NEAR(found["saving_us"]["likely"], (3 * 500) + 600, 1e-6);
+  EXPECT_TRUE(imbalance_of({{}, {.us = 1080}, {.us = 1080}}).is_null());
+}
+
 TEST(RankImbalance, NamesTheCause) {
   const TestRank plain{.us = 6000, .type = fp32, .gemm = kernel::plain_gemm};
   EXPECT_THAT(words_of(imbalance_of({{}, plain})), HasSubstr("missing autocast"));

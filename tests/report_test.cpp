@@ -57,6 +57,10 @@ TEST(Report, TimesHaveThreeDigitsInAFittingUnit) {
   EXPECT_EQ(format_time(19395.8), "19.4 ms");
   EXPECT_EQ(format_time(999.7), "1.00 ms");
   EXPECT_EQ(format_time(1304412120), "1304 s");
+  EXPECT_EQ(format_rate(123.4), "123 TFLOP/s");
+  EXPECT_EQ(format_rate(0.123), "0.12 TFLOP/s");
+  EXPECT_EQ(format_rate(0.0042), "4.2 GFLOP/s");
+  EXPECT_EQ(format_rate(1e-7), "under 0.01 GFLOP/s");
 }
 
 }  // namespace

@@ -123,21 +123,10 @@ TEST(Rules, SlowConvolutionOffersOurKernelsOnHopper) {
   const Json found = slow_convolution_on(h200(), 590);
   EXPECT_THAT(words_of(found["why"]), HasSubstr("9 times the hardware's limit of 65.9 us"));
   EXPECT_THAT(words_of(found["fix"]), HasSubstr("tensorpath::conv::plan"));
-  EXPECT_THAT(words_of(found["check"]), HasSubstr("layer,1,24,24,128x128x128,3,1,2,1,2 "));
+  EXPECT_THAT(words_of(found["check"]), HasSubstr("tensorpath prove FILE --finding 1"));
   constexpr double measured_saving = 590 - 107;  // this layer on an H200
   EXPECT_LT(found["saving_us"]["low"], measured_saving);
   EXPECT_GT(found["saving_us"]["high"], measured_saving);
-}
-
-TEST(Rules, SlowConvolutionTakesStrideAndPaddingFromTheProfile) {
-  // Unpadded, this kernel halves the size just as a stride of 2 would.
-  Json arguments = TestConvolution{{256, 16, 16, 16}, {16, 16, 9, 9}, fp16, 1, true}.for_cudnn();
-  arguments["Concrete Inputs"][2] = "[0, 0]";
-  const Json report = TraceBuilder()
-                          .op("aten::cudnn_convolution", arguments, {{kernel::tensor_conv, 900}})
-                          .explain();
-  EXPECT_THAT(words_of(finding(report, "slow-convolution")["check"]),
-              HasSubstr("layer,256,16,16,16x16,9,1,1,1,0 "));
 }
 
 TEST(Rules, SlowConvolutionGivesOnlyTheLimitWhereOurKernelsAreUnmeasured) {

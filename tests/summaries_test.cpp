@@ -124,7 +124,7 @@ TEST(Summaries, DamageAndLaterVersionsAreRefused) {
   EXPECT_THAT(refusal_of(saved.substr(0, saved.size() - 1)), HasSubstr("cut off or damaged"));
   EXPECT_THAT(refusal_of(replaced(saved, "horner", "corner")), HasSubstr("cut off or damaged"));
   EXPECT_THAT(refusal_of(saved + saved), HasSubstr("not by joining"));
-  EXPECT_THAT(refusal_of(replaced(saved, "summary\n\x01", "summary\n\x02")), HasSubstr("format 2"));
+  EXPECT_THAT(refusal_of(replaced(saved, "summary\n\x01", "summary\n\x03")), HasSubstr("format 3"));
 }
 
 TEST(Summaries, TheCommandReplacesOnlyASummary) {

@@ -22,11 +22,14 @@ struct Error {
 template <typename Value>
 using Result = std::variant<Value, Error>;
 
-enum class Format : std::uint8_t { text, json, markdown, csv };
+/// `html` is one page that works offline, and `perfetto` a trace in the JSON that Perfetto opens.
+/// Both show more if the profiles were read with ReadOptions::timeline.
+enum class Format : std::uint8_t { text, json, markdown, csv, html, perfetto };
 
 struct RenderOptions {
   Format format = Format::text;
-  bool all = false;     ///< Text and Markdown: every finding, op and kernel.
+  /// Text and Markdown: every finding, op and kernel. HTML and Perfetto: no launches are merged.
+  bool all = false;
   bool colour = false;  ///< Text: terminal colours.
 };
 
@@ -36,12 +39,15 @@ struct Gates {
   std::vector<std::string> fail_on;          ///< Ids of rules that must not fire.
 };
 
-/// How several files are read side by side. 0 is the default.
+/// How files are read. 0 is the default.
 struct ReadOptions {
   unsigned jobs = 0;  ///< By default one for each core, up to 8.
   /// A file waits while the others being read would take it past this, by their sizes. By default a
-  /// quarter of the machine's memory.
+  /// quarter of the machine's or the container's memory.
   std::uint64_t max_memory_bytes = 0;
+  /// Keep every launch, at about six bytes each, for a page, a Perfetto trace or a summary. Without
+  /// it their timelines have only stretches of time by unit. It changes no other format.
+  bool timeline = false;
 };
 
 struct ExplainOptions {
@@ -62,6 +68,8 @@ class Report {
   [[nodiscard]] std::vector<std::string> warnings() const;
   /// A line for each gate that failed.
   [[nodiscard]] std::vector<std::string> failed_gates() const;
+  /// Why a page would have no timeline, and a Perfetto trace no slices; empty if they would.
+  [[nodiscard]] std::string why_no_timeline() const;
 
  private:
   std::shared_ptr<const Explanation> content_;
@@ -82,6 +90,7 @@ class Comparison {
   [[nodiscard]] std::string render(const RenderOptions& options = {}) const;
   [[nodiscard]] std::vector<std::string> warnings() const;
   [[nodiscard]] std::vector<std::string> failed_gates() const;
+  [[nodiscard]] std::string why_no_timeline() const;
 
  private:
   std::shared_ptr<const Difference> content_;
@@ -122,6 +131,7 @@ class Check {
   [[nodiscard]] std::string render(const RenderOptions& options = {}) const;
   [[nodiscard]] std::vector<std::string> warnings() const;
   [[nodiscard]] std::vector<std::string> failed_gates() const;
+  [[nodiscard]] std::string why_no_timeline() const;
 
  private:
   std::shared_ptr<const Forecast> content_;

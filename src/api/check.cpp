@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "api/precision.hpp"
 #include "api/results.hpp"
 #include "compare/gates.hpp"
 #include "devices/catalogue.hpp"
@@ -10,27 +11,14 @@
 #include "readers/onnx/reader.hpp"
 #include "readers/op_spec.hpp"
 #include "report/forecast.hpp"
+#include "report/page/page.hpp"
+#include "report/scene/perfetto.hpp"
+#include "report/scene/scene.hpp"
 #include "rules/diagnose.hpp"
 #include "rules/table.hpp"
 
 namespace tensorpath {
 namespace {
-
-std::optional<DataType> chosen_precision(const std::string& name) {
-  static const std::map<std::string_view, std::string_view> aliases{{"float32", "fp32"},
-                                                                    {"float16", "fp16"},
-                                                                    {"half", "fp16"},
-                                                                    {"bfloat16", "bf16"},
-                                                                    {"float64", "fp64"}};
-  if (name.empty()) return std::nullopt;
-  const std::string lower = to_lower(name);
-  const std::optional<DataType> type =
-      enum_named<DataType>(data_type_names, aliases.contains(lower) ? aliases.at(lower) : lower);
-  if (!type || type == DataType::unknown || type == DataType::other)
-    throw InputError(fmt::format(
-        "no precision is called \"{}\"; use fp64, fp32, tf32, fp16, bf16, fp8 or int8", name));
-  return type;
-}
 
 /// Editions of one chip, such as an A100's, get the same verdicts. The first then stands for them.
 Device chosen_for_check(const std::string& query, std::vector<std::string>& notes) {
@@ -66,7 +54,7 @@ Result<Check> check_with(const std::string& label, bool is_model, const CheckOpt
     check_gates(gates);
     std::vector<std::string> notes;
     Target target{chosen_for_check(options.device, notes), parse_runtime(options.runtime),
-                  chosen_precision(options.precision), options.dla};
+                  precision_named(options.precision), options.dla};
     if (target.dla && options.runtime.empty()) target.runtime = parse_runtime("tensorrt");
     if (target.dla && !target.uses_tensorrt())
       throw InputError("only TensorRT runs networks on the DLA");
@@ -140,6 +128,9 @@ Result<Check> check_op(const std::string& spec, const CheckOptions& options) {
 std::string Check::render(const RenderOptions& options) const {
   if (options.format == Format::json) return render_json(*content_);
   if (options.format == Format::csv) return render_csv(*content_);
+  if (options.format == Format::html) return render_page(*content_);
+  if (options.format == Format::perfetto)
+    return render_perfetto({{"", &content_->explanation}}, options.all);
   return options.format == Format::markdown ? render_markdown(*content_, options.all)
                                             : render_text(*content_, options.all, options.colour);
 }
@@ -148,5 +139,6 @@ std::vector<std::string> Check::warnings() const {
   return printable_lines(content_->network.warnings);
 }
 std::vector<std::string> Check::failed_gates() const { return content_->explanation.failed_gates; }
+std::string Check::why_no_timeline() const { return why_no_scene(content_->explanation); }
 
 }  // namespace tensorpath

@@ -12,6 +12,10 @@
 namespace tensorpath {
 namespace {
 
+std::string source_of(const Device& device) {
+  return device.rates_are_measured ? "measured by tensorpath probe" : catalogue_source(device);
+}
+
 Json device_entry(const Device& device) {
   Json entry{{"format", 1},
              {"name", device.name},
@@ -27,7 +31,8 @@ Json device_entry(const Device& device) {
   const Rates rates = device.rates.value_or(Rates{});
   for (const auto& [key, rate] : rate_keys)
     entry[std::string(key)] = rates.*rate > 0 ? Json(rates.*rate) : Json();
-  entry["source"] = text_or_null(catalogue_source(device));
+  entry["source"] = text_or_null(source_of(device));
+  if (device.rates_are_measured) entry.update({{"format", 2}, {"measured", true}});
   return entry;
 }
 
@@ -78,7 +83,7 @@ std::string device_page(const Device& device) {
     add("Dense peaks", fmt::format("{} TFLOP/s", fmt::join(peaks, ", ")));
     add("Memory", fmt::format("{:g} GB/s", rates.memory_gbs));
   }
-  if (const std::string source = catalogue_source(device); !source.empty()) add("Source", source);
+  if (const std::string source = source_of(device); !source.empty()) add("Source", source);
   return text;
 }
 

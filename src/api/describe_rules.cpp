@@ -59,7 +59,8 @@ Result<std::string> describe_rules(std::string_view id, Format format) {
   if (rules.empty())
     return Error{
         fmt::format("no rule is called \"{}\"; the rules are {}", printable(id), join_list(ids))};
-  if (format == Format::csv) return Error{"the rules come as text, json or markdown"};
+  if (format != Format::text && format != Format::json && format != Format::markdown)
+    return Error{"the rules come as text, json or markdown"};
   if (format == Format::json) return rules_as_json(rules);
   return format == Format::markdown ? rules_as_markdown(rules) : rules_as_text(rules);
 }

@@ -12,6 +12,9 @@
 #include "devices/choice.hpp"
 #include "report/code_listing.hpp"
 #include "report/difference.hpp"
+#include "report/page/page.hpp"
+#include "report/scene/perfetto.hpp"
+#include "report/scene/scene.hpp"
 #include "rules/diagnose.hpp"
 #include "tensorpath/tensorpath.hpp"
 
@@ -40,6 +43,7 @@ Explanation explanation_of(const std::vector<std::string>& paths, const ExplainO
   NameCache names;
   JudgedJob job = judge(read_inputs(paths, options.reading, names), names, device);
   Explanation found{paths, std::move(job.profile), std::move(job.timeline)};
+  found.tracks = std::move(job.tracks);
   found.diagnosis = diagnose(found.profile, framework);
   found.failed_gates = failed_gates(options.gates, found.profile, found.diagnosis);
   return found;
@@ -88,6 +92,8 @@ Result<SavedSummary> summarize(const std::vector<std::string>& paths, const Read
       for (const std::string& warning : source.warnings)
         warnings.push_back(printable(source.label + ": " + warning));
     }
+    if (summary.tracks.over_limit())
+      warnings.emplace_back("the launches take over the limit of 1 GiB, so no single one is kept");
     return SavedSummary{save_summary(std::move(summary)), std::move(warnings)};
   });
 }
@@ -102,6 +108,10 @@ std::string Report::render(const RenderOptions& options) const {
                        : render_markdown(*content_, options.all);
     case Format::csv:
       return render_csv(*content_);
+    case Format::html:
+      return render_page(*content_, options.all);
+    case Format::perfetto:
+      return render_perfetto({{"", content_.get()}}, options.all);
     default:
       return code_only ? render_code_text(*content_, options.all)
                        : render_text(*content_, options.all, options.colour);
@@ -112,10 +122,15 @@ std::vector<std::string> Report::warnings() const {
   return printable_lines(content_->profile.warnings);
 }
 std::vector<std::string> Report::failed_gates() const { return content_->failed_gates; }
+std::string Report::why_no_timeline() const { return why_no_scene(*content_); }
 
 std::string Comparison::render(const RenderOptions& options) const {
   if (options.format == Format::json) return render_json(*content_);
   if (options.format == Format::csv) return render_csv(*content_);
+  if (options.format == Format::html) return render_page(*content_, options.all);
+  if (options.format == Format::perfetto)
+    return render_perfetto({{"before", &content_->before}, {"after", &content_->after}},
+                           options.all);
   return options.format == Format::markdown ? render_markdown(*content_, options.all)
                                             : render_text(*content_, options.all);
 }
@@ -124,5 +139,9 @@ std::vector<std::string> Comparison::warnings() const {
   return printable_lines(content_->warnings());
 }
 std::vector<std::string> Comparison::failed_gates() const { return content_->after.failed_gates; }
+
+std::string Comparison::why_no_timeline() const {
+  return why_no_scene(content_->before).empty() ? "" : why_no_scene(content_->after);
+}
 
 }  // namespace tensorpath

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <set>
+#include <utility>
 
-#include "api/input_files.hpp"
+#include "api/results.hpp"
+#include "base/container.hpp"
 #include "base/hash.hpp"
 #include "base/input_error.hpp"
 #include "base/ordered_pool.hpp"
@@ -21,6 +21,8 @@
 namespace tensorpath {
 namespace {
 
+thread_local RemoteReader* remote_reader = nullptr;
+
 std::size_t default_jobs() {
   // More would mostly wait for the disk, and would cost a large job more memory than a small one.
   constexpr int most = 8;
@@ -30,24 +32,55 @@ std::size_t default_jobs() {
              : 1;
 }
 
-std::uint64_t default_memory_bytes() {
-  std::uint64_t bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
-                        static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
-  if (std::uint64_t container = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> container)
-    bytes = std::min(bytes, container);
-  return bytes / 4;
-}
+std::uint64_t default_memory_bytes() { return static_cast<std::uint64_t>(usable_memory()) / 4; }
 
-Summary read_file(const InputFile& input, NameCache& names) {
-  Window window = unpack(open_file(input.path));
-  if (holds_summary(window)) return load_summary(window);
+Summary read_file(const InputFile& input, const std::string& path, NameCache& names,
+                  bool keeps_tracks) {
+  Window window = unpack(open_file(path));
+  if (holds_summary(window)) {
+    Summary saved = load_summary(window);
+    if (!keeps_tracks) saved.tracks = {};
+    return saved;
+  }
   // Nodes have files of one path, and a log has no times to tell them apart.
   constexpr std::size_t sampled = std::size_t{256} << 10;
   const std::uint64_t origin =
       hash_bytes(window.peek(sampled).substr(0, sampled), hash_bytes(input.place));
-  Collector collector(names);
+  Collector collector(names, keeps_tracks);
   read_profile(std::move(window), collector);
   return collector.finish(input.label(), origin);
+}
+
+Summary load_remote(const Result<std::string>& saved) {
+  if (const auto* error = std::get_if<Error>(&saved)) throw InputError(error->message);
+  Window window(open_memory(std::get<std::string>(saved)));
+  return load_summary(window);
+}
+
+/// Gives the inputs' summaries in order, but an empty one for a stream: a worker that waited on
+/// that could not be stopped.
+OrderedPool<Summary> start_reading(const std::vector<InputFile>& inputs, const ReadOptions& options,
+                                   NameCache& names) {
+  RemoteReader* remote = remote_reader;
+  const auto is_remote = [remote](const InputFile& input) {
+    return remote != nullptr && !input.is_stream && !input.is_summary;
+  };
+  std::size_t jobs = options.jobs > 0 ? options.jobs : default_jobs();
+  if (remote != nullptr) {
+    std::vector<InputFile> sent;
+    std::ranges::copy_if(inputs, std::back_inserter(sent), is_remote);
+    remote->start(sent, options.timeline);
+    jobs = 1;
+  }
+  std::vector<std::uint64_t> needs(inputs.size());
+  std::ranges::transform(inputs, needs.begin(), &InputFile::needed_bytes);
+  return {std::move(needs),
+          options.max_memory_bytes > 0 ? options.max_memory_bytes : default_memory_bytes(), jobs,
+          [&inputs, &names, remote, is_remote, timeline = options.timeline](std::size_t index) {
+            const InputFile& input = inputs[index];
+            if (is_remote(input)) return load_remote(remote->next());
+            return input.is_stream ? Summary() : read_file(input, input.path, names, timeline);
+          }};
 }
 
 /// A file that adds nothing but a word on why.
@@ -62,29 +95,28 @@ Summary passed_over(const InputFile& input, std::string why, bool unread) {
 
 }  // namespace
 
+RemoteReader::RemoteReader() : outer_(std::exchange(remote_reader, this)) {}
+RemoteReader::~RemoteReader() { remote_reader = outer_; }
+
+Result<std::string> summarize_file(const InputFile& input, NameCache& names, bool timeline) {
+  return as_result<std::string>(
+      [&] { return save_summary(read_file(input, input.place, names, timeline)); });
+}
+
 Summary read_inputs(const std::vector<std::string>& paths, const ReadOptions& options,
                     NameCache& names) {
   if (paths.empty()) throw InputError("no profile was named");
   Merger merger;
   std::vector<InputFile> inputs;
-  std::vector<std::uint64_t> needs;
   std::set<std::uint64_t> places;
   for (InputFile& input : input_files(paths)) {
     if (!places.insert(hash_bytes(input.place)).second) {
       merger.add(passed_over(input, "named twice, and counted once", false));
       continue;
     }
-    needs.push_back(input.needed_bytes);
     inputs.push_back(std::move(input));
   }
-  OrderedPool<Summary> pool(
-      std::move(needs),
-      options.max_memory_bytes > 0 ? options.max_memory_bytes : default_memory_bytes(),
-      options.jobs > 0 ? options.jobs : default_jobs(),
-      // A worker that waited on a stream could not be stopped.
-      [&](std::size_t index) {
-        return inputs[index].is_stream ? Summary() : read_file(inputs[index], names);
-      });
+  OrderedPool<Summary> pool = start_reading(inputs, options, names);
   std::string first_refusal;
   bool any_read = false;
   bool any_summary = false;
@@ -92,7 +124,7 @@ Summary read_inputs(const std::vector<std::string>& paths, const ReadOptions& op
     bool was_read = false;
     try {
       Summary part = pool.next();
-      if (input.is_stream) part = read_file(input, names);
+      if (input.is_stream) part = read_file(input, input.path, names, options.timeline);
       any_read = was_read = true;
       any_summary |= input.is_summary || part.sources.front().label != input.label();
       if (merger.add(std::move(part))) continue;
@@ -110,7 +142,9 @@ Summary read_inputs(const std::vector<std::string>& paths, const ReadOptions& op
     }
   }
   if (!any_read) throw InputError(first_refusal);
-  return merger.take();
+  Summary whole = merger.take();
+  whole.tracks.requested = options.timeline;
+  return whole;
 }
 
 }  // namespace tensorpath

@@ -22,6 +22,14 @@ Result<Value> as_result(Work work) {
   }
 }
 
+/// What a report is headed with.
+inline std::string subject_of(const std::vector<std::string>& paths) {
+  if (paths.size() != 1) return count_of(std::ssize(paths), "file");
+  std::string_view path = paths.front();
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  return path == "-" ? "standard input" : shorten(path.substr(path.rfind('/') + 1), 48);
+}
+
 inline std::vector<std::string> printable_lines(std::vector<std::string> lines) {
   for (std::string& line : lines) line = printable(line);
   return lines;

@@ -154,6 +154,14 @@ std::string format_time(double us) {
   return fmt::format("{:.{}f} {}", us, us == 0 ? 0 : int{us < 99.95} + int{us < 9.995}, unit);
 }
 
+std::string format_rate(double tflops) {
+  if (tflops >= 0.1)
+    return fmt::format("{:.{}f} TFLOP/s", tflops, int{tflops < 10} + int{tflops < 1});
+  return tflops < 1e-5 ? "under 0.01 GFLOP/s"
+                       : fmt::format("{:.{}f} GFLOP/s", 1e3 * tflops,
+                                     int{tflops < 0.01} + int{tflops < 0.001});
+}
+
 std::string format_share(double fraction) {
   if (fraction == 0) return "0%";
   return fraction < 0.0005 ? "under 0.1%" : fmt::format("{:.1f}%", 100 * fraction);

@@ -48,6 +48,8 @@ std::size_t count_characters(std::string_view text);
 
 /// Three significant digits in a fitting unit: "19.4 ms".
 std::string format_time(double us);
+/// "123 TFLOP/s", "4.2 TFLOP/s", "85 GFLOP/s".
+std::string format_rate(double tflops);
 /// One decimal: "46.6%".
 std::string format_share(double fraction);
 /// "1 matmul", "3 matmuls".

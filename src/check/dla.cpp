@@ -97,7 +97,7 @@ class DlaLimits {
     if (!need(conv.kernel.size() == 2,
               fmt::format("the DLA convolves only in 2D, not in {}D", conv.kernel.size())))
       return;
-    need(is_constant(type_ == "QLinearConv" ? 3 : 1), "the DLA needs constant weights");
+    need(is_constant(node_.second_operand()), "the DLA needs constant weights");
     Sizes padding = node_.list("pads");
     padding.insert(padding.end(), conv.padding.begin(), conv.padding.end());
     if (!conv.forward) {

@@ -15,6 +15,7 @@
 #include "base/environment.hpp"
 #include "base/input_error.hpp"
 #include "base/text.hpp"
+#include "cli/output.hpp"
 #include "readers/recording/decoder.hpp"
 #include "record/path_pattern.hpp"
 #include "recording/encoder.hpp"
@@ -81,6 +82,8 @@ bool is_recording(const std::string& path) { return process_in(path).has_value()
 Destination::Destination(const std::string& option) : shown_(option) {
   if (option == "-")
     throw InputError("a recording cannot go to standard output; name a file or a folder");
+  if (const std::optional<Error> refusal = check_uncompressed(option))
+    throw InputError(refusal->message);
   std::error_code ignored;
   if (option.ends_with('/') || std::filesystem::is_directory(record::own_path(option), ignored)) {
     folder_ = record::own_path(option);

@@ -7,57 +7,17 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "cli/affinity.hpp"
+#include "cli/options.hpp"
 #include "cli/output.hpp"
+#include "cli/pim_command.hpp"
+#include "cli/probe_command.hpp"
+#include "cli/prove_command.hpp"
 #include "cli/record_command.hpp"
 #include "tensorpath/tensorpath.hpp"
 
 namespace tensorpath::cli {
 namespace {
-
-constexpr int gate_failed = 1;
-constexpr int bad_usage_or_input = 2;
-
-int status_of(const std::optional<Error>& error) {
-  if (error) std::cerr << "tensorpath: " << error->message << '\n';
-  return error ? bad_usage_or_input : 0;
-}
-
-int print(const Result<std::string>& result, const Output& output) {
-  if (const auto* error = std::get_if<Error>(&result)) return status_of(*error);
-  return status_of(output.write(std::get<std::string>(result)));
-}
-
-void add_output_options(CLI::App& command, Output& output,
-                        const std::vector<std::string>& formats) {
-  command.add_option("--format", output.format, "Default: by the extension of -o, else text")
-      ->check(CLI::IsMember(formats));
-  command.add_option("-o,--output", output.path, "Write to this file, not to standard output")
-      ->type_name("FILE");
-}
-
-/// An unset variable in a script must not switch a gate off.
-CLI::Validator is_given() {
-  return {[](const std::string& value) { return trim(value).empty() ? "a number is needed" : ""; },
-          ""};
-}
-
-void add_read_options(CLI::App& command, ReadOptions& options) {
-  command
-      .add_option("-j,--jobs", options.jobs,
-                  "Read this many files at once; default: one for each core, up to 8")
-      ->type_name("N")
-      ->check(CLI::Range(1U, 1024U).description(""));
-  command
-      .add_option("--max-memory", options.max_memory_bytes,
-                  "Read fewer files at once to stay under this, such as 2GB")
-      ->type_name("SIZE")
-      ->check([](const std::string& bytes) {
-        return parse_number<std::uint64_t>(bytes) >= 1U << 20
-                   ? ""
-                   : "a size of 1MB or more is needed, such as 2GB";
-      })
-      ->transform(CLI::AsSizeValue(false).description(""));
-}
 
 /// What explain, diff and check share.
 struct ReportingCommand {
@@ -89,7 +49,7 @@ struct ReportingCommand {
         ->type_name("RULE,...")
         ->delimiter(',')
         ->allow_extra_args(false);
-    add_output_options(command, output, {"text", "json", "markdown", "csv"});
+    add_output_options(command, output, report_formats());
   }
 
   template <typename Found>
@@ -97,6 +57,7 @@ struct ReportingCommand {
     if (const auto* error = std::get_if<Error>(&result)) return status_of(*error);
     const auto& found = std::get<Found>(result);
     for (const std::string& warning : found.warnings()) std::cerr << "warning: " << warning << '\n';
+    if (const std::optional<Error> refusal = output.check_content(found)) return status_of(refusal);
     if (const auto error =
             output.write(found.render({output.chosen_format(), all, output.wants_colour()})))
       return status_of(error);
@@ -123,8 +84,9 @@ struct ExplainCommand : ReportingCommand {
     return command;
   }
 
-  [[nodiscard]] int run() const {
+  [[nodiscard]] int run() {
     if (const std::optional<Error> refusal = output.check(files)) return status_of(refusal);
+    options.reading.timeline = output.wants_timeline();
     return report(explain(files, options));
   }
 };
@@ -152,9 +114,10 @@ struct DiffCommand : ReportingCommand {
     return command;
   }
 
-  [[nodiscard]] int run() const {
+  [[nodiscard]] int run() {
     if (const std::optional<Error> refusal = output.check({before, after}))
       return status_of(refusal);
+    options.explain.reading.timeline = output.wants_timeline();
     return report(diff({before}, {after}, options));
   }
 };
@@ -207,6 +170,8 @@ struct CheckCommand : ReportingCommand {
       return status_of(Error{"check needs an ONNX model, or --op with one layer (see --help)"});
     if (const std::optional<Error> refusal = output.check({model, options.device}))
       return status_of(refusal);
+    if (output.chosen_format() == Format::perfetto)
+      return status_of(Error{"a model that has not run has no timeline to give Perfetto"});
     if (fix) return run_fix();
     if (names_model()) return status_of(Error{"-o names the report; add --fix to write a model"});
     return report(model.empty() ? check_op(spec, options) : check_model(model, options));
@@ -263,6 +228,8 @@ struct SummarizeCommand {
                      "Write the summary to this file; - is standard output")
         ->type_name("FILE")
         ->required();
+    command->add_flag("--timeline", options.timeline,
+                      "Also keep every launch, for the timeline of an HTML report");
     add_read_options(*command, options);
     return command;
   }
@@ -328,7 +295,7 @@ struct RecordCommand {
     command
         ->add_option("--format", request.report.format,
                      "The report's format; without --report, it then goes to standard output")
-        ->check(CLI::IsMember({"text", "json", "markdown", "csv"}))
+        ->check(CLI::IsMember(report_formats()))
         ->excludes(quiet);
     command->add_flag("--all", request.all, "Show every finding, op, range and kernel");
     return command;
@@ -387,12 +354,18 @@ int run(int argc, char** argv) {
   DiffCommand diff_command;
   SummarizeCommand summarize_command;
   CheckCommand check_command;
+  ProveCommand prove_command;
+  ProbeCommand probe_command;
+  PimCommand pim_command;
   DevicesCommand devices_command;
   RulesCommand rules_command;
   const CLI::App* explaining = explain_command.add_to(app);
   const CLI::App* recording = record_command.add_to(app);
   const CLI::App* comparing = diff_command.add_to(app);
   const CLI::App* checking = check_command.add_to(app);
+  const CLI::App* proving = prove_command.add_to(app);
+  const CLI::App* probing = probe_command.add_to(app);
+  const CLI::App* simulating = pim_command.add_to(app);
   const CLI::App* summarizing = summarize_command.add_to(app);
   const CLI::App* listing_devices = devices_command.add_to(app);
   const CLI::App* listing_rules = rules_command.add_to(app);
@@ -405,9 +378,13 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return status_of(Error{printable(error.what()) + " (see --help)"});
   }
+  if (proving->parsed()) return prove_command.run();
+  restore_affinity();  // only prove runs OpenMP
   if (explaining->parsed()) return explain_command.run();
   if (recording->parsed()) return record_command.run();
   if (comparing->parsed()) return diff_command.run();
+  if (probing->parsed()) return probe_command.run();
+  if (simulating->parsed()) return pim_command.run();
   if (summarizing->parsed()) return summarize_command.run();
   if (checking->parsed()) return check_command.run();
   if (listing_devices->parsed()) return devices_command.run();

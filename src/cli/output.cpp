@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -48,12 +50,34 @@ std::error_code replace_file(const fs::path& path, std::string_view content) {
 
 }  // namespace
 
+std::optional<Error> check_uncompressed(const std::string& path) {
+  constexpr std::array endings{".gz", ".tgz", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip"};
+  const std::string ending = to_lower(fs::path(path).extension().string());
+  if (std::ranges::find(endings, ending) == endings.end()) return std::nullopt;
+  return Error{fmt::format(
+      "tensorpath does not compress what it writes; name {} without its {}, and compress it "
+      "afterwards",
+      printable(path), ending)};
+}
+
 Format Output::chosen_format() const {
+  if (format.empty() && to_lower(path).ends_with(".perfetto.json")) return Format::perfetto;
   const std::string name =
       format.empty() ? to_lower(fs::path(path).extension().string()) : "." + format;
+  if (name == ".html" || name == ".htm") return Format::html;
+  if (name == ".perfetto" || name == ".pftrace" || name == ".perfetto-trace")
+    return Format::perfetto;
   if (name == ".json") return Format::json;
   if (name == ".csv") return Format::csv;
   return name == ".md" || name == ".markdown" ? Format::markdown : Format::text;
+}
+
+bool Output::wants_timeline() const {
+  return chosen_format() == Format::html || chosen_format() == Format::perfetto;
+}
+
+std::vector<std::string> report_formats() {
+  return {"text", "json", "markdown", "csv", "html", "perfetto"};
 }
 
 bool shows_colour(int descriptor) {
@@ -65,15 +89,13 @@ bool Output::wants_colour() const { return is_stdout() && shows_colour(STDOUT_FI
 
 std::optional<Error> Output::check(const std::vector<std::string>& inputs) const {
   if (is_stdout()) return std::nullopt;
-  if (format.empty() && to_lower(path).ends_with(".html"))
-    return Error{"the formats are text, json, markdown and csv, not html"};
   for (const std::string& input : inputs) {
     std::error_code absent;
     if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path, absent)) {
       return Error{fmt::format("-o would overwrite the input {}", printable(path))};
     }
   }
-  return std::nullopt;
+  return check_uncompressed(path);
 }
 
 std::optional<Error> Output::check_replaces_summary() const {
@@ -85,6 +107,7 @@ std::optional<Error> Output::check_replaces_summary() const {
 }
 
 std::optional<Error> Output::write(std::string_view content) const {
+  if (std::optional<Error> refusal = check_uncompressed(path)) return refusal;
   const std::error_code error =
       is_stdout() ? write_to(stdout, content) : replace_file(path, content);
   if (!error) return std::nullopt;

@@ -121,7 +121,8 @@ Destination::Found wait_for_ranks(const Destination& destination, const record::
 }
 
 void report_on(const std::vector<std::string>& inputs, const RecordRequest& request) {
-  const Result<Report> result = explain(inputs);
+  const Result<Report> result =
+      explain(inputs, {.reading = {.timeline = request.report.wants_timeline()}});
   std::optional<Error> error = request.report.check(inputs);
   if (const auto* report = std::get_if<Report>(&result); report == nullptr) {
     error = std::get<Error>(result);
@@ -132,8 +133,10 @@ void report_on(const std::vector<std::string>& inputs, const RecordRequest& requ
       std::cerr << '\n'
                 << report->render({Format::text, request.all, shows_colour(STDERR_FILENO)}) << '\n';
     } else {
-      error = request.report.write(report->render(
-          {request.report.chosen_format(), request.all, request.report.wants_colour()}));
+      error = request.report.check_content(*report);
+      if (!error)
+        error = request.report.write(report->render(
+            {request.report.chosen_format(), request.all, request.report.wants_colour()}));
     }
   }
   if (error) say("no report: " + error->message);

@@ -57,6 +57,7 @@ void Collector::close_process() {
   last_calls_.clear();
   reported_.clear();
   devices_.clear();
+  tracks_.close_process();
 }
 
 void Collector::device(int id, const Device& device) {
@@ -144,6 +145,11 @@ void Collector::launch(const Launch& launch) {
     summary_.timeline.add({gpu.gpu, launch.stream}, std::max<std::int64_t>(*launch.start_ns, 0),
                           launch.duration_ns, units_[item]);
   }
+  if (keeps_tracks_) tracks_.add(launch, item, gpu.gpu);
+}
+
+void Collector::interlude(const Interlude& interlude) {
+  if (keeps_tracks_) tracks_.add(interlude);
 }
 
 void Collector::add_to_sequence(std::uint32_t item, const Launch& launch) {
@@ -197,6 +203,7 @@ Summary Collector::finish(const std::string& label, std::uint64_t origin) {
       process.rank = rank_in(process.file);
   }
   summary_.sources.push_back(std::move(source_));
+  summary_.tracks = tracks_.take();
   return std::move(summary_);
 }
 

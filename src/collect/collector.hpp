@@ -9,6 +9,7 @@
 
 #include "base/interner.hpp"
 #include "classify/name_cache.hpp"
+#include "collect/track_collector.hpp"
 #include "model/events.hpp"
 #include "model/summary.hpp"
 
@@ -17,7 +18,8 @@ namespace tensorpath {
 /// Boils the events of one file down to a summary.
 class Collector final : public EventSink {
  public:
-  explicit Collector(NameCache& cache) : cache_(cache) {}
+  explicit Collector(NameCache& cache, bool keeps_tracks = false)
+      : cache_(cache), keeps_tracks_(keeps_tracks) {}
 
   void process(const Process& process) override;
   void rank(int rank) override { rank_ = rank; }
@@ -37,6 +39,9 @@ class Collector final : public EventSink {
   void warning(std::string message) override;
   void loss(std::string message) override;
   void note(std::string message) override;
+  [[nodiscard]] bool keeps_tracks() const override { return keeps_tracks_; }
+  void epoch(std::int64_t epoch_ns) override { tracks_.set_epoch(epoch_ns); }
+  void interlude(const Interlude& interlude) override;
 
   /// After the last event. `label` is what the user called the file, and `origin` a hash that tells
   /// it from another with the same work.
@@ -62,6 +67,8 @@ class Collector final : public EventSink {
   void close_process();
 
   NameCache& cache_;
+  bool keeps_tracks_;
+  TrackCollector tracks_;
   Summary summary_;
   Source source_;
   Interner seen_names_;

@@ -41,7 +41,8 @@ class Judge {
     add_ranges();
     add_closing_words();
     summary_.timeline.renumber(gpu_numbers_);
-    return {std::move(profile_), std::move(summary_.timeline)};
+    summary_.tracks.by_gpu = std::move(tracks_);
+    return {std::move(profile_), std::move(summary_.timeline), std::move(summary_.tracks)};
   }
 
  private:
@@ -76,21 +77,39 @@ class Judge {
         profile_.incomplete |= source.incomplete;
       }
       for (DeviceWork& work : process.devices) {
-        if (file.counts[i]) gpu_numbers_[gpu] = add_gpu(work);
+        if (file.counts[i]) gpu_numbers_[gpu] = add_gpu(work, take_tracks(gpu, index));
         ++gpu;
       }
     }
   }
 
-  std::uint32_t add_gpu(DeviceWork& recorded) {
+  /// Gives them the number of the next GPU. Null if it has none.
+  Tracks* take_tracks(std::uint32_t gpu, std::size_t source) {
+    auto entry = summary_.tracks.by_gpu.extract(gpu);
+    if (entry.empty()) return nullptr;
+    entry.key() = static_cast<std::uint32_t>(profile_.gpus.size());
+    entry.mapped().source = source;
+    return &tracks_.insert(std::move(entry)).position->second;
+  }
+
+  std::uint32_t add_gpu(DeviceWork& recorded, Tracks* tracks) {
     std::map<std::uint32_t, Work> rows;
+    std::map<std::uint32_t, std::vector<std::uint32_t>> rows_by_item;
+    const auto add = [&](std::uint32_t item, std::uint32_t row, const Work& work) {
+      rows[row].add(work);
+      if (tracks != nullptr) rows_by_item[item].push_back(row);
+    };
     // Each list is let go as its successor is made, so that a large job is not held twice.
     for (const auto& [item, work] : std::exchange(recorded.work, {}).entries()) {
       counted_items_.insert(item);
       const std::vector<LoggedShapes::Share> shares = shapes_.divide(item, work);
-      if (shares.empty()) rows[verdicts_.row(item)].add(work);
+      if (shares.empty()) add(item, verdicts_.row(item), work);
       for (const LoggedShapes::Share& share : shares)
-        rows[verdicts_.row(item, share.op)].add(share.work);
+        add(item, verdicts_.row(item, share.op), share.work);
+    }
+    if (tracks != nullptr) {
+      for (const std::uint32_t item : tracks->items)
+        tracks->rows.push_back(std::move(rows_by_item[item]));
     }
     profile_.gpus.push_back({.process = static_cast<std::uint32_t>(profile_.processes.size() - 1),
                              .device = verdicts_.device(recorded.device),
@@ -175,6 +194,7 @@ class Judge {
   std::map<std::string, std::pair<std::size_t, const DeviceWork*>> busiest_;  // by model
   std::set<std::uint32_t> counted_devices_;
   std::set<std::uint32_t> counted_items_;
+  std::map<std::uint32_t, Tracks> tracks_;
 };
 
 }  // namespace

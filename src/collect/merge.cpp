@@ -115,6 +115,10 @@ bool Merger::add(Summary part) {
   for (const auto& [key, ns] : part.step_ns)
     add_saturating(whole_.step_ns[{numbers.devices[key.first], key.second}], ns);
   whole_.timeline.merge(std::move(part.timeline), whole_.gpus);
+  for (auto& [gpu, tracks] : part.tracks.by_gpu) {
+    for (std::uint32_t& item : tracks.items) item = numbers.items[item];
+  }
+  whole_.tracks.merge(std::move(part.tracks), whole_.gpus);
   whole_.gpus += part.gpus;
   for (Source& source : part.sources) {
     numbers.apply(source);

@@ -55,6 +55,26 @@ bool has_sound_ranges(const Summary& summary) {
   return true;
 }
 
+bool has_sound_tracks(const Summary& summary) {
+  return std::ranges::all_of(summary.tracks.by_gpu, [&](const auto& entry) {
+    const Tracks& tracks = entry.second;
+    const auto points_into = [](const MarkList& list, std::size_t size) {
+      return std::ranges::all_of(list.marks(), [&](const Mark& mark) { return mark.what < size; });
+    };
+    return entry.first < summary.gpus && !tracks.streams.empty() &&
+           std::ranges::all_of(
+               tracks.items, [&](std::uint32_t item) { return is_in(item, summary.items); }) &&
+           std::ranges::all_of(
+               tracks.streams,
+               [&](const auto& stream) {
+                 return stream.second.size() > 0 && points_into(stream.second, tracks.items.size());
+               }) &&
+           std::ranges::all_of(
+               tracks.interludes,
+               [&](const MarkList& list) { return points_into(list, tracks.names.size()); });
+  });
+}
+
 }  // namespace
 
 bool is_consistent(const Summary& summary) {
@@ -85,7 +105,7 @@ bool is_consistent(const Summary& summary) {
          std::ranges::all_of(
              summary.step_ns,
              [&](const auto& step) { return is_in(step.first.first, summary.devices); }) &&
-         std::ranges::all_of(summary.timeline.lanes(), sound_lane);
+         std::ranges::all_of(summary.timeline.lanes(), sound_lane) && has_sound_tracks(summary);
 }
 
 }  // namespace tensorpath

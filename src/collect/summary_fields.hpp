@@ -90,6 +90,9 @@ void fields(auto& visit, Timeline::Segment& v) {
   visit(v.start_ns, v.end_ns, v.launches, v.time_ns);
 }
 
+/// Format 2 has these, by GPU, after the Summary.
+void fields(auto& visit, Tracks& v) { visit(v.device, v.streams, v.items, v.interludes, v.names); }
+
 void fields(auto& visit, Summary& v) {
   visit(v.names, v.devices, v.ops, v.codes, v.items, v.range_places, v.ranges, v.sources, v.step_ns,
         v.timeline);

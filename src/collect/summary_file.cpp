@@ -20,7 +20,9 @@ namespace tensorpath {
 namespace saved {
 namespace {
 
-constexpr std::uint64_t format_version = 1;
+// The older is written where it holds everything, so that an older tensorpath can read it.
+constexpr std::uint64_t format_without_tracks = 1;
+constexpr std::uint64_t format_with_tracks = 2;
 
 template <typename Value>
 concept Enum = std::is_enum_v<Value>;
@@ -51,6 +53,17 @@ struct Writer {
   void put(Timeline& timeline) {
     put_copy(timeline.resolution_ns());
     put_copy(timeline.lanes());
+  }
+
+  void put(MarkList& list) {
+    put_copy(list.size());
+    std::int64_t last_end_ns = 0;
+    for (const Mark& mark : list.marks()) {
+      put_copy(mark.what);
+      put_copy(mark.step + 1);
+      put_copy(zigzag(mark.start_ns - std::exchange(last_end_ns, mark.end_ns)));
+      put_copy(mark.end_ns - mark.start_ns);
+    }
   }
 
   template <typename Value>
@@ -94,6 +107,7 @@ void require(bool condition) {
 struct Reader {
   Window* window;
   std::uint64_t hash = hash_bytes("");
+  std::size_t track_bytes = 0;
 
   void operator()(auto&... values) { (get(values), ...); }
 
@@ -155,6 +169,21 @@ struct Reader {
     timeline = Timeline(next<Timeline::Lanes>(), resolution_ns);
   }
 
+  void get(MarkList& list) {
+    Mark mark;
+    for (std::uint64_t left = number(); left > 0; --left) {
+      get(mark.what);
+      const auto step = next<int>();
+      const std::int64_t gap_ns = from_zigzag(number());
+      const auto duration_ns = next<std::int64_t>();
+      require(step >= 0 && gap_ns >= -mark.end_ns && gap_ns <= limits::timestamp_ns - mark.end_ns &&
+              duration_ns <= limits::duration_ns);
+      mark = {mark.what, step - 1, mark.end_ns + gap_ns, mark.end_ns + gap_ns + duration_ns};
+      list.add(mark);
+    }
+    track_bytes += list.bytes();
+  }
+
   template <typename Value>
   void get(std::optional<Value>& value) {
     if (next<bool>()) value = next<Value>();
@@ -198,8 +227,10 @@ bool is_summary_file(const std::string& path) {
 
 std::string save_summary(Summary summary) {
   saved::Writer writer;
-  writer.put_copy(saved::format_version);
+  const bool has_tracks = !summary.tracks.by_gpu.empty();
+  writer.put_copy(has_tracks ? saved::format_with_tracks : saved::format_without_tracks);
   writer.put(summary);
+  if (has_tracks) writer.put(summary.tracks.by_gpu);
   writer.put_copy(hash_bytes(writer.bytes));
   return std::move(writer.bytes);
 }
@@ -207,11 +238,14 @@ std::string save_summary(Summary summary) {
 Summary load_summary(Window& window) {
   saved::Reader reader{&window};
   saved::require(reader.take(summary_magic.size()) == summary_magic);
-  if (const std::uint64_t version = reader.number(); version != saved::format_version)
+  const std::uint64_t version = reader.number();
+  if (version != saved::format_without_tracks && version != saved::format_with_tracks)
     throw InputError(fmt::format(
-        "this summary has format {}, and this tensorpath reads only format {}; upgrade it", version,
-        saved::format_version));
+        "this summary has format {}, and this tensorpath reads only up to format {}; upgrade it",
+        version, saved::format_with_tracks));
   auto summary = reader.next<Summary>();
+  if (version == saved::format_with_tracks) reader.get(summary.tracks.by_gpu);
+  summary.tracks.bytes = reader.track_bytes;
   const std::uint64_t hash = reader.hash;
   saved::require(reader.number() == hash);
   if (!window.peek(1).empty())

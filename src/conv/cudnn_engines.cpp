@@ -38,7 +38,7 @@ bool is_symmetric(const Task& task) {
 
 class GraphBuilder {
  public:
-  explicit GraphBuilder(const Task& task) : task_(task) {}
+  GraphBuilder(const Task& task, Index alignment) : task_(task), alignment_(alignment) {}
 
   [[nodiscard]] std::vector<Descriptor> plain() const { return {convolution(x('x'), y('y'))}; }
 
@@ -78,7 +78,7 @@ class GraphBuilder {
         .set(Attribute::tensor_dimensions, sizes)
         .set(Attribute::tensor_strides, strides)
         .set(Attribute::tensor_id, Value::int64, Index{id})
-        .set(Attribute::tensor_alignment, Value::int64, Index{16})
+        .set(Attribute::tensor_alignment, Value::int64, alignment_)
         .set(Attribute::tensor_is_virtual, Value::boolean, is_virtual)
         .finalize();
   }
@@ -151,6 +151,7 @@ class GraphBuilder {
   }
 
   Task task_;
+  Index alignment_;
 };
 
 class EngineRunner : public Runner {
@@ -225,46 +226,65 @@ bool compiles(const Descriptor& engine) {
                             cudnn::note_runtime_compilation) > 0;
 }
 
-std::vector<Candidate> engines_for(const Request& request,
-                                   const std::shared_ptr<cudnn::Handle>& handle, bool fused) {
-  const GraphBuilder builder(request.task);
-  const auto lock = handle->lock();
+struct Configuration {
+  Descriptor config;
+  Descriptor engine;
+};
+
+/// How cuDNN is asked. Each of these can change the order of its answers.
+struct Query {
+  bool fused = false;
+  Index alignment = 16;
+  int heuristics = cudnn::heuristics_a;
+};
+
+/// What cuDNN's heuristics propose, and then its fallbacks. The handle must be locked.
+std::vector<Configuration> configurations_for(const Task& task, const cudnn::Handle& handle,
+                                              const Query& query) {
+  const GraphBuilder builder(task, query.alignment);
   const Descriptor graph =
       Descriptor(Kind::graph)
-          .set(Attribute::graph_operations, fused ? builder.fused() : builder.plain())
-          .set(Attribute::graph_handle, Value::handle, handle->get())
+          .set(Attribute::graph_operations, query.fused ? builder.fused() : builder.plain())
+          .set(Attribute::graph_handle, Value::handle, handle.get())
           .finalize();
+  std::vector<Configuration> found;
+  for (const int mode : {query.heuristics, cudnn::heuristics_fallback}) {
+    const Descriptor heuristics = Descriptor(Kind::heuristics)
+                                      .set(Attribute::heuristics_graph, {graph})
+                                      .set(Attribute::heuristics_mode, Value::heuristics_mode, mode)
+                                      .finalize();
+    for (const Descriptor& config :
+         heuristics.descriptors(Attribute::heuristics_results, Kind::engine_config))
+      found.push_back({config, config.descriptors(Attribute::config_engine, Kind::engine).at(0)});
+  }
+  return found;
+}
+
+std::vector<Candidate> engines_for(const Request& request,
+                                   const std::shared_ptr<cudnn::Handle>& handle, bool fused) {
+  const auto lock = handle->lock();
   // Every engine comes before any has its third variant.
   std::vector<Candidate> candidates;
   std::vector<Candidate> later;
   std::map<Index, int> variants;
   constexpr int most_compiled = 2;
   int compiled = 0;
-  for (const int mode : {cudnn::heuristics_a, cudnn::heuristics_fallback}) {
-    const Descriptor heuristics = Descriptor(Kind::heuristics)
-                                      .set(Attribute::heuristics_graph, {graph})
-                                      .set(Attribute::heuristics_mode, Value::heuristics_mode, mode)
-                                      .finalize();
-    for (const Descriptor& config :
-         heuristics.descriptors(Attribute::heuristics_results, Kind::engine_config)) {
-      const Descriptor engine = config.descriptors(Attribute::config_engine, Kind::engine).at(0);
-      const bool slow_to_build = compiles(engine);
-      if (!is_exact(engine, request.task) || (slow_to_build && ++compiled > most_compiled))
-        continue;
-      const Index index = engine.number(Attribute::engine_index);
-      const auto build = [=] {
-        // A handle of its own lets it compile beside the others.
-        return std::make_unique<EngineRunner>(
-            request, slow_to_build ? std::make_shared<cudnn::Handle>(request.gpu.context) : handle,
-            config, fused);
-      };
-      const int variant = ++variants[index];
-      (variant <= 2 ? candidates : later)
-          .push_back(
-              {.configuration = fmt::format("{}{}engine {}, variant {}", fused ? "fused " : "",
-                                            slow_to_build ? "compiled " : "", index, variant),
-               .build = build});
-    }
+  for (const Configuration& found : configurations_for(request.task, *handle, {.fused = fused})) {
+    const Descriptor& engine = found.engine;
+    const bool slow_to_build = compiles(engine);
+    if (!is_exact(engine, request.task) || (slow_to_build && ++compiled > most_compiled)) continue;
+    const Index index = engine.number(Attribute::engine_index);
+    const auto build = [=] {
+      // A handle of its own lets it compile beside the others.
+      return std::make_unique<EngineRunner>(
+          request, slow_to_build ? std::make_shared<cudnn::Handle>(request.gpu.context) : handle,
+          found.config, fused);
+    };
+    const int variant = ++variants[index];
+    (variant <= 2 ? candidates : later)
+        .push_back({.configuration = fmt::format("{}{}engine {}, variant {}", fused ? "fused " : "",
+                                                 slow_to_build ? "compiled " : "", index, variant),
+                    .build = build});
   }
   candidates.insert(candidates.end(), later.begin(), later.end());
   return candidates;
@@ -300,6 +320,31 @@ Offer offer_cudnn(const Request& request) {
     if (i % 2 == 1 && i / 2 < plain.size()) candidates.push_back(plain[i / 2]);
   }
   if (candidates.empty()) return Refusal{"cuDNN has no engine for this problem"};
+  return candidates;
+}
+
+std::vector<Candidate> cudnn_engines_as_listed(const Request& request, FrameworkSettings settings) {
+  const auto is_barred = [&](int note) {
+    return note == cudnn::note_down_converts ||
+           (note == cudnn::note_tensor_cores && !settings.tensor_cores) ||
+           (note == cudnn::note_nondeterministic && settings.deterministic);
+  };
+  const std::shared_ptr<cudnn::Handle> handle = cudnn::Handle::of(request.gpu.context);
+  const auto lock = handle->lock();
+  std::vector<Candidate> candidates;
+  constexpr Query as_pytorch{.alignment = 32, .heuristics = cudnn::heuristics_instant};
+  for (const Configuration& found : configurations_for(request.task, *handle, as_pytorch)) {
+    if (std::ranges::any_of(
+            found.engine.notes(Attribute::engine_numerical_notes, Value::numerical_note),
+            is_barred))
+      continue;
+    candidates.push_back(
+        {.configuration =
+             fmt::format("cuDNN engine {}", found.engine.number(Attribute::engine_index)),
+         .build = [=] {
+           return std::make_unique<EngineRunner>(request, handle, found.config, false);
+         }});
+  }
   return candidates;
 }
 

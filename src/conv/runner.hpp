@@ -56,4 +56,14 @@ void pack_plainly(const Task& task, const void* weights, const void* bias, void*
 
 Offer offer_cudnn(const Request& request);
 
+/// The settings with which a framework narrows cuDNN's choice.
+struct FrameworkSettings {
+  bool tensor_cores = true;
+  bool deterministic = false;
+};
+
+/// cuDNN's engines in the order in which PyTorch tries them, inexact ones too. Bias and ReLU take a
+/// pass of their own. Tensors must be aligned to 32 bytes. Throws a cuda::Failure.
+std::vector<Candidate> cudnn_engines_as_listed(const Request& request, FrameworkSettings settings);
+
 }  // namespace tensorpath::conv

@@ -102,11 +102,24 @@ Estimate ratio_over(const Problems& problems, Ratio ratio) {
   return average.result().widened(0.5);  // the real shape may be small, thin or misaligned
 }
 
+/// The model's efficiencies are shares of rated peaks. These are the shares that probe measured on
+/// an H100, as docs/probe.md has them.
+Rates as_rated(Rates measured) {
+  measured.memory_gbs /= 0.95;
+  measured.fp32_tflops /= 0.98;
+  measured.tf32_tflops /= 0.80;
+  measured.fp16_tflops /= 0.84;
+  measured.fp8_tflops /= 0.85;
+  measured.int8_tops /= 0.87;
+  return measured;
+}
+
 }  // namespace
 
 std::optional<CostModel> CostModel::for_device(const Device& device) {
   if (device.recorded_elsewhere) return std::nullopt;
-  if (device.rates) return CostModel(device, *device.rates);
+  if (device.rates)
+    return CostModel(device, device.rates_are_measured ? as_rated(*device.rates) : *device.rates);
   const std::optional<Device> relative = stand_in_for(device);
   if (!relative || !relative->rates) return std::nullopt;
   CostModel model(*relative, *relative->rates);

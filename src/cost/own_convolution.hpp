@@ -5,6 +5,7 @@
 
 #include "cost/estimate.hpp"
 #include "model/op.hpp"
+#include "tensorpath/conv.hpp"
 
 namespace tensorpath {
 
@@ -15,7 +16,10 @@ inline constexpr int own_convolution_architecture = 90;
 /// Nothing where they decline, or for a type whose results they would change.
 std::optional<Estimate> own_convolution_time(const Convolution& conv, DataType type);
 
-/// The layer as a row of the benchmark's shapes file; empty if its stride or padding is unknown.
-std::string benchmark_row(const Convolution& conv);
+/// The layer as the convolution takes it; nothing if its stride or padding is unknown.
+std::optional<conv::Problem> own_problem_of(const Convolution& op, DataType type);
+
+/// The layer as --op takes it; empty if its stride or padding is unknown.
+std::string op_spec_of(const Convolution& conv);
 
 }  // namespace tensorpath

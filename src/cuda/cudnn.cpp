@@ -5,7 +5,6 @@
 #include <map>
 
 #include "cuda/error.hpp"
-#include "cuda/library.hpp"
 
 namespace tensorpath::cuda::cudnn {
 namespace {
@@ -34,14 +33,7 @@ const Functions& api() {
 
 template <typename Signature, typename... Arguments>
 void call_cudnn(const Function<Signature>& function, Arguments... arguments) {
-  const int status = function(arguments...);
-  if (status == 0) return;
-  const std::string message = fmt::format("{}: {}", function.name(), api().error_text(status));
-  // The thousands are a category. In these two, cuDNN declines the problem itself.
-  if (status / 1000 == bad_parameter / 1000 || status / 1000 == not_supported / 1000 ||
-      status == compilation_failed)
-    throw Failure(message);
-  throw Setback(message);
+  check_status(function.name(), function(arguments...));
 }
 
 /// Returns how many values the attribute has.
@@ -61,6 +53,18 @@ std::vector<void*> handles_of(const std::vector<Descriptor>& descriptors) {
 }
 
 }  // namespace
+
+const Library& library() { return api().library; }
+
+void check_status(const char* function, int status) {
+  if (status == 0) return;
+  const std::string message = fmt::format("{}: {}", function, api().error_text(status));
+  // The thousands are a category. In these two, cuDNN declines the problem itself.
+  if (status / 1000 == bad_parameter / 1000 || status / 1000 == not_supported / 1000 ||
+      status == compilation_failed)
+    throw Failure(message);
+  throw Setback(message);
+}
 
 std::string version() {
   const std::size_t number = api().version();
@@ -148,9 +152,11 @@ Handle::~Handle() {
   }
 }
 
+void Handle::use_stream(Stream stream) { call_cudnn(api().set_stream, handle_, stream); }
+
 void Handle::execute(const Descriptor& plan, const Descriptor& pointers, Stream stream) {
   const std::lock_guard held(mutex_);
-  call_cudnn(api().set_stream, handle_, stream);
+  use_stream(stream);
   call_cudnn(api().execute, handle_, plan.get(), pointers.get());
 }
 

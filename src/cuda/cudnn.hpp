@@ -9,12 +9,17 @@
 
 #include "cuda/cudnn_api.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/library.hpp"
 
 // cuDNN 9's backend interface, loaded on first use. Every function throws a Failure.
 namespace tensorpath::cuda::cudnn {
 
 /// Such as "cuDNN 9.19.0".
 std::string version();
+
+/// For the parts of cuDNN that other files bind.
+const Library& library();
+void check_status(const char* function, int status);
 
 /// cuDNN's objects are all bags of attributes. One keeps alive those that it refers to.
 class Descriptor {
@@ -53,6 +58,8 @@ class Handle {
   [[nodiscard]] void* get() const { return handle_; }
   /// A handle serves one thread at a time.
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+  /// For calls on `get()`, with the lock held.
+  void use_stream(Stream stream);
   void execute(const Descriptor& plan, const Descriptor& pointers, Stream stream);
 
  private:

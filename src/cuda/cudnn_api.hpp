@@ -106,12 +106,18 @@ inline constexpr int cross_correlation = 1;
 inline constexpr int propagate_nan = 1;
 inline constexpr int pointwise_add = 0;
 inline constexpr int pointwise_relu = 100;
+inline constexpr int heuristics_instant = 0;
 inline constexpr int heuristics_fallback = 2;
 inline constexpr int heuristics_a = 3;
+inline constexpr int note_tensor_cores = 0;
 inline constexpr int note_down_converts = 1;
 inline constexpr int note_reduced_precision = 2;
 inline constexpr int note_fft = 3;
+inline constexpr int note_nondeterministic = 4;
 inline constexpr int note_winograd = 5;
 inline constexpr int note_runtime_compilation = 0;
+inline constexpr int norm_spatial = 1;
+inline constexpr int norm_spatial_persistent = 2;
+inline constexpr int norm_alone = 0;
 
 }  // namespace tensorpath::cuda::cudnn

@@ -79,6 +79,13 @@ Gpu current_gpu() {
   return gpu;
 }
 
+std::size_t free_bytes() {
+  std::size_t available = 0;
+  std::size_t total = 0;
+  call_driver(driver().memory_info, &available, &total);
+  return available;
+}
+
 Scope::Scope(Context context) { call_driver(driver().push_context, context); }
 
 Scope::~Scope() {
@@ -127,6 +134,10 @@ std::shared_ptr<void> make_stream() {
 }
 
 void synchronize(Stream stream) { call_driver(driver().wait_for_stream, stream); }
+
+void call_on_host(Stream stream, void (*function)(void*), void* argument) {
+  call_driver(driver().call_host, stream, function, argument);
+}
 
 Event::Event() {
   void* event = nullptr;

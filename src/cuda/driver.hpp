@@ -28,6 +28,9 @@ struct Gpu {
 /// The GPU of the calling thread's context, or the first GPU if it has none.
 Gpu current_gpu();
 
+/// What the current context's GPU has left.
+std::size_t free_bytes();
+
 /// Makes a context current while it lives.
 class Scope {
  public:
@@ -59,6 +62,8 @@ void copy(void* to, const void* from, std::size_t bytes, Stream stream);
 /// A stream that waits for no other.
 std::shared_ptr<void> make_stream();
 void synchronize(Stream stream);
+/// The stream waits for `function`, which runs on a thread of the driver's and may not call CUDA.
+void call_on_host(Stream stream, void (*function)(void*), void* argument);
 
 class Event {
  public:

@@ -47,6 +47,7 @@ struct Functions {
   Function<int(Handle*, unsigned)> create_stream{library, "cuStreamCreate"};
   Function<int(Handle)> destroy_stream{library, "cuStreamDestroy_v2"};
   Function<int(Handle)> wait_for_stream{library, "cuStreamSynchronize"};
+  Function<int(Handle, void (*)(void*), void*)> call_host{library, "cuLaunchHostFunc"};
   Function<int(Handle*, unsigned)> create_event{library, "cuEventCreate"};
   Function<int(Handle)> destroy_event{library, "cuEventDestroy_v2"};
   Function<int(Handle, Handle)> record_event{library, "cuEventRecord"};

@@ -26,7 +26,8 @@ double take_figure(nlohmann::json& file, std::string_view key, double most) {
 
 Device device_from(nlohmann::json file) {
   if (!file.is_object()) throw InputError("a device file must be one JSON object");
-  if (const double format = take_figure(file, "format", 1e6); format != 1)
+  const double format = take_figure(file, "format", 1e6);
+  if (format != 1 && format != 2)
     throw InputError(format == 0 ? R"(a device file needs "format": 1)"
                                  : "this device file is from a later tensorpath");
   Device device{.name = file["name"].is_string() ? file["name"].get<std::string>() : "",
@@ -47,6 +48,11 @@ Device device_from(nlohmann::json file) {
     device.rates = rates;
   else if (rates != Rates{})
     throw InputError("rates need all of sms, clock_mhz, memory_gbs and fp32_tflops");
+  if (format == 2 && file.contains("measured")) {
+    if (!file["measured"].is_boolean()) throw InputError("measured must be true or false");
+    device.rates_are_measured = file["measured"].get<bool>();
+    file.erase("measured");
+  }
   // `tensorpath devices` writes these, and they follow from the rest.
   for (const char* derived : {"name", "kind", "matrix_types", "dla_cores", "source"})
     file.erase(derived);

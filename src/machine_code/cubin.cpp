@@ -191,7 +191,8 @@ std::vector<CompiledKernel> scan_cubin(std::string_view bytes) {
     const Elf64_Sym symbol = elf.symbol(i);
     if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & is_entry_point) != 0 &&
         symbol.st_shndx != SHN_UNDEF) {
-      kernels.push_back({elf.name(i), registers[i], code_of(elf, calls, i)});
+      kernels.push_back(
+          {elf.name(i), registers[i], code_of(elf, calls, i), elf.content(elf.home(i))});
     }
   }
   return kernels;

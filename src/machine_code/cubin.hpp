@@ -14,6 +14,7 @@ struct CompiledKernel {
   /// Absent if the code cannot tell: its architecture is unknown, or it has no matrix instruction
   /// but calls a function that is not in this cubin.
   std::optional<MachineCode> code;
+  std::string_view text;  ///< The section that holds it, a view of the cubin.
 };
 
 inline bool is_elf(std::string_view bytes) { return bytes.starts_with("\177ELF"); }

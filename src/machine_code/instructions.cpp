@@ -151,4 +151,17 @@ void count_instructions(std::string_view function, MachineCode& code) {
   }
 }
 
+std::uint32_t count_shared_loads(std::string_view function, bool matrices, int lane_bytes) {
+  const unsigned doublings = lane_bytes / 8;
+  std::uint32_t count = 0;
+  Instruction next;
+  for (; function.size() >= sizeof next.words; function.remove_prefix(sizeof next.words)) {
+    std::memcpy(next.words.data(), function.data(), sizeof next.words);
+    const bool wanted = matrices ? next.operation() == 0x3b && next.bits(72, 2) == doublings
+                                 : next.operation() == 0x184 && next.bits(73, 3) == 4 + doublings;
+    if (wanted && !next.never_runs()) ++count;
+  }
+  return count;
+}
+
 }  // namespace tensorpath::machine_code

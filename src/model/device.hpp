@@ -30,6 +30,10 @@ struct Rates {
     if (type == DataType::int8) rate = int8_tops;
     return rate > fp32_tflops ? rate : fp32_tflops;
   }
+  /// What a share of peak is of. For fp32 it is TF32's, which the GPU can reach on that data.
+  [[nodiscard]] double peak_tflops(DataType type) const {
+    return tflops(is_32_bit(type) ? DataType::tf32 : type);
+  }
 };
 
 /// The widest instructions of a CPU. Those of x86 are in order.
@@ -54,6 +58,8 @@ struct Device {
   Isa hardware_isa = Isa::unknown;
   bool amx_takes_fp16 =
       false;  ///< Known only of a CPU that the user names; summaries do not keep it.
+
+  bool rates_are_measured = false;  ///< By probe, and so below the rated ones. Not kept either.
 
   auto operator<=>(const Device&) const = default;
 };

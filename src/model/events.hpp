@@ -60,11 +60,17 @@ struct Process {
   std::string file;                          ///< Without its folder. Readers leave it empty.
   /// The same in other files of this run: a recording's id, a process's id or a table's totals.
   std::string run;
-  /// Only a recording has the rest.
   std::optional<int> ranks;  ///< How many the job has.
+  /// Only a recording has the rest.
   std::string host;
   std::string job;
   std::string identity;  ///< The same only in a copy of the file.
+};
+
+/// A stretch of an op's own time on a CPU. The launch that gives one counts for nothing.
+struct HostSpan {
+  std::int64_t start_ns = 0;
+  std::int64_t duration_ns = 0;
 };
 
 /// One run of a kernel or, from a summary, all of them.
@@ -85,6 +91,18 @@ struct Launch {
   std::optional<std::uint32_t> range;  ///< The innermost, as EventSink::range() numbered it.
   Subject subject = Subject::kernel;
   Counted counted = Counted::nothing;
+  std::optional<HostSpan> on_host;  ///< Its thread is then the `stream`.
+};
+
+/// What a timeline shows beside the launches.
+struct Interlude {
+  enum class Kind : std::uint8_t { copy, host_collective, host_work };
+
+  Kind kind = Kind::copy;
+  std::string_view name;
+  std::int64_t start_ns = 0;
+  std::int64_t duration_ns = 0;
+  int device = 0;  ///< Of a copy.
 };
 
 /// For profiles that list copies and memsets among the kernels.
@@ -150,6 +168,13 @@ class EventSink {
   virtual void loss(std::string message) = 0;
   /// A sentence on how the figures came about, where nothing was lost.
   virtual void note(std::string message) = 0;
+
+  /// Whether the next two matter.
+  [[nodiscard]] virtual bool keeps_tracks() const = 0;
+  /// The moment from which the process's times count, in nanoseconds since 1970.
+  virtual void epoch(std::int64_t epoch_ns) = 0;
+  /// Those on the host come after the launches.
+  virtual void interlude(const Interlude& interlude) = 0;
 };
 
 }  // namespace tensorpath

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/data_type.hpp"
+#include "model/experiment.hpp"
 
 namespace tensorpath {
 
@@ -43,6 +44,11 @@ struct Finding {
   std::string check;             ///< How to tell that the fix took.
   std::vector<FindingOp> ops;    ///< The longest-running first.
   std::vector<int> overlaps;     ///< Numbers, from 1, of findings that count the same time.
+  bool has_remedy = false;       ///< Whether `prove` could run this fix, given the ops' shapes.
+  std::optional<Experiment> experiment;
+  /// The launches at fault are those of these rows of the Profile, on these of its GPUs.
+  std::set<std::uint32_t> blamed_rows;
+  std::vector<std::uint32_t> blamed_gpus;
 };
 
 /// What the rules make of a profile.

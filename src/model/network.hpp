@@ -32,10 +32,18 @@ struct Node {
   std::map<std::string, double, std::less<>> reals;
   DataType quantized = DataType::unknown;  ///< The type of both operands, if it is int8 or fp8.
   bool with_relu = false;
-  std::string obstacle;  ///< Why nothing can be said of it.
+  bool with_bias = false;  ///< Known only of an op that the user spells out.
+  std::string obstacle;    ///< Why nothing can be said of it.
 
   [[nodiscard]] bool multiplies() const {
     return op.kind == OpKind::matmul || op.kind == OpKind::convolution;
+  }
+  [[nodiscard]] bool is_recurrent() const {
+    return op.name == "LSTM" || op.name == "GRU" || op.name == "RNN";
+  }
+  /// Its place among the inputs. A QLinear op has the first one's scale and zero point before it.
+  [[nodiscard]] std::size_t second_operand() const {
+    return op.name.starts_with("QLinear") ? 3 : 1;
   }
   [[nodiscard]] Sizes list(std::string_view attribute) const {
     const auto found = numbers.find(attribute);
@@ -63,6 +71,9 @@ struct Node {
     return outputs.empty() ? Sizes{} : outputs.front().dims.value_or(Sizes{});
   }
 };
+
+/// What becomes of a first dimension that an input leaves open.
+enum class OpenBatch : std::uint8_t { refused, as_one };
 
 struct Network {
   std::vector<Node> nodes;  ///< In the order in which they run.

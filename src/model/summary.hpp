@@ -12,6 +12,7 @@
 #include "base/table.hpp"
 #include "model/events.hpp"
 #include "model/timeline.hpp"
+#include "model/tracks.hpp"
 #include "model/work.hpp"
 
 namespace tensorpath {
@@ -104,6 +105,7 @@ struct Summary {
   std::map<std::pair<std::uint32_t, int>, std::int64_t> step_ns;
   Timeline timeline;  ///< Its GPUs are all the DeviceWork of `sources`, in order.
   std::uint32_t gpus = 0;
+  JobTracks tracks;
 };
 
 }  // namespace tensorpath

@@ -143,8 +143,8 @@ Network read_op_spec(std::string_view spec) {
         "an op starts with conv1d, conv2d, conv3d, matmul or linear, as in 'conv2d in=64 out=64 "
         "size=56x56 kernel=3 relu' or 'matmul m=4096 n=4096 k=4096'");
   SpecWords words(list);
-  Node node{.name = std::string(name), .with_relu = words.flag("relu")};
-  words.flag("bias");  // it changes no condition
+  Node node{
+      .name = std::string(name), .with_relu = words.flag("relu"), .with_bias = words.flag("bias")};
   if (convolves) {
     read_convolution_spec(words, static_cast<std::size_t>(name[4] - '0'), node);
   } else {

@@ -44,8 +44,7 @@ void refuse_binary(std::string_view start) {
   for (const auto& [magic, advice] : binaries) {
     if (start.starts_with(magic)) throw InputError(std::string(advice));
   }
-  if (start.size() > 3 && start[0] == '\x08' && start[1] < 32 &&
-      contains("\x12\x1a\x3a", start.substr(2, 1)))
+  if (looks_like_onnx(start))
     throw InputError("this looks like an ONNX model, not a profile; use `tensorpath check`");
   if (start.size() > 262 && start.substr(257, 5) == "ustar") {
     throw InputError("this is a tar archive; unpack it and name the profiles in it");

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "base/text.hpp"
 #include "model/events.hpp"
 #include "readers/input/line_reader.hpp"
 #include "readers/input/window.hpp"
@@ -13,6 +14,12 @@ namespace tensorpath {
 /// nothing readable, or over a limit, throws InputError.
 /// The window is one from unpack().
 void read_profile(Window window, EventSink& sink);
+
+/// A model starts with its IR version, and then its producer or its graph.
+inline bool looks_like_onnx(std::string_view start) {
+  return start.size() > 3 && start[0] == '\x08' && start[1] < 32 &&
+         contains("\x12\x1a\x3a", start.substr(2, 1));
+}
 
 /// Reads profilers' tables from among any other text. Returns false if there is none.
 bool read_tables(Window& window, EventSink& sink);

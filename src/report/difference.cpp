@@ -27,6 +27,32 @@ std::string matrix_share(const Cost& cost) {
   return cost.computing() > 0 ? format_share(cost.of(Unit::matrix) / cost.computing()) : "none";
 }
 
+std::string describe_change(const OpChange& op, std::size_t longest_name) {
+  std::string text = shorten(op.name, longest_name);
+  if (!op.shape_before.empty()) text += " " + op.shape_before;
+  if (!op.shape_after.empty() && op.shape_after != op.shape_before)
+    text += (op.shape_before.empty() ? " " : ", now ") + op.shape_after;
+  if (op.before.total() > 0 && op.after.total() > 0 && op.before.unit() != op.after.unit())
+    text += fmt::format(" ({} to {})", name_of(op.before.unit()), name_of(op.after.unit()));
+  return text;
+}
+
+/// The largest changes, and one row for the rest, so that the rows add up.
+std::vector<OpChange> shown_ops(const Change& change, bool all) {
+  constexpr std::size_t most = 10;
+  if (all || change.ops.size() <= most + 1) return change.ops;
+  std::vector<OpChange> shown(change.ops.begin(), change.ops.begin() + most);
+  OpChange rest{.name = fmt::format("and {} more", change.ops.size() - most)};
+  for (const OpChange& op : std::span(change.ops).subspan(most)) {
+    rest.before.us[0] += op.before.total();
+    rest.after.us[0] += op.after.total();
+  }
+  shown.push_back(rest);
+  return shown;
+}
+
+}  // namespace
+
 std::string title_of(const Difference& difference) {
   return fmt::format("{} to {}", heading_parts(difference.before)[0],
                      heading_parts(difference.after)[0]);
@@ -62,32 +88,6 @@ std::vector<std::string> summary_of(const Change& change) {
   }
   return lines;
 }
-
-std::string describe_change(const OpChange& op, std::size_t longest_name) {
-  std::string text = shorten(op.name, longest_name);
-  if (!op.shape_before.empty()) text += " " + op.shape_before;
-  if (!op.shape_after.empty() && op.shape_after != op.shape_before)
-    text += (op.shape_before.empty() ? " " : ", now ") + op.shape_after;
-  if (op.before.total() > 0 && op.after.total() > 0 && op.before.unit() != op.after.unit())
-    text += fmt::format(" ({} to {})", name_of(op.before.unit()), name_of(op.after.unit()));
-  return text;
-}
-
-/// The largest changes, and one row for the rest, so that the rows add up.
-std::vector<OpChange> shown_ops(const Change& change, bool all) {
-  constexpr std::size_t most = 10;
-  if (all || change.ops.size() <= most + 1) return change.ops;
-  std::vector<OpChange> shown(change.ops.begin(), change.ops.begin() + most);
-  OpChange rest{.name = fmt::format("and {} more", change.ops.size() - most)};
-  for (const OpChange& op : std::span(change.ops).subspan(most)) {
-    rest.before.us[0] += op.before.total();
-    rest.after.us[0] += op.after.total();
-  }
-  shown.push_back(rest);
-  return shown;
-}
-
-}  // namespace
 
 std::vector<std::string> Difference::warnings() const {
   std::vector<std::string> all;

@@ -7,6 +7,7 @@
 #include "model/finding.hpp"
 #include "model/profile.hpp"
 #include "model/timeline.hpp"
+#include "model/tracks.hpp"
 
 namespace tensorpath {
 
@@ -17,6 +18,7 @@ struct Explanation {
   Timeline timeline;
   Diagnosis diagnosis;
   std::vector<std::string> failed_gates;
+  JobTracks tracks;
 };
 
 struct KernelRow {

@@ -46,34 +46,6 @@ double total_flops(const CheckedNetwork& network) {
   return total;
 }
 
-std::vector<std::string> forecast_heading(const Forecast& forecast) {
-  const Target& target = forecast.network.target;
-  std::vector<std::string> parts{forecast.explanation.inputs.front(), target.device.name};
-  if (target.precision) parts.emplace_back(name_of(*target.precision));
-  if (!target.runtime.label.empty()) parts.push_back(target.runtime.label);
-  parts.push_back(fmt::format("{}, {}", count_of(std::ssize(forecast.network.layers), "layer"),
-                              with_prefix(total_flops(forecast.network), "FLOP")));
-  return parts;
-}
-
-std::string forecast_shares(const CheckedNetwork& network) {
-  constexpr std::array titles{"Tensor Cores", "ordinary cores", "the DLA",      "AMX",
-                              "vector units", "untuned code",   "unknown units"};
-  const auto flops = flops_by_place(network);
-  std::vector<std::string> parts;
-  for (std::size_t i = 0; i < flops.size(); ++i) {
-    if (flops[i] > 0)
-      parts.push_back(
-          fmt::format("{} on {}", format_share(flops[i] / total_flops(network)), titles[i]));
-  }
-  std::string text = parts.empty() ? "It has no matrix arithmetic of a known size."
-                                   : fmt::format("Matrix arithmetic: {}.", join_list(parts));
-  if (network.crossings > 0)
-    text += fmt::format(" The DLA gets {}, with {}.", count_of(network.subgraphs, "subgraph"),
-                        count_of(network.crossings, "crossing"));
-  return text;
-}
-
 /// Those that miss their unit, then those that miss a condition, and the largest of each first.
 Layers layers_to_list(const CheckedNetwork& network, bool all) {
   Layers layers;
@@ -116,6 +88,34 @@ std::vector<std::string> reasons_of(const CheckedLayer& layer) {
 
 }  // namespace
 
+std::vector<std::string> forecast_heading(const Forecast& forecast) {
+  const Target& target = forecast.network.target;
+  std::vector<std::string> parts{forecast.explanation.inputs.front(), target.device.name};
+  if (target.precision) parts.emplace_back(name_of(*target.precision));
+  if (!target.runtime.label.empty()) parts.push_back(target.runtime.label);
+  parts.push_back(fmt::format("{}, {}", count_of(std::ssize(forecast.network.layers), "layer"),
+                              with_prefix(total_flops(forecast.network), "FLOP")));
+  return parts;
+}
+
+std::string forecast_shares(const CheckedNetwork& network) {
+  constexpr std::array titles{"Tensor Cores", "ordinary cores", "the DLA",      "AMX",
+                              "vector units", "untuned code",   "unknown units"};
+  const auto flops = flops_by_place(network);
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < flops.size(); ++i) {
+    if (flops[i] > 0)
+      parts.push_back(
+          fmt::format("{} on {}", format_share(flops[i] / total_flops(network)), titles[i]));
+  }
+  std::string text = parts.empty() ? "It has no matrix arithmetic of a known size."
+                                   : fmt::format("Matrix arithmetic: {}.", join_list(parts));
+  if (network.crossings > 0)
+    text += fmt::format(" The DLA gets {}, with {}.", count_of(network.subgraphs, "subgraph"),
+                        count_of(network.crossings, "crossing"));
+  return text;
+}
+
 std::string render_text(const Forecast& forecast, bool all, bool colour) {
   constexpr std::string_view row = "{:13}{:>12}{:>9}{:>9}  {}\n";
   const CheckedNetwork& network = forecast.network;
@@ -134,10 +134,10 @@ std::string render_text(const Forecast& forecast, bool all, bool colour) {
     if (in_full) text += fmt::format("       {}\n", trim(printable(layer_words(*layer))));
     const bool repeats = std::exchange(last_reasons, reasons_of(*layer)) == reasons_of(*layer);
     if (!in_full && repeats && !std::ranges::all_of(layer->prediction.conditions, &Condition::met))
-      text += "  no   as above\n";
+      text += "  bad  as above\n";
     for (const Condition& condition : conditions_of(*layer)) {
       if (in_full || (!condition.met && !repeats))
-        text += fmt::format("  {:5}{}\n", condition.met ? "yes" : "no",
+        text += fmt::format("  {:5}{}\n", condition.met ? "good" : "bad",
                             fmt::join(wrap(printable(condition.text), 93), "\n       "));
     }
   }
@@ -186,7 +186,7 @@ std::string render_csv(const Forecast& forecast) {
   return text;
 }
 
-std::string render_json(const Forecast& forecast) {
+Json report_json(const Forecast& forecast) {
   const CheckedNetwork& network = forecast.network;
   const Explanation& explanation = forecast.explanation;
   Json layers = Json::array();
@@ -210,18 +210,20 @@ std::string render_json(const Forecast& forecast) {
   Json findings = Json::array();
   for (const Finding& finding : explanation.diagnosis.findings)
     findings.push_back(finding_json(explanation.profile, finding));
-  return dump({{"schema", 1},
-               {"device", device_json(&network.target.device)},
-               {"totals", {{"flops", total_flops(network)}}},
-               {"dla", network.has_dla ? Json{{"subgraphs", network.subgraphs},
-                                              {"crossings", network.crossings}}
-                                       : Json()},
-               {"fix", forecast.repair ? repair_json(*forecast.repair, network.has_dla) : Json()},
-               {"layers", layers},
-               {"findings", findings},
-               {"notes", explanation.diagnosis.notes},
-               {"warnings", network.warnings},
-               {"failed_gates", explanation.failed_gates}});
+  return {{"schema", 1},
+          {"device", device_json(&network.target.device)},
+          {"totals", {{"flops", total_flops(network)}}},
+          {"dla", network.has_dla
+                      ? Json{{"subgraphs", network.subgraphs}, {"crossings", network.crossings}}
+                      : Json()},
+          {"fix", forecast.repair ? repair_json(*forecast.repair, network.has_dla) : Json()},
+          {"layers", layers},
+          {"findings", findings},
+          {"notes", explanation.diagnosis.notes},
+          {"warnings", network.warnings},
+          {"failed_gates", explanation.failed_gates}};
 }
+
+std::string render_json(const Forecast& forecast) { return dump(report_json(forecast)); }
 
 }  // namespace tensorpath

@@ -10,6 +10,15 @@ namespace tensorpath {
 
 using Json = nlohmann::ordered_json;
 
+struct Explanation;
+struct Difference;
+struct Forecast;
+
+/// What render_json() writes.
+Json report_json(const Explanation& explanation);
+Json report_json(const Difference& difference);
+Json report_json(const Forecast& forecast);
+
 double to_thousandths(double value);
 Json number_or_null(const std::optional<double>& value);
 Json text_or_null(std::string_view text);

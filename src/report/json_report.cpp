@@ -98,7 +98,7 @@ Json cost_json(const Cost& cost, const Profile& profile) {
 
 }  // namespace
 
-std::string render_json(const Explanation& explanation) {
+Json report_json(const Explanation& explanation) {
   const Profile& profile = explanation.profile;
   Json kernels = Json::array();
   for (const KernelRow& row : kernel_rows(profile)) {
@@ -113,22 +113,21 @@ std::string render_json(const Explanation& explanation) {
   Json findings = Json::array();
   for (const Finding& finding : explanation.diagnosis.findings)
     findings.push_back(finding_json(profile, finding));
-  const Json json{{"schema", 1},
-                  {"device", device_json(main_device(profile))},
-                  {"totals", totals_json(profile)},
-                  {"engine", engine_json(profile)},
-                  {"kernels", kernels},
-                  {"problems", problems_json(profile)},
-                  {"processes", processes_json(profile)},
-                  {"ranges", ranges_json(profile)},
-                  {"findings", findings},
-                  {"notes", explanation.diagnosis.notes},
-                  {"warnings", profile.warnings},
-                  {"failed_gates", explanation.failed_gates}};
-  return dump(json);
+  return {{"schema", 1},
+          {"device", device_json(main_device(profile))},
+          {"totals", totals_json(profile)},
+          {"engine", engine_json(profile)},
+          {"kernels", kernels},
+          {"problems", problems_json(profile)},
+          {"processes", processes_json(profile)},
+          {"ranges", ranges_json(profile)},
+          {"findings", findings},
+          {"notes", explanation.diagnosis.notes},
+          {"warnings", profile.warnings},
+          {"failed_gates", explanation.failed_gates}};
 }
 
-std::string render_json(const Difference& difference) {
+Json report_json(const Difference& difference) {
   const Change& change = difference.change;
   const auto side = [](const Cost& cost, const std::string& shape) -> Json {
     if (cost.total() <= 0 && cost.calls <= 0) return {};
@@ -145,19 +144,22 @@ std::string render_json(const Difference& difference) {
                    {"saving_us", to_thousandths(op.saved_us())}});
   }
   const std::optional<double> slowdown = change.slowdown();
-  return dump({{"schema", 1},
-               {"per_step", change.per_step},
-               {"before", cost_json(change.before, difference.before.profile)},
-               {"after", cost_json(change.after, difference.after.profile)},
-               {"saving_us", to_thousandths(change.before.computing() - change.after.computing())},
-               {"slowdown_percent", slowdown ? Json(to_thousandths(100 * *slowdown)) : Json()},
-               {"moved_onto_matrix_us", to_thousandths(change.moved_onto_matrix_us)},
-               {"moved_off_matrix_us", to_thousandths(change.moved_off_matrix_us)},
-               {"findings",
-                {{"fixed", change.fixed}, {"new", change.added}, {"remaining", change.remaining}}},
-               {"ops", ops},
-               {"warnings", difference.warnings()},
-               {"failed_gates", difference.after.failed_gates}});
+  return {{"schema", 1},
+          {"per_step", change.per_step},
+          {"before", cost_json(change.before, difference.before.profile)},
+          {"after", cost_json(change.after, difference.after.profile)},
+          {"saving_us", to_thousandths(change.before.computing() - change.after.computing())},
+          {"slowdown_percent", slowdown ? Json(to_thousandths(100 * *slowdown)) : Json()},
+          {"moved_onto_matrix_us", to_thousandths(change.moved_onto_matrix_us)},
+          {"moved_off_matrix_us", to_thousandths(change.moved_off_matrix_us)},
+          {"findings",
+           {{"fixed", change.fixed}, {"new", change.added}, {"remaining", change.remaining}}},
+          {"ops", ops},
+          {"warnings", difference.warnings()},
+          {"failed_gates", difference.after.failed_gates}};
 }
+
+std::string render_json(const Explanation& explanation) { return dump(report_json(explanation)); }
+std::string render_json(const Difference& difference) { return dump(report_json(difference)); }
 
 }  // namespace tensorpath

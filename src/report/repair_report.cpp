@@ -30,28 +30,6 @@ std::string repair_verdict(const Repair& repair) {
                        : fmt::format("Made {}, and wrote {}.", changes, files);
 }
 
-/// The verdict, the predictions before and after, and the notes.
-std::vector<std::string> repair_summary(const Repair& repair, bool has_dla) {
-  std::vector<std::string> lines{repair_verdict(repair)};
-  const Standing& before = repair.before;
-  const Standing& after = repair.after;
-  std::vector<std::string> parts;
-  const auto compare = [&](std::string_view what, int was, int is) {
-    if (was != is) parts.push_back(fmt::format("{} from {} to {}", what, was, is));
-  };
-  if (before.time_us && after.time_us)
-    parts.push_back(fmt::format("time from about {} to {}", format_time(*before.time_us),
-                                format_time(*after.time_us)));
-  compare(has_dla ? "layers on the GPU" : "matrix layers off Tensor Cores", before.fallbacks,
-          after.fallbacks);
-  if (has_dla) compare("DLA subgraphs", before.subgraphs, after.subgraphs);
-  if (has_dla) compare("crossings", before.crossings, after.crossings);
-  if (!repair.changes.empty() && !parts.empty())
-    lines.push_back(fmt::format("Predicted: {}.", fmt::join(parts, "; ")));
-  lines.insert(lines.end(), repair.notes.begin(), repair.notes.end());
-  return lines;
-}
-
 std::vector<RepairItem> repair_items(const Repair& repair, bool all) {
   constexpr std::size_t most_listed = 6;
   std::vector<RepairItem> items;
@@ -109,6 +87,27 @@ Json standing_json(const Standing& standing, bool has_dla) {
 }
 
 }  // namespace
+
+std::vector<std::string> repair_summary(const Repair& repair, bool has_dla) {
+  std::vector<std::string> lines{repair_verdict(repair)};
+  const Standing& before = repair.before;
+  const Standing& after = repair.after;
+  std::vector<std::string> parts;
+  const auto compare = [&](std::string_view what, int was, int is) {
+    if (was != is) parts.push_back(fmt::format("{} from {} to {}", what, was, is));
+  };
+  if (before.time_us && after.time_us)
+    parts.push_back(fmt::format("time from about {} to {}", format_time(*before.time_us),
+                                format_time(*after.time_us)));
+  compare(has_dla ? "layers on the GPU" : "matrix layers off Tensor Cores", before.fallbacks,
+          after.fallbacks);
+  if (has_dla) compare("DLA subgraphs", before.subgraphs, after.subgraphs);
+  if (has_dla) compare("crossings", before.crossings, after.crossings);
+  if (!repair.changes.empty() && !parts.empty())
+    lines.push_back(fmt::format("Predicted: {}.", fmt::join(parts, "; ")));
+  lines.insert(lines.end(), repair.notes.begin(), repair.notes.end());
+  return lines;
+}
 
 std::string repair_as_text(const Repair& repair, bool has_dla, bool all) {
   std::string text;

@@ -13,12 +13,6 @@ namespace tensorpath {
 
 namespace {
 
-std::string_view counted_noun(const Profile& profile) {
-  if (!profile.has_counts()) return "layer";
-  return profile.is_cpu_only() || is_library_log(profile.processes.front().format) ? "call"
-                                                                                   : "launch";
-}
-
 std::vector<std::string> count_parts(const Profile& profile) {
   if (profile.rows.empty()) return {};
   std::array<std::int64_t, unit_names.size()> counts{};
@@ -36,6 +30,12 @@ std::vector<std::string> count_parts(const Profile& profile) {
 }
 
 }  // namespace
+
+std::string_view counted_noun(const Profile& profile) {
+  if (!profile.has_counts()) return "layer";
+  return profile.is_cpu_only() || is_library_log(profile.processes.front().format) ? "call"
+                                                                                   : "launch";
+}
 
 std::vector<std::string> heading_parts(const Explanation& explanation) {
   const Profile& profile = explanation.profile;
@@ -115,7 +115,7 @@ std::string headline(const Finding& finding, const Profile& profile) {
                        finding.rule == "autotuning" ? "" : "; the saving is unknown");
   }
   return fmt::format("Saves about {} of {} ({} to {})", format_time(finding.saving->likely),
-                     format_time(profile.totals().kernel_us()), format_time(finding.saving->low),
+                     format_time(profile.totals().computing_us()), format_time(finding.saving->low),
                      format_time(finding.saving->high));
 }
 

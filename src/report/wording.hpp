@@ -9,6 +9,8 @@
 // Phrases that the text and Markdown reports share. They hold names from the profile, unescaped.
 namespace tensorpath {
 
+/// "launch", "call" or "layer".
+std::string_view counted_noun(const Profile& profile);
 /// The input, the device, and the launches with their time.
 std::vector<std::string> heading_parts(const Explanation& explanation);
 std::string_view matrix_units_name(const Profile& profile);

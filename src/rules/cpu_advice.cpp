@@ -18,12 +18,10 @@ const Convolution* served_convolution(const Site& site) {
 }
 
 std::string how_to_time(const Site& site) {
-  const std::string row = benchmark_row(*site.convolution());
-  if (row.empty()) return "";
-  return fmt::format(
-      " To time it, put {} under the header of examples/shapes.csv, and run scripts/bench conv on "
-      "it with --device host --batch-divisor 1{}.",
-      row, site.type == DataType::bf16 ? " --type bf16" : "");
+  const std::string spec = op_spec_of(*site.convolution());
+  if (spec.empty()) return "";
+  return fmt::format(" To time it: `tensorpath prove --device host{} --op '{}'`",
+                     site.type == DataType::bf16 ? " --precision bf16" : "", spec);
 }
 
 }  // namespace
@@ -68,6 +66,7 @@ Draft fp32_beside_amx(const Context& context) {
   // ONNX Runtime's own CPU library has no bf16.
   if (context.framework != Framework::onnxruntime)
     draft.fix.emplace_back("Or, with no change to the code: ONEDNN_DEFAULT_FPMATH_MODE=BF16");
+  draft.remedy = {.type = DataType::bf16};
   draft.check =
       "Time it, since some networks get slower, and compare the outputs: narrower types keep two "
       "to three significant digits.";
@@ -86,7 +85,8 @@ bool is_small_to_pytorch(const Convolution& conv) {
 void offer_own_convolution(Draft& draft) {
   if (served_convolution(draft.worst()) == nullptr) return;
   draft.fix.push_back(
-      "Or, from C++, use tensorpath's CPU convolution, in docs/convolution-cpu.md." +
+      "Or use tensorpath's CPU convolution: `tensorpath.accelerate(model, example)` in PyTorch, or "
+      "tensorpath::conv in C++." +
       how_to_time(draft.worst()));
 }
 
@@ -109,8 +109,8 @@ std::string own_convolution_note(const Context& context) {
   if (draft.empty() || context.share(draft.time_us()) < least_share) return "";
   return fmt::format(
       "Convolutions that are 3D, dilated or have few output channels are {}. On such layers "
-      "tensorpath's CPU convolution, for C++, is usually faster than oneDNN: "
-      "docs/convolution-cpu.md.{}",
+      "tensorpath's CPU convolution is usually faster than oneDNN: `tensorpath.accelerate(model, "
+      "example)` in PyTorch, or tensorpath::conv in C++.{}",
       context.describe_share(draft.time_us()), how_to_time(draft.worst()));
 }
 

@@ -74,6 +74,14 @@ Ranked finished(Draft draft, const Rule& rule, const Profile& profile, const std
   return {std::move(draft), std::move(finding)};
 }
 
+void point_to_prove(Finding& finding, std::size_t number) {
+  if (!finding.experiment) return;
+  replace_all(finding.check, "Profile again:", "Or profile again:");
+  finding.check = fmt::format("`tensorpath prove FILE --finding {}` times the fix on your {}.{}{}",
+                              number, finding.experiment->device.cpu ? "CPU" : "GPU",
+                              finding.check.empty() ? "" : " ", finding.check);
+}
+
 }  // namespace
 
 Diagnosis diagnose(const Profile& profile, Framework framework) {
@@ -111,6 +119,7 @@ Diagnosis diagnose(const Profile& profile, Framework framework) {
       if (&ranked[i] != &entry && entry.draft.overlaps(ranked[i].draft))
         entry.finding.overlaps.push_back(static_cast<int>(i) + 1);
     }
+    point_to_prove(entry.finding, diagnosis.findings.size() + 1);
     diagnosis.findings.push_back(std::move(entry.finding));
   }
   return diagnosis;

@@ -25,21 +25,35 @@ void Draft::blame(const Site& site, const std::optional<Estimate>& after,
   if (longest == site.uses.end()) return;
   const double time = site.time_in(filter);
   blamed_.push_back({&site, longest->kernel, time});
+  for (const Use& use : site.uses) {
+    if (filter(*use.kernel)) blamed_rows_.insert(use.row);
+  }
   time_us_ += time;
   const bool estimated = after && !after->is_guess();
   unestimated_us_ += estimated ? 0 : time;
-  also_change(site, estimated ? *after : Estimate(time, 0), filter);
+  change(site, estimated ? after : std::nullopt, filter);
 }
 
 void Draft::also_change(const Site& site, const Estimate& after, const KernelFilter& filter) {
+  change(site, after, filter);
+}
+
+void Draft::change(const Site& site, const std::optional<Estimate>& after,
+                   const KernelFilter& filter) {
   for (const Use& use : site.uses) {
     if (filter(*use.kernel) && use.time_us > 0) touched_rows_.insert(use.row);
   }
   const double before_us = site.time_in(filter);
   before_us_ += before_us;
-  saved_everywhere_us_ += before_us - after.us();
-  saved_on_slowest_us_ += site.on_slowest ? before_us - after.us() : 0;
-  after_ += after;
+  const double saved_us = after ? before_us - after->us() : 0;
+  saved_everywhere_us_ += saved_us;
+  saved_on_slowest_us_ += site.on_slowest ? saved_us : 0;
+  after_ += after.value_or(Estimate(before_us, 0));
+  // A rule that changes a site in two parts does so in a row.
+  if (changed_.empty() || changed_.back().site != &site) changed_.push_back({&site, 0});
+  std::optional<double>& expected_us = changed_.back().saving_us;
+  expected_us = expected_us && after && !after->is_guess() ? std::optional(*expected_us + saved_us)
+                                                           : std::nullopt;
 }
 
 std::int64_t Draft::calls() const {
@@ -92,9 +106,7 @@ std::optional<Draft::Rate> Draft::rate_of(const std::vector<Blamed>& blamed) con
     const double done = *per_call * static_cast<double>(site.calls);
     flops += done;
     time_us += site.time_in(is_library_work);
-    // fp32 is set against the TF32 peak, which is what the GPU can do with that data.
-    if (rates)
-      at_peak_us += done / (1e6 * rates->tflops(is_32_bit(site.type) ? DataType::tf32 : site.type));
+    if (rates) at_peak_us += done / (1e6 * rates->peak_tflops(site.type));
   }
   if (time_us <= unshaped_us || !context_->is_timed()) return std::nullopt;
   Rate rate{flops / time_us / 1e6};
@@ -106,8 +118,7 @@ std::optional<Draft::Rate> Draft::rate_of(const std::vector<Blamed>& blamed) con
 std::string Draft::describe_rate() const {
   const std::optional<Rate> rate = rate_of(blamed_);
   if (!rate) return {};
-  const std::string reached = fmt::format(" These ops reach {:.{}f} TFLOP/s", rate->tflops,
-                                          int{rate->tflops < 10} + int{rate->tflops < 1});
+  const std::string reached = " These ops reach " + format_rate(rate->tflops);
   if (!rate->peak_share) return reached + ".";
   const DataType type = worst().type;
   const bool tf32_peak = is_32_bit(type) && context_->has_tf32();
@@ -160,7 +171,18 @@ Finding Draft::finish(std::string_view rule) const {
                   .why = why,
                   .fix = fix,
                   .check = check,
-                  .ops = list_ops()};
+                  .ops = list_ops(),
+                  .has_remedy = remedy.has_value()};
+  if (remedy) {
+    std::vector<ChangedSite> changed = changed_;
+    // A saving that is withheld as a whole is not given op by op either.
+    if (!finding.saving) {
+      for (ChangedSite& entry : changed) entry.saving_us.reset();
+    }
+    finding.experiment = experiment_on(*context_, changed, *remedy, finding.saving ? added_us_ : 0);
+  }
+  finding.blamed_rows = blamed_rows_;
+  finding.blamed_gpus = gpus;
   if (finding.saving) finding.saving_per_step_us = per_step(finding.saving->likely);
   if (const std::optional<Rate> rate = rate_of(blamed_)) finding.peak_share = rate->peak_share;
   return finding;

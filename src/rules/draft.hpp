@@ -9,18 +9,21 @@
 #include "cost/estimate.hpp"
 #include "model/finding.hpp"
 #include "rules/context.hpp"
+#include "rules/replay.hpp"
 
 namespace tensorpath {
 
 /// A finding while a rule builds it: which kernels are at fault, and what a fix would change.
 class Draft {
  public:
-  explicit Draft(const Context& context) : context_(&context) {}
+  explicit Draft(const Context& context) : gpus(context.gpus), context_(&context) {}
 
   std::string title;  ///< In place of a saving.
   std::string why;
   std::vector<std::string> fix;
   std::string check;
+  std::vector<std::uint32_t> gpus;  ///< Those at fault, in order.
+  std::optional<Remedy> remedy;     ///< The fix, where `prove` can run it.
 
   /// Counts the site's kernels that pass `filter` as at fault. After the fix they should take
   /// `after`; nothing means that this cannot be told.
@@ -30,7 +33,10 @@ class Draft {
   void also_change(const Site& site, const Estimate& after,
                    const KernelFilter& filter = any_kernel);
   /// Work that the fix adds.
-  void add_cost(const Estimate& extra) { after_ += extra; }
+  void add_cost(const Estimate& extra) {
+    after_ += extra;
+    added_us_ += extra.us();
+  }
   /// For a fix whose effect turns on something that the profile does not show.
   void withhold_saving() { unestimated_us_ = time_us_; }
   /// For time that is no kernel's.
@@ -67,19 +73,24 @@ class Draft {
     std::optional<double> peak_share;
   };
 
+  /// With no `after`, those kernels count as unchanged.
+  void change(const Site& site, const std::optional<Estimate>& after, const KernelFilter& filter);
   [[nodiscard]] std::optional<Rate> rate_of(const std::vector<Blamed>& blamed) const;
   [[nodiscard]] std::vector<FindingOp> list_ops() const;
   [[nodiscard]] std::optional<double> per_step(double saving_us) const;
 
   const Context* context_;
   std::vector<Blamed> blamed_;
+  std::vector<ChangedSite> changed_;
   std::shared_ptr<const std::vector<Site>> own_sites_;
+  std::set<std::uint32_t> blamed_rows_;
   std::set<std::uint32_t> touched_rows_;
   double saved_everywhere_us_ = 0;
   double saved_on_slowest_us_ = 0;
   double time_us_ = 0;
   double before_us_ = 0;
   double unestimated_us_ = 0;
+  double added_us_ = 0;
   Estimate after_;
 };
 

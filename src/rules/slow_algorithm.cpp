@@ -68,8 +68,10 @@ std::optional<Draft> blame_algorithm(const Context& context, Role role) {
         context.has_tf32()
             ? allow_tf32(context, false, true)
             : std::vector<std::string>{"Run them in fp16; see `tensorpath rules full-precision`."};
+    draft.remedy = {.type = context.has_tf32() ? DataType::tf32 : DataType::fp16};
     return draft;
   }
+  draft.remedy = {.layout = Layout::channels_last, .means = Means::tuned};
   draft.fix = context.advise({
       {Framework::pytorch,
        "torch.backends.cudnn.benchmark = True; model.to(memory_format=torch.channels_last)"},

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <thread>
 
+#include "cuda/cublaslt_api.hpp"
 #include "cuda/cudnn_api.hpp"
 #include "cuda/disk_cache.hpp"
 #include "cuda/driver_api.hpp"
@@ -155,10 +156,16 @@ TEST_F(Interface, OfCudnnMatchesItsHeader) {
   expect(propagate_nan, "PROPAGATE_NAN");
   expect(pointwise_add, "POINTWISE_ADD");
   expect(pointwise_relu, "POINTWISE_RELU_FWD");
+  expect(heuristics_instant, "HEUR_MODE_INSTANT");
   expect(heuristics_a, "HEUR_MODE_A");
   expect(heuristics_fallback, "HEUR_MODE_FALLBACK");
   expect(note_down_converts, "NUMERICAL_NOTE_DOWN_CONVERT_INPUTS");
   expect(note_reduced_precision, "NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION");
+  expect(note_tensor_cores, "NUMERICAL_NOTE_TENSOR_CORE");
+  expect(note_nondeterministic, "NUMERICAL_NOTE_NONDETERMINISTIC");
+  expect(norm_spatial, "BATCHNORM_SPATIAL");
+  expect(norm_spatial_persistent, "BATCHNORM_SPATIAL_PERSISTENT");
+  expect(norm_alone, "BATCHNORM_OPS_BN");
   expect(note_fft, "NUMERICAL_NOTE_FFT");
   expect(note_winograd, "NUMERICAL_NOTE_WINOGRAD");
   expect(note_runtime_compilation, "BEHAVIOR_NOTE_RUNTIME_COMPILATION");
@@ -166,6 +173,37 @@ TEST_F(Interface, OfCudnnMatchesItsHeader) {
   expect(Attribute::post_paddings, "ATTR_CONVOLUTION_POST_PADDINGS");
   expect(Attribute::operation_alpha2, "ATTR_OPERATION_POINTWISE_ALPHA2");
   check_against("cudnn.h");
+}
+
+TEST_F(Interface, OfCublasLtMatchesItsHeader) {
+  using namespace cuda::cublaslt;
+  expect(sizeof(Algorithm), "sizeof(cublasLtMatmulHeuristicResult_t)");
+  expect(offsetof(Algorithm, workspace_bytes),
+         "offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize)");
+  expect(offsetof(Algorithm, status), "offsetof(cublasLtMatmulHeuristicResult_t, state)");
+  expect(real_fp32, "CUDA_R_32F");
+  expect(real_fp16, "CUDA_R_16F");
+  expect(real_bf16, "CUDA_R_16BF");
+  prefix = "CUBLAS_";
+  expect(allocation_failed, "STATUS_ALLOC_FAILED");
+  expect(compute_fp32, "COMPUTE_32F");
+  expect(compute_tf32, "COMPUTE_32F_FAST_TF32");
+  expect(transposed, "OP_T");
+  prefix = "CUBLASLT_";
+  expect(epilogue_none, "EPILOGUE_DEFAULT");
+  expect(epilogue_relu, "EPILOGUE_RELU");
+  expect(epilogue_bias, "EPILOGUE_BIAS");
+  expect(epilogue_relu | epilogue_bias, "EPILOGUE_RELU_BIAS");
+  expect(matmul_transpose_a, "MATMUL_DESC_TRANSA");
+  expect(matmul_transpose_b, "MATMUL_DESC_TRANSB");
+  expect(matmul_epilogue, "MATMUL_DESC_EPILOGUE");
+  expect(matmul_bias, "MATMUL_DESC_BIAS_POINTER");
+  expect(layout_batch, "MATRIX_LAYOUT_BATCH_COUNT");
+  expect(layout_batch_stride, "MATRIX_LAYOUT_STRIDED_BATCH_OFFSET");
+  expect(preference_workspace, "MATMUL_PREF_MAX_WORKSPACE_BYTES");
+  expect(preference_alignment_a, "MATMUL_PREF_MIN_ALIGNMENT_A_BYTES");
+  expect(preference_alignment_b, "MATMUL_PREF_MIN_ALIGNMENT_B_BYTES");
+  check_against("cublasLt.h");
 }
 
 }  // namespace

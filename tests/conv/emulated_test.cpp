@@ -6,9 +6,6 @@
 #include <limits>
 
 #include "../emulator/machine.hpp"
-#include "base/environment.hpp"
-#include "base/hash.hpp"
-#include "conv/recipes/source.hpp"
 #include "support.hpp"
 
 namespace tensorpath::conv::testing {
@@ -21,21 +18,8 @@ Target shrunk(Target target) {
 }
 
 std::vector<double> emulate(const Example& example, const Task& task, Recipe recipe) {
-  const Scratch scratch;
-  write_file(
-      scratch.folder() / "kernel.cpp",
-      fmt::format("{}#define PACKS {:d}\n#define FINISHES {:d}\n{}#include \"primitives.cuh\"\n"
-                  "{}#include \"main.cuh\"\n",
-                  recipe.macros, recipe.pack.blocks > 0, recipe.finish.blocks > 0, data::common_cuh,
-                  recipe.body));
-  output_of({TENSORPATH_CXX, "-std=c++20", "-Og", "-w", "-I",
-             TENSORPATH_SOURCE_DIR "/tests/emulator", scratch.folder() / "kernel.cpp",
-             TENSORPATH_EMULATOR, "-static-libstdc++", "-o", scratch.folder() / "kernel"});
-
-  if (const std::string folder = environment("TENSORPATH_KERNEL_SOURCES"); !folder.empty())
-    write_file(folder + "/" + hash_text(recipe.body) + ".cpp",
-               read_file(scratch.folder() / "kernel.cpp"));
-
+  recipe.macros += fmt::format("#define PACKS {:d}\n#define FINISHES {:d}\n",
+                               recipe.pack.blocks > 0, recipe.finish.blocks > 0);
   Bytes first = encode(example.first, task.type);
   Bytes second = encode(example.second, task.type);
   const Bytes bias = encode(example.bias, task.type);
@@ -60,7 +44,7 @@ std::vector<double> emulate(const Example& example, const Task& task, Recipe rec
   std::string input(reinterpret_cast<const char*>(&job), sizeof job);
   for (const Bytes& tensor : {first, second, bias})
     input.append(reinterpret_cast<const char*>(tensor.data()), tensor.size());
-  const std::string result = output_of({scratch.folder() / "kernel"}, input);
+  const std::string result = run_emulated(recipe, "main.cuh", input);
   const auto bytes = std::as_bytes(std::span(result));
   return decode({bytes.begin(), bytes.end()}, task.type);
 }

@@ -9,7 +9,9 @@
 #include <stdexcept>
 
 #include "base/environment.hpp"
+#include "base/hash.hpp"
 #include "base/numbers.hpp"
+#include "conv/recipes/source.hpp"
 
 namespace tensorpath::conv::testing {
 
@@ -33,6 +35,20 @@ std::string output_of(const std::vector<std::string>& command, const std::string
     throw std::runtime_error(command[0] +
                              " failed: " + read_file(scratch.folder() / "2").substr(0, 3000));
   return read_file(scratch.folder() / "1");
+}
+
+std::string run_emulated(const Recipe& recipe, std::string_view main_file,
+                         const std::string& input) {
+  const Scratch scratch;
+  const std::string source = fmt::format("{}{}#include \"primitives.cuh\"\n{}#include \"{}\"\n",
+                                         recipe.macros, data::common_cuh, recipe.body, main_file);
+  write_file(scratch.folder() / "kernel.cpp", source);
+  output_of({TENSORPATH_CXX, "-std=c++20", "-Og", "-w", "-I",
+             TENSORPATH_SOURCE_DIR "/tests/emulator", scratch.folder() / "kernel.cpp",
+             TENSORPATH_EMULATOR, "-static-libstdc++", "-o", scratch.folder() / "kernel"});
+  if (const std::string folder = environment("TENSORPATH_KERNEL_SOURCES"); !folder.empty())
+    write_file(folder + "/" + hash_text(recipe.body) + ".cpp", source);
+  return output_of({scratch.folder() / "kernel"}, input);
 }
 
 Task task_of(const Problem& problem, Pass pass, bool strict) {

@@ -23,6 +23,10 @@ using test::write_file;
 /// Runs a program, and gives its standard output. Throws if it fails.
 std::string output_of(const std::vector<std::string>& command, const std::string& input = {});
 
+/// Compiles a recipe for the CPU with one of the main files of tests/emulator, and runs it.
+std::string run_emulated(const Recipe& recipe, std::string_view main_file,
+                         const std::string& input);
+
 Task task_of(const Problem& problem, Pass pass = Pass::forward, bool strict = false);
 const Implementation& implementation_named(std::string_view name);
 /// Empty if the implementation declines.

@@ -133,13 +133,17 @@ void launch(const Grid& grid, std::function<void()> kernel) {
   for (machine.block = 0; machine.block < grid.blocks; ++machine.block) run_block();
 }
 
+}  // namespace
+
 std::byte* allocate(std::size_t bytes, bool from_input) {
   std::byte* data = machine.tensors.emplace_back(bytes, poison).data();
   if (from_input) require(std::fread(data, 1, bytes, stdin) == bytes, "the job is cut short");
   return data;
 }
 
-}  // namespace
+void run(const Grid& grid, void (*kernel)()) { launch(grid, kernel); }
+
+void print(const void* tensor, std::size_t bytes) { std::fwrite(tensor, 1, bytes, stdout); }
 
 int thread_index() { return machine.thread; }
 int block_index() { return machine.block; }
@@ -256,7 +260,7 @@ int run(const Kernels& kernels) {
                      workspace);
   });
   launch(job.finish, [&] { kernels.finish(workspace, result); });
-  std::fwrite(result, 1, job.result_bytes, stdout);
+  print(result, job.result_bytes);
   return 0;
 }
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// A GPU on the CPU, as far as the convolution kernels need one. Each GPU thread is a fiber that
+// A GPU on the CPU, as far as our kernels need one. Each GPU thread is a fiber that
 // runs as far ahead as barriers let it, and copies arrive as late as they may, so that a missing
 // barrier or wait gives wrong results. A bad address ends the program.
 namespace emulator {
@@ -40,6 +40,19 @@ struct Kernels {
 };
 
 int run(const Kernels& kernels);
+
+/// What norm_main.cuh reads first.
+struct NormJob {
+  std::array<Grid, 3> grids;
+  std::int64_t input_bytes = 0, gradient_bytes = 0, scale_bytes = 0;
+  std::int64_t result_bytes = 0, workspace_bytes = 0;
+  float epsilon = 0, slope = 0;
+};
+
+/// Device memory, filled from standard input or with NaN.
+std::byte* allocate(std::size_t bytes, bool from_input);
+void run(const Grid& grid, void (*kernel)());
+void print(const void* tensor, std::size_t bytes);
 
 int thread_index();
 int block_index();

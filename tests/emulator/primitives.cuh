@@ -22,6 +22,8 @@ inline void sync_team(int team, int threads) { emulator::synchronize(team + 1, t
 
 inline float float_from_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
+inline float sigmoid(float value) { return 1 / (1 + __builtin_expf(-value)); }
+inline double square_root(double value) { return __builtin_sqrt(value); }
 inline u32 join_halves(u32 a, u32 b, bool high) {
   return high ? a >> 16 | (b & 0xffff0000) : (a & 0xffff) | b << 16;
 }

@@ -11,6 +11,8 @@
 #include "collect/merge.hpp"
 #include "collect/summary_file.hpp"
 #include "devices/choice.hpp"
+#include "pim/config_file.hpp"
+#include "pim/cost/designs.hpp"
 #include "readers/cubin.hpp"
 #include "readers/input/unpack.hpp"
 #include "readers/libraries/log_reader.hpp"
@@ -28,6 +30,8 @@
 #include "report/code_listing.hpp"
 #include "report/difference.hpp"
 #include "report/forecast.hpp"
+#include "report/page/page.hpp"
+#include "report/scene/perfetto.hpp"
 #include "rules/diagnose.hpp"
 
 namespace tensorpath::fuzz {
@@ -40,6 +44,7 @@ void require(bool condition) {
 bool exercise_summary(Summary summary, NameCache& names) {
   JudgedJob job = judge(std::move(summary), names);
   Explanation explanation{{"-"}, std::move(job.profile), std::move(job.timeline)};
+  explanation.tracks = std::move(job.tracks);
   explanation.diagnosis = diagnose(explanation.profile);
   for (const Finding& finding : explanation.diagnosis.findings) {
     const Saving saving = finding.saving.value_or(Saving{});
@@ -56,13 +61,15 @@ bool exercise_summary(Summary summary, NameCache& names) {
         render_markdown(same, false), render_csv(same)}) {
     require(valid_utf8(report) == report && !contains(report, "\x1b"));
   }
+  require(!contains(render_perfetto({{"", &explanation}}, false), "\x1b"));
+  require(!contains(render_page(explanation, false), "\x1b"));
   return true;
 }
 
 template <typename Read>
 bool exercise(Read read) {
   NameCache names;
-  Collector collector(names);
+  Collector collector(names, true);
   try {
     if (!read(collector)) return false;
   } catch (const InputError&) {
@@ -133,6 +140,22 @@ bool onnx(std::string_view bytes) {
 }
 bool op_spec(std::string_view bytes) {
   return exercise_network([&] { return read_op_spec(bytes); });
+}
+
+bool pim_config(std::string_view bytes) {
+  try {
+    const pim::Configuration configuration = pim::parse_config(bytes, "", "a.toml");
+    configuration.check();
+    const pim::TrainingStep step{{{"a", Matmul{.m = 8, .n = 100, .k = 300}}}};
+    const pim::Settings& settings = configuration.values();
+    for (const pim::Design& design :
+         cost_designs(step, settings, gpu_times(step, settings)).designs) {
+      if (design.fits && !(design.total.seconds() > 0)) std::abort();
+    }
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 bool database(std::string_view bytes) {

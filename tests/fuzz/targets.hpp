@@ -25,5 +25,6 @@ bool tensorrt(std::string_view bytes);
 bool device_listing(std::string_view bytes);
 bool onnx(std::string_view bytes);
 bool op_spec(std::string_view bytes);
+bool pim_config(std::string_view bytes);
 
 }  // namespace tensorpath::fuzz

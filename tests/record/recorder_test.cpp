@@ -73,8 +73,8 @@ TEST_F(Recording, PassesOnInputArgumentsAndStatus) {
 TEST_F(Recording, BadUsageRunsNothing) {
   for (const char* options :
        {"-o %z", "-o '%q{'", "--delay -1", "--duration soon", "--profile-from-start maybe",
-        "--report r.html", "--dealy 1", "--duration 0", "-o -", "--report absent/r.md",
-        "--report .", "-o r.json --report ./r.json"}) {
+        "--format pdf", "--dealy 1", "--duration 0", "-o -", "--report absent/r.md", "--report .",
+        "-o r.json --report ./r.json"}) {
     const Ran ran = run(fmt::format("tensorpath record {} -- echo ran", options));
     EXPECT_EQ(ran.status, 2) << options;
     EXPECT_EQ(ran.out, "") << options;

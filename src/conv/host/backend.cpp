@@ -9,6 +9,7 @@
 #include <new>
 #include <random>
 
+#include "base/container.hpp"
 #include "conv/host/elements.hpp"
 #include "conv/host/machine.hpp"
 #include "cuda/error.hpp"
@@ -161,6 +162,10 @@ std::span<const Kernels> available_kernels() { return {}; }
 #ifndef TENSORPATH_ONEDNN
 Offer offer_onednn(const Request& /*request*/) {
   return Refusal{"this build has no oneDNN 3 with OpenMP"};
+}
+
+Offer offer_onednn_as_asked(const Request& request, bool /*in_place*/) {
+  return offer_onednn(request);
 }
 
 std::string onednn_version() { return "none"; }

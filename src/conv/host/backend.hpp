@@ -42,6 +42,11 @@ Offer offer_depthwise(const Request& request);
 Offer offer_onednn(const Request& request);
 Offer offer_direct(const Request& request);
 
+/// oneDNN's first choice, however slow, as a framework gets it: on the caller's images if
+/// `in_place`, and else on copies in its own layout. Its configuration is the name of oneDNN's
+/// kernel.
+Offer offer_onednn_as_asked(const Request& request, bool in_place);
+
 /// "none" in a build without it.
 std::string onednn_version();
 

@@ -26,6 +26,9 @@ INLINE void sync_team(int team, int threads) {
 INLINE float float_from_bits(u32 bits) { return __uint_as_float(bits); }
 INLINE u32 bits_of(float value) { return __float_as_uint(value); }
 
+INLINE float sigmoid(float value) { return __fdividef(1, 1 + __expf(-value)); }
+INLINE double square_root(double value) { return __dsqrt_rn(value); }
+
 /// The low halves of two words as one word, or the high halves.
 INLINE u32 join_halves(u32 a, u32 b, bool high) {
   return __byte_perm(a, b, high ? 0x7632 : 0x5410);

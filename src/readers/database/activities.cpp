@@ -65,6 +65,10 @@ class ActivityReader {
                     .shared_bytes = size(10)});
     } else if (activity == RecordKind::copy) {
       sink_.copies(end - start);
+      sink_.interlude({.name = "Copy or memset",
+                       .start_ns = start,
+                       .duration_ns = end - start,
+                       .device = device});
     } else {
       add_saturating(graph_ns_, end - start);
     }
@@ -90,6 +94,7 @@ class ActivityReader {
     devices_.clear();
     idle_ = {};
     sink_.process({.format = schema_.format});
+    sink_.epoch(schema_.epoch_ns);
   }
 
   const std::string& name(std::int64_t id) {

@@ -18,6 +18,7 @@ struct ActivitySchema {
   std::string process_column;  ///< Or a constant.
   std::string string_query;    ///< Gives the string whose id is appended.
   bool has_real_gaps = true;   ///< Not so where kernels were replayed for counters.
+  std::int64_t epoch_ns = 0;   ///< As for EventSink::epoch().
   std::function<Device(std::int64_t process, int device)> device;
 };
 

@@ -44,12 +44,17 @@ Device nsys_device(const Database& database, std::int64_t process, int id, Event
 
 bool read_nsys_database(const Database& database, EventSink& sink) {
   if (!database.has("StringIds", "value")) return false;
+  std::int64_t epoch_ns = 0;
+  if (sink.keeps_tracks() && database.has("TARGET_INFO_SESSION_START_TIME", "utcEpochNs"))
+    database.for_each("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME LIMIT 1",
+                      [&](const DatabaseRow& row) { epoch_ns = row.number(0); });
   read_activities(database,
                   {.format = SourceFormat::nsys_trace,
                    .kernel_tables = {"CUPTI_ACTIVITY_KIND_KERNEL"},
                    .name_column = "demangledName",
                    .process_column = "globalPid",
                    .string_query = "SELECT value FROM StringIds WHERE id = ",
+                   .epoch_ns = epoch_ns,
                    .device = [&](std::int64_t process,
                                  int id) { return nsys_device(database, process, id, sink); }},
                   sink);

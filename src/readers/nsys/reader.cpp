@@ -108,6 +108,8 @@ class Reader final : public LineReader {
     const bool is_copy = count("grdx") == 0;
     if (is_copy) {
       sink_.copies(*duration);
+      sink_.interlude(
+          {.name = name, .start_ns = *start, .duration_ns = *duration, .device = device});
     } else {
       sink_.launch({.kernel = name,
                     .device = device,

@@ -178,6 +178,11 @@ class Reader final : public LineReader {
   void emit(const Row& row, int device) {
     if (is_copy(row.name)) {
       sink_.copies(row.duration_ns);
+      if (row.start_ns)
+        sink_.interlude({.name = row.name,
+                         .start_ns = *row.start_ns,
+                         .duration_ns = row.duration_ns,
+                         .device = device});
       return;
     }
     sink_.launch({.kernel = row.name,

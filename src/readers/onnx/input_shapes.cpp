@@ -57,6 +57,12 @@ void give_named_sizes(onnx::ValueInfoProto& input, const NamedSizes& named) {
   }
 }
 
+void give_batch_of_one(onnx::ValueInfoProto& input) {
+  onnx::TypeProto::Tensor& type = *input.mutable_type()->mutable_tensor_type();
+  if (type.shape().dim_size() > 0 && is_open(type.shape().dim(0)))
+    type.mutable_shape()->mutable_dim(0)->set_dim_value(1);
+}
+
 bool is_unsettled(const onnx::ValueInfoProto* input) {
   const onnx::TypeProto::Tensor& type = input->type().tensor_type();
   return !type.has_shape() || std::ranges::any_of(type.shape().dim(), is_open);
@@ -64,7 +70,8 @@ bool is_unsettled(const onnx::ValueInfoProto* input) {
 
 }  // namespace
 
-bool settle_inputs(onnx::GraphProto& graph, const std::vector<std::string>& shapes) {
+bool settle_inputs(onnx::GraphProto& graph, const std::vector<std::string>& shapes,
+                   OpenBatch open_batch) {
   std::set<std::string_view> weights;
   for (const onnx::TensorProto& tensor : graph.initializer()) weights.insert(tensor.name());
   std::vector<onnx::ValueInfoProto*> inputs;
@@ -104,6 +111,7 @@ bool settle_inputs(onnx::GraphProto& graph, const std::vector<std::string>& shap
   std::vector<std::string> open;
   for (onnx::ValueInfoProto* input : inputs) {
     give_named_sizes(*input, named);
+    if (open_batch == OpenBatch::as_one) give_batch_of_one(*input);
     if (is_unsettled(input) && open.size() < 12) open.push_back(describe_input(*input));
   }
   if (!open.empty())

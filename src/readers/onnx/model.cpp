@@ -31,8 +31,9 @@ onnx::ModelProto parse_model(std::string_view bytes) {
   return model;
 }
 
-Walked read_model(onnx::ModelProto model, const std::vector<std::string>& shapes) {
-  const bool were_open = settle_inputs(*model.mutable_graph(), shapes);
+Walked read_model(onnx::ModelProto model, const std::vector<std::string>& shapes,
+                  OpenBatch open_batch) {
+  const bool were_open = settle_inputs(*model.mutable_graph(), shapes, open_batch);
   Walked walked = walk_inlined(model);
   walked.network.had_open_sizes = were_open;
   return walked;

@@ -13,7 +13,8 @@ namespace tensorpath::onnx_model {
 onnx::ModelProto parse_model(std::string_view bytes);
 
 /// With its open dimensions set by `shapes`.
-Walked read_model(onnx::ModelProto model, const std::vector<std::string>& shapes);
+Walked read_model(onnx::ModelProto model, const std::vector<std::string>& shapes,
+                  OpenBatch open_batch = OpenBatch::refused);
 
 /// Only what holds for all inputs that the model takes.
 KnownValues values_at_any_size(onnx::ModelProto model);

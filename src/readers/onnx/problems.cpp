@@ -164,7 +164,7 @@ std::vector<Node> with_problems(Node node) {
   if (!node.obstacle.empty()) return {node};
   op.kind = kind_of_type(op.name);
   if (op.name == "Einsum" && node.inputs.size() == 1) op.kind = OpKind::reduction;
-  const std::size_t second = op.name.starts_with("QLinear") ? 3 : 1;
+  const std::size_t second = node.second_operand();
   for (const std::size_t index : {std::size_t{0}, second}) {
     if (index < node.inputs.size() && node.inputs[index].dims &&
         product(node.input_dims(index)) > 0)
@@ -175,7 +175,7 @@ std::vector<Node> with_problems(Node node) {
   Parts parts;
   if (op.name == "Attention")
     parts = attention_parts(node);
-  else if (op.name == "LSTM" || op.name == "GRU" || op.name == "RNN")
+  else if (node.is_recurrent())
     parts = recurrent_parts(node);
   else if (op.kind == OpKind::convolution)
     op.convolution = convolution_in(node, node.input_dims(second));

@@ -4,8 +4,9 @@
 
 namespace tensorpath {
 
-Network read_onnx(std::string_view bytes, const std::vector<std::string>& shapes) {
-  return onnx_model::read_model(onnx_model::parse_model(bytes), shapes).network;
+Network read_onnx(std::string_view bytes, const std::vector<std::string>& shapes,
+                  OpenBatch open_batch) {
+  return onnx_model::read_model(onnx_model::parse_model(bytes), shapes, open_batch).network;
 }
 
 }  // namespace tensorpath

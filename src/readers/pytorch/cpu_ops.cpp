@@ -1,12 +1,29 @@
 #include "readers/pytorch/cpu_ops.hpp"
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "base/text.hpp"
 #include "readers/pytorch/op_finder.hpp"
 
 namespace tensorpath::pytorch {
+
+namespace {
+
+/// When an op ran, less the ops inside it, which are in order.
+std::vector<HostSpan> own_stretches(const Span& op, const std::vector<Interval>& inside) {
+  std::vector<HostSpan> stretches;
+  std::int64_t from_ns = op.start_ns;
+  for (const Interval& inner : inside) {
+    if (inner.start_ns > from_ns) stretches.push_back({from_ns, inner.start_ns - from_ns});
+    from_ns = std::max(from_ns, inner.end_ns);
+  }
+  if (op.end_ns > from_ns) stretches.push_back({from_ns, op.end_ns - from_ns});
+  return stretches;
+}
+
+}  // namespace
 
 void emit_cpu_ops(const Trace& trace, EventSink& sink) {
   OpFinder ops(trace, sink);
@@ -16,6 +33,7 @@ void emit_cpu_ops(const Trace& trace, EventSink& sink) {
   std::vector<std::int64_t> own_ns(trace.spans.size());
   std::vector<bool> owns(trace.spans.size());
   std::vector<bool> native(trace.spans.size());
+  std::map<std::uint32_t, std::vector<Interval>> inner_ops;
   for (std::uint32_t span = 0; span < trace.spans.size(); ++span) {
     if (signature(span).role != SpanRole::op) continue;
     const std::uint32_t owner = ops.surroundings_of(span).owner;
@@ -25,17 +43,28 @@ void emit_cpu_ops(const Trace& trace, EventSink& sink) {
     owns[span] = true;
     own_ns[span] = duration_ns;
     const std::uint32_t outer = ops.surroundings_of(trace.spans[span].parent).owner;
-    if (outer != no_index) own_ns[outer] = std::max<std::int64_t>(own_ns[outer] - duration_ns, 0);
+    if (outer == no_index) continue;
+    own_ns[outer] = std::max<std::int64_t>(own_ns[outer] - duration_ns, 0);
+    if (sink.keeps_tracks())
+      inner_ops[outer].push_back({trace.spans[span].start_ns, trace.spans[span].end_ns});
   }
   for (std::uint32_t span = 0; span < trace.spans.size(); ++span) {
     if (!owns[span]) continue;
     Surroundings around = ops.surroundings_of(span);
     around.scope.native_convolution = native[span] && ops.kind_of(span) == OpKind::convolution;
-    sink.launch({.kernel = signature(span).name,
-                 .op = ops.op_of(around),
-                 .calls = 1,
-                 .duration_ns = own_ns[span],
-                 .subject = Subject::cpu_op});
+    Launch launch{.kernel = signature(span).name,
+                  .op = ops.op_of(around),
+                  .calls = 1,
+                  .stream = static_cast<int>(trace.spans[span].thread),
+                  .duration_ns = own_ns[span],
+                  .subject = Subject::cpu_op};
+    sink.launch(launch);
+    if (!sink.keeps_tracks()) continue;
+    launch.count = launch.calls = launch.duration_ns = 0;
+    for (const HostSpan& stretch : own_stretches(trace.spans[span], inner_ops[span])) {
+      launch.on_host = stretch;
+      sink.launch(launch);
+    }
   }
 }
 

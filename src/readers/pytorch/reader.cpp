@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "base/numbers.hpp"
 #include "base/pattern.hpp"
 #include "base/text.hpp"
 #include "readers/pytorch/aten_ops.hpp"
 #include "readers/pytorch/cpu_ops.hpp"
 #include "readers/pytorch/host_index.hpp"
+#include "readers/pytorch/interludes.hpp"
 #include "readers/pytorch/launches.hpp"
 #include "readers/pytorch/waits.hpp"
 #include "readers/trace_json/json_repair.hpp"
@@ -52,6 +54,12 @@ void emit_devices(std::string_view metadata, EventSink& sink) {
   }
 }
 
+void emit_epoch(std::string_view metadata, EventSink& sink) {
+  static const Pattern base(R"("baseTimeNanoseconds"\s*:\s*(\d+))");
+  if (const auto found = base.search(metadata))
+    sink.epoch(parse_number<std::int64_t>((*found)[1]).value_or(0));
+}
+
 /// A model on a GPU that was profiled without it has no kernels either, and its ops time launches.
 bool ran_on_cpu(const Trace& trace) {
   return trace.activities.empty() && trace.calls.empty() &&
@@ -68,15 +76,19 @@ void emit_trace(Trace& trace, std::string_view metadata, EventSink& sink) {
     return std::pair(activity.start_ns, activity.correlation);
   });
   simdjson::dom::parser parser;
+  auto distributed = metadata_value(parser, metadata, "distributedInfo");
   sink.process({.format = SourceFormat::pytorch_trace,
-                .rank = small_integer(metadata_value(parser, metadata, "distributedInfo")["rank"]),
+                .rank = small_integer(distributed["rank"]),
                 .steps = static_cast<int>(trace.steps.size()),
                 .host_events = trace.host_events,
-                .framework = Framework::pytorch});
+                .framework = Framework::pytorch,
+                .ranks = small_integer(distributed["world_size"])});
+  if (sink.keeps_tracks()) emit_epoch(metadata, sink);
   const HostIndex host(trace);
   if (ran_on_cpu(trace)) {
     sink.device(0, cpu_device());
     emit_cpu_ops(trace, sink);
+    if (sink.keeps_tracks()) emit_interludes(trace, sink);
     if (contains(metadata, "computeMajor"))
       sink.note(
           "The trace has no kernels. If the model ran on the host's GPU, add "
@@ -86,6 +98,7 @@ void emit_trace(Trace& trace, std::string_view metadata, EventSink& sink) {
   emit_devices(metadata, sink);
   emit_launches(trace, host, sink);
   emit_waits(trace, host, sink);
+  if (sink.keeps_tracks()) emit_interludes(trace, sink);
 }
 
 }  // namespace tensorpath::pytorch

@@ -107,6 +107,12 @@ std::uint32_t Trace::variant_of(const RawEvent& event) {
   return variant;
 }
 
+std::uint32_t Trace::copy_name_of(const RawEvent& event) {
+  const auto [name, is_new] = copy_keys_.add(event.name);
+  if (is_new) copy_names.push_back(unescape(event.name));
+  return name;
+}
+
 void Trace::add_activity(const RawEvent& event, Interval time, bool is_kernel) {
   activities.push_back(
       {.start_ns = time.start_ns,
@@ -115,7 +121,8 @@ void Trace::add_activity(const RawEvent& event, Interval time, bool is_kernel) {
        .correlation = id_from(event.correlation),
        .external_id = id_from(event.external_id),
        .device = parse_number<int>(event.device.empty() ? event.pid : event.device).value_or(0),
-       .stream = parse_number<int>(event.stream).value_or(0)});
+       .stream = parse_number<int>(event.stream).value_or(0),
+       .copy_name = is_kernel ? 0 : copy_name_of(event)});
 }
 
 void Trace::add_call(const RawEvent& event, Interval time) {

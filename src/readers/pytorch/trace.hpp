@@ -53,6 +53,7 @@ struct Activity {
   std::uint32_t external_id = 0;
   std::int32_t device = 0;
   std::int32_t stream = 0;
+  std::uint32_t copy_name = 0;  ///< Into Trace::copy_names, if it has no variant.
 };
 
 /// A kernel with one launch configuration.
@@ -83,6 +84,7 @@ class Trace {
   std::vector<Signature> signatures;
   std::vector<KernelVariant> variants;
   std::vector<std::string> kernel_names;
+  std::vector<std::string> copy_names;
   std::vector<Interval> steps;
   /// When the host was held up, for each cause up to WaitCause::synchronization.
   std::array<std::deque<Interval>, index_of(WaitCause::synchronization) + 1> stalls;
@@ -96,11 +98,13 @@ class Trace {
   void add_span(const RawEvent& event, Interval time, SpanRole role);
   void add_python_frame(const RawEvent& event, Interval time);
   std::uint32_t variant_of(const RawEvent& event);
+  std::uint32_t copy_name_of(const RawEvent& event);
   std::uint32_t thread_of(const RawEvent& event);
 
   Interner signature_keys_;
   Interner variant_keys_;
   Interner kernel_keys_;
+  Interner copy_keys_;
   Interner threads_;
   std::string key_;  // reused, to spare an allocation per event
   std::string last_tid_;

@@ -149,6 +149,10 @@ class RecordingReader {
     const std::int64_t excused = excused_ns(activity);
     if (activity.kernel == 0) {
       sink_.copies(activity.duration_ns);
+      sink_.interlude({.name = "Copy or memset",
+                       .start_ns = activity.start_ns,
+                       .duration_ns = activity.duration_ns,
+                       .device = static_cast<int>(activity.device)});
     } else {
       repeats_.complete(activity);
       repeated_ = repeated_ || (activity.problem != 0 && !activity.logged);

@@ -110,6 +110,10 @@ std::int64_t Trace::emit(EventSink& sink) {
     idle.add(sink, stream.device, event.start_ns, event.duration_ns, is_copy);
     if (is_copy) {
       sink.copies(event.duration_ns);
+      sink.interlude({.name = name,
+                      .start_ns = event.start_ns,
+                      .duration_ns = event.duration_ns,
+                      .device = stream.device});
       continue;
     }
     Launch launch{.kernel = name,

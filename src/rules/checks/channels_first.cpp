@@ -156,6 +156,8 @@ Outcome check_channels_first(const Context& context) {
       {Framework::onnxruntime, "the CUDA provider's option prefer_nhwc=1"},
       {Framework::cudnn, "CUDNN_TENSOR_NHWC in the tensor and filter descriptors"},
   });
+  // The norm might be InstanceNorm, whose copies no replay would show.
+  if (!may_backfire) draft.remedy = {.layout = Layout::channels_last};
   draft.check = "Profile again: the transposes should be gone, with no new copies in their place.";
   return {{draft}};
 }

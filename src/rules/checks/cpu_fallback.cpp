@@ -36,6 +36,7 @@ void explain_gemm(const Context& context, const Site& site, Draft& draft) {
   }
   if (conv != nullptr) explain_layout(*site.op, *conv, draft);
   if (conv == nullptr || conv->layout != Layout::channels_last) {
+    draft.remedy = {.layout = Layout::channels_last};
     draft.fix.insert(draft.fix.begin(),
                      fmt::format("Keep channels last; in PyTorch, "
                                  "memory_format=torch.channels_last{} for the model and its input.",
@@ -56,6 +57,7 @@ void explain_reference(const Context& context, const Site& site, Draft& draft) {
   } else if (is_16_bit(site.type) && isa > Isa::other && isa < Isa::avx512) {
     draft.why += fmt::format(" {} has no {} arithmetic.", name_of(isa), name_of(site.type));
     draft.fix.emplace_back("Use fp32 on this CPU.");
+    draft.remedy = {.type = DataType::fp32};
   } else if (site.op != nullptr && contains(site.op->attributes, "post")) {
     draft.fix.emplace_back(
         "Try it without its post-ops, to find the one that the tuned code lacks.");

@@ -84,6 +84,18 @@ void add_neighbours(const Context& context, const CostModel& cost, TensorSizes s
   }
 }
 
+/// In bf16 PyTorch trains batch norm with its own kernels, not cuDNN's. On an H100 that cost
+/// ResNet-18 most of what fp16 gains.
+bool bf16_slows_batch_norm(const Context& context) {
+  constexpr double least_share = 0.05;
+  return context.framework == Framework::pytorch &&
+         context.share(context.time_where([](const Site& site) {
+           const Kernel& kernel = *site.uses.front().kernel;
+           return kernel.role == Role::batch_norm && is_32_bit(site.type) &&
+                  !contains(kernel.name, "_inf");
+         })) >= least_share;
+}
+
 /// Where AMX is never used, cpu-isa-unused speaks.
 Outcome check_fp32_beside_amx(const Context& context) {
   if (!uses_amx(context)) return {};
@@ -125,12 +137,16 @@ Outcome check_full_precision(const Context& context) {
       }) > 0)
     return {};
 
-  const bool bf16 = context.has_tf32();
+  const bool keeps_batch_norm = context.has_tf32() && bf16_slows_batch_norm(context);
+  const bool bf16 = context.has_tf32() && !keeps_batch_norm;
   draft.why = fmt::format(
       "Matrix work on 32-bit data takes {}{}.{} {}", context.describe_share(draft.time_us()),
       mixed_already ? ", though the rest runs in 16 bits" : "", draft.describe_rate(),
-      bf16 ? "In 16 bits the Tensor Cores are twice as fast as in TF32, and half the bytes move."
-           : "Tensor Cores before Ampere take fp16, but not fp32.");
+      context.has_tf32()
+          ? "In 16 bits the Tensor Cores are twice as fast as in TF32, and half the bytes move."
+          : "Tensor Cores before Ampere take fp16, but not fp32.");
+  if (keeps_batch_norm)
+    draft.why += " Use fp16: in bf16, PyTorch's batch norm leaves cuDNN for slower kernels.";
   if (draft.empty()) {
     draft.title = "The engine is built in fp32";
     draft.why =
@@ -156,6 +172,7 @@ Outcome check_full_precision(const Context& context) {
       {Framework::cudnn,
        "CUDNN_DATA_HALF tensors with CUDNN_TENSOR_OP_MATH; cublasGemmEx on CUDA_R_16F"},
   });
+  draft.remedy = {.type = bf16 ? DataType::bf16 : DataType::fp16};
   draft.check =
       "Compare the outputs or the loss curve: 16 bits keep two to three significant digits.";
   return {{draft}};
@@ -177,8 +194,10 @@ const Rule full_precision{
         "The model's time for those ops in 16 bits, the change to the elementwise, pooling and "
         "batch-norm ops on their results, and the casts that mixed precision adds.",
     .fix =
-        "Turn on mixed precision: bf16 from Ampere on, else fp16 with loss scaling. It includes "
-        "the gain of tf32-off.",
+        "Turn on mixed precision: bf16 from Ampere on, else fp16 with loss scaling. Also fp16 "
+        "where "
+        "PyTorch trains batch norm, which it keeps from cuDNN in bf16. It includes the gain of "
+        "tf32-off.",
     .check = check_full_precision,
     .reach = {.layers = true, .cpu = true, .needs_times = false},
 };

@@ -12,25 +12,6 @@
 namespace tensorpath::rules {
 namespace {
 
-std::int64_t grid_of(DataType type) { return 16 / bytes_per_element(type); }
-
-/// Large sizes go to a multiple of 64, which also fills whole tiles, at a cost of a few percent.
-std::int64_t padded(std::int64_t size, DataType type) {
-  if (size % grid_of(type) == 0) return size;
-  return round_up(size, size > 1024 ? 64 : std::max<std::int64_t>(8, grid_of(type)));
-}
-
-/// The elements per load of a Tensor Core kernel that is named for loads under 16 bytes, else 0.
-int narrow_loads(const Site& site) {
-  for (const Use& use : site.uses) {
-    const Kernel& kernel = *use.kernel;
-    if (kernel.unit == Unit::matrix && kernel.alignment > 0 &&
-        kernel.alignment < grid_of(site.type))
-      return kernel.alignment;
-  }
-  return 0;
-}
-
 /// The size to pad, 0 if a stride or an unrecorded size is at fault, or nothing if all is aligned.
 std::optional<std::int64_t> size_at_fault(const Context& context, const Site& site) {
   const bool shows = narrow_loads(site) > 0 ||
@@ -121,6 +102,7 @@ void check_matmuls(const Context& context, Outcome& outcome) {
                     size > 0 ? fmt::format("a dimension of {}", size) : "a size, stride or offset",
                     grid_of(worst.type), what_cublas_did(context, worst), draft.describe_rate());
     draft.fix = padding_advice(context, size, worst.type);
+    draft.remedy = {.aligned = true, .resize = {{size, padded(size, worst.type)}}};
     if (size == 0 && worst.on_plain_cores()) {
       draft.why = fmt::format(
           "16-bit matmuls take {} on ordinary cores. cuBLAS does that for sizes that are not "
@@ -136,11 +118,6 @@ void check_matmuls(const Context& context, Outcome& outcome) {
                                 narrow_loads(worst));
     outcome.findings.push_back(std::move(draft));
   }
-}
-
-/// Image inputs and heads with a few classes cannot be widened, and cuDNN pads those well enough.
-bool can_widen(std::int64_t channels, DataType type) {
-  return channels > 4 && channels % grid_of(type) != 0;
 }
 
 Draft widen_channels(const Context& context, std::int64_t channels, std::int64_t wider) {
@@ -201,6 +178,7 @@ void check_convolutions(const Context& context, Outcome& outcome) {
         fmt::format("Give those {}D convolutions {} channels in place of {}; zero the new weights "
                     "to keep a trained model's results.",
                     draft.worst().convolution()->kernel.size(), wider, channels)};
+    draft.remedy = {.resize = {{channels, wider}}};
     outcome.findings.push_back(std::move(draft));
   }
 }

@@ -119,16 +119,24 @@ std::string name_ranks(std::vector<const RankWork*> ranks) {
   return fmt::format("rank{} {}", ranks.size() > 1 ? "s" : "", join_list(numbers));
 }
 
-std::optional<Draft> compare_peers(const Context& context, std::vector<const RankWork*> peers) {
-  // GPUs of one model differ by a few percent.
-  constexpr double telling_ratio = 1.1;
+/// GPUs of one model differ by a few percent.
+constexpr double telling_pace_ratio = 1.1;
+
+bool lags_behind(const RankWork& rank, const RankWork& other) {
   constexpr double least_gap_us = 100;
+  return rank.pace() > telling_pace_ratio * other.pace() &&
+         (rank.pace() - other.pace()) * rank.calls >= least_gap_us;
+}
+
+std::optional<Draft> compare_peers(const Context& context, std::vector<const RankWork*> peers) {
   std::ranges::stable_sort(peers, {}, &RankWork::pace);
-  const RankWork& usual = *peers[(peers.size() - 1) / 2];
-  std::erase_if(peers, [&](const RankWork* peer) {
-    return peer->pace() <= telling_ratio * usual.pace() ||
-           (peer->pace() - usual.pace()) * peer->calls < least_gap_us;
-  });
+  const RankWork& median = *peers[(peers.size() - 1) / 2];
+  // Where most ranks are slow, so is the median, and only the few fast ones show what is possible.
+  std::vector<const RankWork*> fast = peers;
+  std::erase_if(fast, [&](const RankWork* peer) { return !lags_behind(median, *peer); });
+  const RankWork& usual = fast.empty() ? median : *fast[fast.size() / 2];
+  const std::size_t compared = peers.size();
+  std::erase_if(peers, [&](const RankWork* peer) { return !lags_behind(*peer, usual); });
   if (peers.empty()) return std::nullopt;
   Draft draft(context);
   SiteQuery slow{.slowest_process = context.slowest_process};
@@ -140,6 +148,7 @@ std::optional<Draft> compare_peers(const Context& context, std::vector<const Ran
     needed_us += usual.pace() * peer->calls;
   }
   std::ranges::sort(slow.gpus);
+  draft.gpus = slow.gpus;
   const RankWork& slowest = *peers.back();
   const std::vector<Site>& sites = draft.adopt(find_sites(context.profile, slow));
   // The slowest process has sites of its own, and the others share what is left.
@@ -158,7 +167,11 @@ std::optional<Draft> compare_peers(const Context& context, std::vector<const Ran
       slowest.rank, slowest.pace() / usual.pace(), usual.rank);
   explain_gap(context, slowest, usual, draft);
   if (!peers.empty()) draft.why += fmt::format(" Also slow: {}.", name_ranks(peers));
-  draft.why += usual.communicating_us > telling_ratio * slowest.communicating_us
+  if (!fast.empty())
+    draft.why += fmt::format(
+        " Most of the {} ranks are slow; the saving holds only if {} skip{} none of the work.",
+        compared, name_ranks(fast), fast.size() == 1 ? "s" : "");
+  draft.why += usual.communicating_us > telling_pace_ratio * slowest.communicating_us
                    ? fmt::format(
                          " Rank {} spends {} in collectives against its {}; the difference is "
                          "likely waiting.",
@@ -192,9 +205,10 @@ const Rule rank_imbalance{
         "collectives, so their profiles blame communication.",
     .fires =
         "When a rank's kernels take over 1.1 times as long as the median rank's, per matmul or "
-        "convolution and without communication. Only ranks with the same model of GPU and the same "
-        "shapes are compared, so pipeline stages and batches of different sizes are not.",
-    .saving = "The slow ranks' kernel time, less what it would be at the median rank's pace.",
+        "convolution and without communication. If the median rank is itself that much slower than "
+        "some, the median of those takes its place. Only ranks with the same model of GPU and the "
+        "same shapes are compared, so pipeline stages and batches of different sizes are not.",
+    .saving = "The slow ranks' kernel time, less what it would be at that median's pace.",
     .fix =
         "It depends on the cause, which the finding names: mixed precision or TF32 that is off on "
         "that rank, kernels that only it runs, or a slower GPU.",

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "cost/own_convolution.hpp"
 #include "rules/table.hpp"
 
 namespace tensorpath::rules {
@@ -21,20 +20,14 @@ std::string handicap_of(const Convolution& conv) {
 }
 
 void offer_own_kernels(Draft& draft, double transposes_us) {
-  const Site& worst = draft.worst();
-  const Convolution& conv = *worst.convolution();
   if (transposes_us > 0)
     draft.why +=
         fmt::format(" tensorpath's kernels also need none of the {} of transposes around them.",
                     format_time(transposes_us));
   draft.fix = {
-      "Run them on tensorpath's kernels, in the same layout. That is the saving above, and it "
-      "takes C++: tensorpath::conv::plan, in docs/convolution.md."};
-  draft.check = fmt::format(
-      "Put {} under the header of examples/shapes.csv, and run scripts/bench conv --type {}{} on "
-      "it{}.",
-      benchmark_row(conv), name_of(worst.type), conv.forward ? "" : " --training",
-      conv.layout == Layout::channels_last ? "" : "; see the column \"first\"");
+      "Run them on tensorpath's kernels, in the same layout. That is the saving above: "
+      "`tensorpath.accelerate(model, example)` in PyTorch, or tensorpath::conv::plan in C++."};
+  draft.remedy = {.means = Means::own};
 }
 
 void advise_settings(const Context& context, Draft& draft) {
@@ -108,6 +101,7 @@ Outcome check_slow_convolution(const Context& context) {
     offer_own_kernels(draft, transposes_us);
   } else {
     draft.withhold_saving();
+    draft.remedy = {.means = Means::tuned};
   }
   advise_settings(context, draft);
   return {{draft}};

@@ -38,6 +38,7 @@ Outcome check_tf32_off(const Context& context) {
       convolutions ? "convolutions" : "", context.describe_share(draft.time_us()),
       draft.describe_rate());
   draft.fix = allow_tf32(context, matmuls, convolutions);
+  draft.remedy = {.type = DataType::tf32};
   draft.check = "If nothing changes, unset NVIDIA_TF32_OVERRIDE: at 0 it overrides every setting.";
   return {{draft}};
 }

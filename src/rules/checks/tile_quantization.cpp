@@ -83,6 +83,7 @@ Outcome check_tile_quantization(const Context& context) {
         fmt::format("Trim the batch or the layer so that the result is {} x {}, or grow it: the "
                     "last wave is paid for anyway.",
                     smaller->m, smaller->n)};
+    draft.remedy = {.trimmed = {{smaller->m, smaller->n}}};
     outcome.findings.push_back(std::move(draft));
   }
   return outcome;

@@ -33,6 +33,7 @@ Outcome check_unsupported_type(const Context& context) {
                 {Framework::mxnet, "amp.init(target_dtype=\"float16\")"},
                 {Framework::cudnn, "CUDNN_DATA_HALF and CUDA_R_16F in place of the bf16 types"},
             });
+  draft.remedy = {.type = native};
   if (native == DataType::fp16)
     draft.check = "fp16 overflows above 65504, so watch for infinities.";
   return {{draft}};

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "../../scratch.hpp"
+#include "base/container.hpp"
 #include "conv/host/machine.hpp"
 #include "conv/host/schemes.hpp"
 #include "support.hpp"
@@ -82,6 +83,23 @@ TEST_F(HostPlan, ARepeatablePlanGivesTheSameBitsOnAnyThreads) {
   }
 }
 
+TEST_F(HostPlan, NoReluHidesANan) {
+  Problem problem = dilated;
+  problem.relu = true;
+  Example example(problem, Pass::forward);
+  example.first[example.first.size() / 2] = std::numeric_limits<double>::quiet_NaN();
+  example.solve();
+  for (const std::string& name : implementations(Device::host)) {
+    const Result<Plan> planned =
+        plan(problem, {.tuning = Tuning::none, .implementation = name, .device = Device::host});
+    const auto* made = std::get_if<Plan>(&planned);
+    if (made == nullptr) continue;
+    const std::vector<double> got = decode(result_of(*made, example), problem.type);
+    for (std::size_t i = 0; i < got.size(); ++i)
+      ASSERT_TRUE(std::isnan(got[i]) || !std::isnan(example.exact[i])) << name;
+  }
+}
+
 TEST_F(HostPlan, TakesTensorsAtTheirElementsAlignment) {
   const Example example(dilated, Pass::forward);
   const auto shifted = [](const std::vector<double>& values) {
@@ -153,21 +171,21 @@ TEST(HostMachine, FindsTheTightestLimitOfEitherKindOfCgroup) {
     std::filesystem::create_directories(root.folder() / name.parent_path());
     test::write_file(root.folder() / name, text);
   };
-  EXPECT_EQ(host::container_cpus(root.folder()), std::nullopt);
+  EXPECT_EQ(container_cpus(root.folder()), std::nullopt);
   write("proc/self/cgroup", "0::/pods/one\n");
   write("sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");
-  EXPECT_EQ(host::container_cpus(root.folder()), std::nullopt);
+  EXPECT_EQ(container_cpus(root.folder()), std::nullopt);
   write("sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
   write("sys/fs/cgroup/pods/memory.max", "1048576\n");
-  EXPECT_EQ(host::container_cpus(root.folder()), 3);
-  EXPECT_EQ(host::usable_memory(root.folder()), 1 << 20);
+  EXPECT_EQ(container_cpus(root.folder()), 3);
+  EXPECT_EQ(usable_memory(root.folder()), 1 << 20);
 
   write("proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/abc\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(host::container_cpus(root.folder()), std::nullopt);
+  EXPECT_EQ(container_cpus(root.folder()), std::nullopt);
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
-  EXPECT_EQ(host::container_cpus(root.folder()), 1);
+  EXPECT_EQ(container_cpus(root.folder()), 1);
 }
 
 TEST(HostMachine, FollowsTheCallersThreadCount) {

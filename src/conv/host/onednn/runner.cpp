@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "conv/host/backend.hpp"
 #include "conv/host/elements.hpp"
+#include "conv/host/onednn/calling.hpp"
 #include "conv/host/onednn/faults.hpp"
 #include "conv/host/parallel.hpp"
 #include "cuda/error.hpp"
@@ -20,23 +21,6 @@ namespace {
 
 using Description = dnnl::memory::desc;
 using Sizes = dnnl::memory::dims;
-
-/// oneDNN takes its number of threads from OpenMP's setting for the calling thread.
-template <typename Work>
-auto with_threads(int threads, Work work) {
-  struct Restore {
-    int count = omp_get_max_threads();
-    ~Restore() { omp_set_num_threads(count); }
-  } const restore;
-  omp_set_num_threads(threads);
-  try {
-    return work();
-  } catch (const dnnl::error& error) {
-    const std::string message = fmt::format("oneDNN {}", error.what());
-    if (error.status == dnnl_out_of_memory) throw cuda::OutOfMemory(message);
-    throw cuda::Failure(message);
-  }
-}
 
 const dnnl::engine& cpu_engine() {
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
@@ -99,7 +83,7 @@ struct Layer {
 };
 
 /// Empty if oneDNN has no implementation.
-dnnl::primitive_desc describe_primitive(const Task& task, Images images) {
+dnnl::primitive_desc describe_primitive(const Task& task, Images images, Relu relu) {
   const Layer l(task);
   const auto type = images == Images::fp32 ? dnnl::memory::data_type::f32 : l.x.get_data_type();
   const auto placed = [&](const Description& tensor) {
@@ -112,15 +96,7 @@ dnnl::primitive_desc describe_primitive(const Task& task, Images images) {
   const Description x = placed(l.x);
   const Description y = placed(l.y);
   const Description w(l.weights.get_dims(), type, dnnl::memory::format_tag::any);
-  dnnl::primitive_attr options;
-  options.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  // ONEDNN_DEFAULT_FPMATH_MODE must not turn fp32 into something shorter.
-  options.set_fpmath_mode(dnnl::fpmath_mode::strict);
-  if (task.relu) {
-    dnnl::post_ops after;
-    after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-    options.set_post_ops(after);
-  }
+  const dnnl::primitive_attr options = attributes_of(task.relu ? relu : Relu::none);
   constexpr auto direct = dnnl::algorithm::convolution_direct;
   constexpr auto inference = dnnl::prop_kind::forward_inference;
   const dnnl::engine& engine = cpu_engine();
@@ -300,6 +276,21 @@ double onednn_cycles(const Request& request, std::string_view name, Images image
          (lines * (images == Images::in_place ? 10 : 40));
 }
 
+/// It counts pixels and channels in 32 bits, and does not check all of its sums of them.
+bool has_overlong_axis(const Task& task) {
+  constexpr Index longest = Index{1} << 29;
+  return std::ranges::any_of(task.layer.axes, [&](const Axis& a) {
+    return std::max({a.in, a.out * a.stride, a.span(), a.pad}) > longest;
+  });
+}
+
+auto builder_of(const Request& request, const dnnl::primitive_desc& description) {
+  return [request, description] {
+    return with_threads(request.threads,
+                        [&] { return std::make_unique<OnednnRunner>(request, description); });
+  };
+}
+
 std::vector<Candidate> onednn_candidates(const Request& request) {
   std::vector<Candidate> candidates;
   std::vector<std::pair<Description, Description>> layouts;
@@ -309,7 +300,8 @@ std::vector<Candidate> onednn_candidates(const Request& request) {
     if (images == Images::fp32 ? !bf16 || least_slowness == 0
                                : bf16 && has_idle_parts(request.task))
       continue;
-    const dnnl::primitive_desc description = describe_primitive(request.task, images);
+    const dnnl::primitive_desc description =
+        describe_primitive(request.task, images, Relu::keeping_nan);
     if (!description) continue;
     const bool gradient =
         request.task.pass != Pass::forward && !Layer::is_deconvolution(request.task);
@@ -325,11 +317,8 @@ std::vector<Candidate> onednn_candidates(const Request& request) {
                              "on fp32 copies"};
     candidates.push_back(
         {fmt::format("{}, {}", description.impl_info_str(), how[static_cast<int>(images)]),
-         onednn_cycles(request, description.impl_info_str(), images), [request, description] {
-           return with_threads(request.threads, [&] {
-             return std::make_unique<OnednnRunner>(request, description);
-           });
-         }});
+         onednn_cycles(request, description.impl_info_str(), images),
+         builder_of(request, description)});
   }
   return candidates;
 }
@@ -341,13 +330,8 @@ Offer offer_onednn(const Request& request) {
   // It orders its sums by the number of threads, in every pass.
   if (request.repeatable) used.threads = 1;
   const Task& task = request.task;
-  if (task.strict) return Refusal{"its ReLU drops a NaN, and where one spreads is undocumented"};
-  // It counts pixels and channels in 32 bits, and does not check all of its sums of them.
-  constexpr Index longest = Index{1} << 29;
-  for (const Axis& a : task.layer.axes) {
-    if (std::max({a.in, a.out * a.stride, a.span(), a.pad}) > longest)
-      return Refusal{"an axis is too long to count in 32 bits"};
-  }
+  if (task.strict) return Refusal{"where it spreads a NaN or an infinity is undocumented"};
+  if (has_overlong_axis(task)) return Refusal{"an axis is too long to count in 32 bits"};
   try {
     std::vector<Candidate> candidates =
         with_threads(used.threads, [&] { return onednn_candidates(used); });
@@ -358,6 +342,18 @@ Offer offer_onednn(const Request& request) {
   } catch (const cuda::Failure& failure) {
     return Refusal{failure.what()};
   }
+}
+
+Offer offer_onednn_as_asked(const Request& request, bool in_place) {
+  const Task& task = request.task;
+  if (has_overlong_axis(task) || (task.type == Type::bf16 && has_idle_parts(task)))
+    return Refusal{"oneDNN is not safe on this shape"};
+  const dnnl::primitive_desc description = with_threads(request.threads, [&] {
+    return describe_primitive(task, in_place ? Images::in_place : Images::own, Relu::usual);
+  });
+  if (!description) return Refusal{"oneDNN has no kernel for this on this CPU"};
+  return std::vector<Candidate>{
+      {.configuration = description.impl_info_str(), .build = builder_of(request, description)}};
 }
 
 std::string onednn_version() {
