@@ -38,6 +38,29 @@ TEST(Classify, NamesTellTheUnitOrStayUnknown) {
   }
 }
 
+TEST(Classify, KnowsOurOwnKernelsAndGivesThemNoLibrarysAdvice) {
+  const std::vector<std::tuple<const char*, Unit, DataType>> cases{
+      {"tensorpath_halo_wgmma_fp16", Unit::matrix, DataType::fp16},
+      {"tensorpath_gemm_mma_tf32", Unit::matrix, DataType::tf32},
+      {"tensorpath_toeplitz_mma_bf16", Unit::matrix, DataType::bf16},
+      {"tensorpath_gradient_mma_fp16", Unit::matrix, DataType::fp16},
+      {"tensorpath_gradient_mma_fp16_finish", Unit::plain, DataType::fp16},
+      {"tensorpath_gemm_wgmma_bf16_pack", Unit::plain, DataType::bf16},
+      {"tensorpath_direct_fp32", Unit::plain, DataType::fp32},
+      {"tensorpath_bias_relu_fp16", Unit::plain, DataType::fp16},
+      {"tensorpath_norm_fp32_combine", Unit::plain, DataType::fp32},
+      {"tensorpath_resize_bf16", Unit::plain, DataType::bf16},
+      {"tensorpath_later_family_fp16", Unit::unknown, DataType::fp16}};
+  TraceBuilder trace;
+  for (const auto& [name, unit, type] : cases) {
+    const Kernel kernel = classify_name(name);
+    EXPECT_EQ(name_of(kernel.unit), name_of(unit)) << name;
+    EXPECT_EQ(name_of(kernel.type), name_of(type)) << name;
+    trace.op("tensorpath::convolve", Json::object(), {{name, 5000}});
+  }
+  EXPECT_THAT(rules_in(trace.explain()), ElementsAre());
+}
+
 TEST(Classify, MangledAndDemangledNamesAgree) {
   EXPECT_EQ(plain_name("_ZN2at6native12_GLOBAL__N_14fillILi4EN3c104HalfEEEvi"),
             "at::native::fill<c10,Half,");

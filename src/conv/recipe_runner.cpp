@@ -22,9 +22,11 @@ class RecipeRunner : public Runner {
     }
     const cuda::Scope scope(request.gpu.context);
     const std::shared_ptr<void> module = cuda::load_module(*cubin, request.gpu.context);
-    convolve_ = std::make_unique<cuda::Kernel>(module, "convolve", recipe.convolve);
-    if (recipe.pack.blocks > 0) pack_.emplace(module, "pack", recipe.pack);
-    if (recipe.finish.blocks > 0) finish_.emplace(module, "finish", recipe.finish);
+    convolve_ =
+        std::make_unique<cuda::Kernel>(module, recipe.symbol("convolve").c_str(), recipe.convolve);
+    if (recipe.pack.blocks > 0) pack_.emplace(module, recipe.symbol("pack").c_str(), recipe.pack);
+    if (recipe.finish.blocks > 0)
+      finish_.emplace(module, recipe.symbol("finish").c_str(), recipe.finish);
   }
 
   [[nodiscard]] std::size_t packed_bytes() const override { return packed_bytes_; }

@@ -51,7 +51,7 @@ Result<Recipe> norm_recipe(const Norm& problem, const conv::Target& target) {
   const Index slices = std::clamp(divide_up(Index{target.sms} * 16, problem.batch * tiles),
                                   divide_up(thread_steps, 256), divide_up(thread_steps, 16));
 
-  conv::Recipe code = start_recipe(problem.type, target);
+  conv::Recipe code = start_recipe("norm", problem.type, target);
   code.body += conv::constants({{"BATCH", problem.batch}, {"PIXELS", problem.pixels}}, "i64");
   code.body += conv::constants({{"CHANNELS", problem.channels},
                                 {"GROUPS", problem.groups},
@@ -74,10 +74,9 @@ Result<Recipe> norm_recipe(const Norm& problem, const conv::Target& target) {
     return cuda::Grid{blocks, block_threads, static_cast<int>(pairs * pair_bytes * block_threads)};
   };
   const Index blocks = problem.batch * tiles * slices;
-  return Recipe{code,
-                {{"gather", grid(blocks, last ? vector : 1)},
-                 {"combine", grid(problem.batch * problem.groups, 1)},
-                 {"apply", grid(blocks, 0)}}};
+  return finish_recipe(std::move(code), {{"gather", grid(blocks, last ? vector : 1)},
+                                         {"combine", grid(problem.batch * problem.groups, 1)},
+                                         {"apply", grid(blocks, 0)}});
 }
 
 }  // namespace tensorpath::layers

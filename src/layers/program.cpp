@@ -6,10 +6,16 @@
 
 namespace tensorpath::layers {
 
-conv::Recipe start_recipe(conv::Type type, const conv::Target& target) {
+conv::Recipe start_recipe(std::string_view family, conv::Type type, const conv::Target& target) {
   conv::Task task;
   task.type = type == conv::Type::fp32 ? conv::Type::tf32 : type;  // their name for 32 bits
-  return conv::start_recipe(task, target, conv::Instructions::cuda_cores);
+  return conv::start_recipe(family, task, target, conv::Instructions::cuda_cores);
+}
+
+Recipe finish_recipe(conv::Recipe code, std::vector<Launch> launches) {
+  code.kernels.clear();
+  for (const Launch& launch : launches) code.kernels.emplace_back(launch.kernel);
+  return {std::move(code), std::move(launches)};
 }
 
 Program::Program(const std::function<Result<Recipe>(const conv::Target&)>& recipe_for) {
@@ -24,7 +30,7 @@ Program::Program(const std::function<Result<Recipe>(const conv::Target&)>& recip
   const cuda::Scope scope(context_);
   const std::shared_ptr<void> module = cuda::load_module(cubin, context_);
   for (const Launch& launch : recipe.launches)
-    kernels_.emplace_back(module, launch.kernel, launch.grid);
+    kernels_.emplace_back(module, recipe.code.symbol(launch.kernel).c_str(), launch.grid);
 }
 
 void Program::run(const void* arguments, cuda::Stream stream) const {

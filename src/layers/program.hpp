@@ -19,8 +19,10 @@ struct Recipe {
   std::vector<Launch> launches;
 };
 
-/// A recipe with its macros, for elements of this type.
-conv::Recipe start_recipe(conv::Type type, const conv::Target& target);
+/// A recipe with its name and macros, for elements of this type.
+conv::Recipe start_recipe(std::string_view family, conv::Type type, const conv::Target& target);
+/// Tells `code` which kernels it has.
+Recipe finish_recipe(conv::Recipe code, std::vector<Launch> launches);
 
 /// A recipe on the calling thread's current GPU. It throws a cuda::Failure.
 class Program {

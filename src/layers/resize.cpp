@@ -14,10 +14,10 @@ Result<Recipe> resize_recipe(std::int64_t from, std::int64_t to, conv::Type type
                              const conv::Target& target) {
   if (std::min(from, to) < 1 || std::max(from, to) > 1 << 30)
     return Error{"a row must have from 1 to 2^30 elements"};
-  conv::Recipe code = start_recipe(type, target);
+  conv::Recipe code = start_recipe("resize", type, target);
   code.body += conv::constants({{"FROM", from}, {"TO", to}}, "u32");
   code.body += data::resize_cuh;
-  return Recipe{code, {{"resize", {.blocks = std::int64_t{target.sms} * 32}}}};
+  return finish_recipe(std::move(code), {{"resize", {.blocks = std::int64_t{target.sms} * 32}}});
 }
 
 }  // namespace tensorpath::layers

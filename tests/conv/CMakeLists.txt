@@ -13,6 +13,7 @@ target_include_directories(conv_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(conv_tests PRIVATE
   TENSORPATH_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENSORPATH_CXX="${CMAKE_CXX_COMPILER}"
   TENSORPATH_EMULATOR="$<TARGET_FILE:emulator>")
-target_link_libraries(conv_tests PRIVATE tensorpath_conv GTest::gmock_main fmt::fmt-header-only)
+target_link_libraries(conv_tests PRIVATE tensorpath_recording tensorpath_conv GTest::gmock_main
+  fmt::fmt-header-only)
 add_dependencies(conv_tests emulator)
 gtest_discover_tests(conv_tests DISCOVERY_MODE PRE_TEST)

@@ -10,7 +10,8 @@
 namespace tensorpath::conv::testing {
 namespace {
 
-using ::testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::Pair;
 
 struct Family {
   const char* implementation;
@@ -76,15 +77,26 @@ TEST_P(MachineCode, HasItsInstructions) {
       task_of(problem, name == "gradient-mma" ? Pass::weight_gradient : Pass::forward);
   const Recipe recipe = sketches_of(name, task, family.target).at(0).recipe();
   const Scratch scratch;
-  write_file(scratch.folder() / "cubin",
-             cuda::compile(recipe.source(), family.target.architecture));
+  const std::string cubin = cuda::compile(recipe.source(), family.target.architecture);
+  write_file(scratch.folder() / "cubin", cubin);
   const std::string code =
       output_of({"nvdisasm", "--print-code", "--no-dataflow", scratch.folder() / "cubin"});
   for (const char* instruction : family.instructions)
     EXPECT_NE(code.find(instruction), std::string::npos) << instruction;
+
+  std::map<std::string, bool> expected{{recipe.symbol("convolve"), name != "direct"}};
+  if (recipe.pack.blocks > 0) expected[recipe.symbol("pack")] = false;
+  if (recipe.finish.blocks > 0) expected[recipe.symbol("finish")] = false;
+  EXPECT_EQ(kernels_in(cubin), expected);
+  std::string stem = "tensorpath_" + std::string(name);
+  std::ranges::replace(stem, '-', '_');
+  EXPECT_EQ(
+      recipe.symbol("convolve"),
+      stem + (std::array{"_fp16", "_bf16", "_tf32"}.at(static_cast<std::size_t>(family.type))));
   if (name == "direct") {
-    EXPECT_THAT(cuda::compile(bias_relu_recipe(task).source(), family.target.architecture),
-                HasSubstr("convolve"));
+    EXPECT_THAT(
+        kernels_in(cuda::compile(bias_relu_recipe(task).source(), family.target.architecture)),
+        ElementsAre(Pair("tensorpath_bias_relu_bf16", false)));
   }
 }
 

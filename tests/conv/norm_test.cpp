@@ -189,8 +189,11 @@ TEST(Norm, CompilesForOldAndNewGpus) {
                                .activation = Activation::silu,
                                .backward = target.architecture == hopper.architecture};
     const auto recipe = std::get<layers::Recipe>(layers::norm_recipe(problem, target));
-    EXPECT_THAT(cuda::compile(recipe.code.source(), target.architecture),
-                ::testing::HasSubstr("combine"));
+    std::map<std::string, bool> launched;
+    for (const layers::Launch& launch : recipe.launches)
+      launched[recipe.code.symbol(launch.kernel)] = false;
+    EXPECT_EQ(kernels_in(cuda::compile(recipe.code.source(), target.architecture)), launched);
+    EXPECT_TRUE(launched.contains("tensorpath_norm_fp16_combine"));
   }
 }
 

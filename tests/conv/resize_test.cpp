@@ -1,9 +1,11 @@
-// The copy between padded and unpadded rows, on the emulator.
+// The copy between padded and unpadded rows.
 
 #include "layers/resize.hpp"
 
 #include <gtest/gtest.h>
 
+#include "cuda/error.hpp"
+#include "cuda/nvrtc.hpp"
 #include "support.hpp"
 
 namespace tensorpath::conv::testing {
@@ -25,6 +27,19 @@ TEST(EmulatedResize, CutsRowsOrFillsThemWithZeros) {
     const auto result = std::as_bytes(std::span(printed));
     EXPECT_EQ(decode({result.begin(), result.end()}, type), expected) << from << " to " << to;
   }
+}
+
+TEST(Resize, CompilesUnderTheNameThatIsLaunched) {
+  try {
+    cuda::compiler_version();
+  } catch (const cuda::Failure& missing) {
+    GTEST_SKIP() << missing.what();
+  }
+  const auto recipe = std::get<layers::Recipe>(layers::resize_recipe(29, 32, Type::fp32, hopper));
+  const std::string symbol = recipe.code.symbol(recipe.launches.at(0).kernel);
+  EXPECT_EQ(symbol, "tensorpath_resize_fp32");
+  EXPECT_EQ(kernels_in(cuda::compile(recipe.code.source(), hopper.architecture)),
+            (std::map<std::string, bool>{{symbol, false}}));
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "base/hash.hpp"
 #include "base/numbers.hpp"
 #include "conv/recipes/source.hpp"
+#include "machine_code/cubin.hpp"
 
 namespace tensorpath::conv::testing {
 
@@ -49,6 +50,13 @@ std::string run_emulated(const Recipe& recipe, std::string_view main_file,
   if (const std::string folder = environment("TENSORPATH_KERNEL_SOURCES"); !folder.empty())
     write_file(folder + "/" + hash_text(recipe.body) + ".cpp", source);
   return output_of({scratch.folder() / "kernel"}, input);
+}
+
+std::map<std::string, bool> kernels_in(std::string_view cubin) {
+  std::map<std::string, bool> kernels;
+  for (const machine_code::CompiledKernel& kernel : machine_code::scan_cubin(cubin))
+    kernels.emplace(kernel.name, kernel.code && !kernel.code->matrix.empty());
+  return kernels;
 }
 
 Task task_of(const Problem& problem, Pass pass, bool strict) {

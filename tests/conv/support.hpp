@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,9 @@ std::string output_of(const std::vector<std::string>& command, const std::string
 /// Compiles a recipe for the CPU with one of the main files of tests/emulator, and runs it.
 std::string run_emulated(const Recipe& recipe, std::string_view main_file,
                          const std::string& input);
+
+/// Each kernel's name in a cubin, and whether it holds a matrix instruction.
+std::map<std::string, bool> kernels_in(std::string_view cubin);
 
 Task task_of(const Problem& problem, Pass pass = Pass::forward, bool strict = false);
 const Implementation& implementation_named(std::string_view name);

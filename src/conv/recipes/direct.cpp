@@ -17,7 +17,7 @@ Index plain_packed_bytes(const Task& task) {
 Sketches sketch_direct(const Task& task, const Target& target, Instructions instructions) {
   const auto make = [=] {
     const Correlation& layer = task.layer;
-    Recipe recipe = start_recipe(task, target, instructions);
+    Recipe recipe = start_recipe("direct", task, target, instructions);
     recipe.macros += fmt::format("#define PASS {}\n", static_cast<int>(task.pass));
     recipe.body += axes_constant(layer, "AxisOf<i64>");
     recipe.body += constants({{"CHANNELS_LAST", task.layout == Layout::channels_last ? 1 : 0},
@@ -43,7 +43,7 @@ Sketches sketch_direct(const Task& task, const Target& target, Instructions inst
 
 Recipe bias_relu_recipe(const Task& task) {
   const Target any{.sms = 256};
-  Recipe recipe = start_recipe(task, any, Instructions::cuda_cores);
+  Recipe recipe = start_recipe("bias_relu", task, any, Instructions::cuda_cores);
   const Correlation& layer = task.layer;
   recipe.body +=
       constants({{"RESULTS", task.result_elements()},

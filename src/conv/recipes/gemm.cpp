@@ -74,7 +74,7 @@ Recipe GemmDesign::recipe() const {
   const Index staging_at = weights_at + (stages * step_bytes());
   const Index barriers_at = staging_at + (8 * epilogue().staging_bytes);
   const Index ctas = persistent ? std::min<Index>(items(), target.sms) : items();
-  Recipe made = start_recipe(task, target, instructions);
+  Recipe made = start_recipe("gemm", task, target, instructions);
   made.body += axes_constant(layer) + blocking.constant(layer) + epilogue().constant(layer) +
                box.constant("Input") + array_constant("TILE", box.extent) +
                array_constant("COUNTS", counts());

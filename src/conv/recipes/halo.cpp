@@ -117,7 +117,7 @@ Recipe HaloDesign::recipe() const {
   const Index weights_at = teams * stages * stage_bytes();
   const Index staging_at = weights_at + packed_bytes();
   const Index barriers_at = staging_at + (teams * 4 * epilogue().staging_bytes);
-  Recipe made = start_recipe(task, target, instructions);
+  Recipe made = start_recipe("halo", task, target, instructions);
   made.body += axes_constant(layer) + blocking.constant(layer) + epilogue().constant(layer) +
                box.constant("Input") + tables() + array_constant("TILE", tile) +
                array_constant("SPACING", spacing()) + array_constant("COUNTS", counts());

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -22,6 +23,9 @@ struct Target {
 };
 
 struct Recipe {
+  /// As in "tensorpath_halo_wgmma_fp16". data/kernel_names.tsv reads the unit and type from it.
+  std::string name;
+  std::vector<std::string_view> kernels{"convolve", "pack", "finish"};  ///< As the body calls them.
   std::string macros;
   std::string body;                 ///< Constants and kernels. They need the macros and primitives.
   std::vector<Index> wgmma_shapes;  ///< The column counts that the body uses.
@@ -34,6 +38,8 @@ struct Recipe {
   std::optional<cuda::TensorMapShape> first_map;
   std::optional<cuda::TensorMapShape> second_map;
 
+  /// What the compiled program, and so a profile, calls one of `kernels`.
+  [[nodiscard]] std::string symbol(std::string_view kernel) const;
   /// The whole program for NVRTC.
   [[nodiscard]] std::string source() const;
 };

@@ -26,16 +26,34 @@ std::string wgmma_wrapper(Index columns, Type type) {
       sums + 1, type == Type::tf32 ? "" : ", 0, 0", fmt::join(operands, ", "));
 }
 
+std::string recipe_name(std::string_view family, Type type, Instructions instructions) {
+  const bool plain = instructions == Instructions::cuda_cores;
+  const char* type_name = plain ? "fp32" : "tf32";
+  if (type == Type::fp16) type_name = "fp16";
+  if (type == Type::bf16) type_name = "bf16";
+  if (plain) return fmt::format("tensorpath_{}_{}", family, type_name);
+  return fmt::format("tensorpath_{}_{}_{}", family,
+                     instructions == Instructions::wgmma ? "wgmma" : "mma", type_name);
+}
+
 }  // namespace
+
+std::string Recipe::symbol(std::string_view kernel) const {
+  return kernel == kernels.front() ? name : fmt::format("{}_{}", name, kernel);
+}
 
 std::string Recipe::source() const {
   std::string text = fmt::format("{}{}{}", macros, data::common_cuh, data::primitives_cuh);
   for (const Index columns : wgmma_shapes) text += wgmma_wrapper(columns, type);
+  for (const std::string_view kernel : kernels)
+    text += fmt::format("#define {} {}\n", kernel, symbol(kernel));
   return text + body;
 }
 
-Recipe start_recipe(const Task& task, const Target& target, Instructions instructions) {
-  return {.macros = fmt::format(
+Recipe start_recipe(std::string_view family, const Task& task, const Target& target,
+                    Instructions instructions) {
+  return {.name = recipe_name(family, task.type, instructions),
+          .macros = fmt::format(
               "#define ELEMENT_TYPE {}\n#define INSTRUCTIONS {}\n#define SYNCHRONOUS_COPIES {:d}\n",
               static_cast<int>(task.type), static_cast<int>(instructions),
               target.architecture < architecture::ampere),

@@ -16,8 +16,9 @@ extern const std::string_view common_cuh, primitives_cuh, numbers_cuh, box_loade
 
 namespace tensorpath::conv {
 
-/// A recipe with its macros, and the start of its body.
-Recipe start_recipe(const Task& task, const Target& target, Instructions instructions);
+/// A recipe with its name and macros, and the start of its body.
+Recipe start_recipe(std::string_view family, const Task& task, const Target& target,
+                    Instructions instructions);
 
 struct Constant {
   std::string_view name;

@@ -84,7 +84,7 @@ struct ToeplitzDesign {
 };
 
 Recipe ToeplitzDesign::recipe() const {
-  Recipe made = start_recipe(task, target, instructions);
+  Recipe made = start_recipe("toeplitz", task, target, instructions);
   made.body += axes_constant(layer) + Blocking{.width = 1}.constant(layer) +
                array_constant("TILE", tile) + array_constant("EXTENT", extent()) +
                array_constant("COUNTS", counts());

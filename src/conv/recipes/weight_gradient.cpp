@@ -116,7 +116,7 @@ std::string GradientDesign::tables() const {
 }
 
 Recipe GradientDesign::recipe() const {
-  Recipe made = start_recipe(task, target, instructions);
+  Recipe made = start_recipe("gradient", task, target, instructions);
   made.body += axes_constant(layer) + blocking.constant(layer) + x.constant("Input") +
                dy.constant("Gradient") + tables() + array_constant("TILE", dy.extent) +
                array_constant("SPACING", dy.step) + array_constant("COUNTS", counts());
