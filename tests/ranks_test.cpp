@@ -71,5 +71,27 @@ TEST(RankImbalance, ComparesOnlyLikeWork) {
   EXPECT_TRUE(imbalance_of({{}, {.us = 1080}}).is_null());
 }
 
+TEST(Ranks, MissingOnesAreNamedUnlessOnlyOneWasGiven) {
+  const auto warnings_of = [](const std::vector<int>& ranks, const Json& stated) {
+    std::vector<std::string> traces;
+    for (const int rank : ranks) {
+      Json json =
+          TraceBuilder().op("aten::mm", Json::object(), {{kernel::hopper_gemm, 100}}).json();
+      json["distributedInfo"] = stated;
+      json["distributedInfo"]["rank"] = rank;
+      traces.push_back(json.dump());
+    }
+    return explain_texts(traces)["warnings"];
+  };
+  const Json of_eight{{"world_size", 8}};
+  EXPECT_THAT(warnings_of({0, 1, 3}, Json::object()),
+              ElementsAre(HasSubstr("3 of the job's 4 or more ranks, and lacks rank 2.")));
+  EXPECT_THAT(
+      warnings_of({0, 2}, of_eight),
+      ElementsAre(HasSubstr("2 of the job's 8 ranks, and lacks ranks 1, 3, 4, 5 and 2 more.")));
+  EXPECT_THAT(warnings_of({5}, of_eight), ElementsAre());
+  EXPECT_THAT(warnings_of({0, 1}, {{"world_size", 2}}), ElementsAre());
+}
+
 }  // namespace
 }  // namespace tensorpath::test

@@ -20,6 +20,18 @@ TEST(Rules, Tf32OffNeedsAmpereAndNamesTheSwitch) {
               ElementsAre("full-precision"));
 }
 
+TEST(Rules, AShareOfPeakNamesTheRateThatItIsOf) {
+  const Rates ampere{.fp32_tflops = 20, .tf32_tflops = 156, .fp16_tflops = 312};
+  const Rates volta{.fp32_tflops = 16, .fp16_tflops = 125};
+  const Rates pascal{.fp32_tflops = 9};
+  EXPECT_EQ(ampere.peak_name(DataType::fp32), "TF32");
+  EXPECT_EQ(ampere.peak_name(DataType::bf16), "bf16");
+  EXPECT_EQ(ampere.peak_name(DataType::fp8), "fp32");
+  EXPECT_EQ(volta.peak_name(DataType::fp32), "fp32");
+  EXPECT_EQ(volta.peak_name(DataType::bf16), "fp16");
+  EXPECT_EQ(pascal.peak_name(DataType::fp16), "fp32");
+}
+
 TEST(Rules, Tf32IsNotAdvisedWhereItIsOn) {
   TraceBuilder trace =
       one_matmul(a100(), linear(8192, 4096, 4096, fp32), {kernel::tf32_gemm, 2300});

@@ -2,15 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
-namespace tensorpath {
+#include "base/text.hpp"
 
-std::vector<std::string> job_warnings(const std::vector<Process>& processes) {
+namespace tensorpath {
+namespace {
+
+std::optional<std::string> separate_runs(const std::vector<Process>& processes) {
   std::set<std::string_view> jobs;
   std::map<int, std::set<std::string_view>> runs_by_rank;
-  int ranks = 0;
   for (const Process& process : processes) {
     if (process.format != SourceFormat::recording) continue;
     if (process.rank) {
@@ -18,19 +21,50 @@ std::vector<std::string> job_warnings(const std::vector<Process>& processes) {
     } else {
       jobs.insert(process.job);
     }
-    ranks = std::max(ranks, process.ranks.value_or(0));
   }
   // Not every launcher gives the ranks on different hosts one job id, so ranks speak for
   // themselves.
   std::size_t runs = jobs.size();
   for (const auto& [rank, its_runs] : runs_by_rank) runs = std::max(runs, its_runs.size());
+  if (runs < 2) return std::nullopt;
+  return fmt::format("these recordings are of {} separate runs, whose times are added up", runs);
+}
+
+std::optional<std::string> missing_ranks(const std::vector<Process>& processes) {
+  constexpr std::int64_t most_named = 4;
+  std::set<int> given;
+  std::int64_t stated = 0;
+  bool all_were_recorded = false;
+  for (const Process& process : processes) {
+    if (process.rank && *process.rank >= 0) given.insert(*process.rank);
+    stated = std::max<std::int64_t>(stated, process.ranks.value_or(0));
+    all_were_recorded |= process.format == SourceFormat::recording && process.ranks;
+  }
+  // With other profilers, people often take one rank on purpose.
+  if (given.size() < (all_were_recorded ? 1 : 2)) return std::nullopt;
+  const std::int64_t ranks = std::max(stated, std::int64_t{*given.rbegin()} + 1);
+  const std::int64_t missing = ranks - std::ssize(given);
+  if (missing == 0) return std::nullopt;
+  std::vector<std::string> named;
+  for (int rank = 0; std::ssize(named) < std::min(missing, most_named); ++rank) {
+    if (!given.contains(rank)) named.push_back(std::to_string(rank));
+  }
+  if (missing > most_named) named.push_back(fmt::format("{} more", missing - most_named));
+  return fmt::format(
+      "this covers {} of the job's {}{} ranks, and lacks rank{} {}. The slowest, and the one that "
+      "others wait for, may be missing",
+      given.size(), ranks, ranks > stated ? " or more" : "", missing > 1 ? "s" : "",
+      join_list(named));
+}
+
+}  // namespace
+
+std::vector<std::string> job_warnings(const std::vector<Process>& processes) {
   std::vector<std::string> warnings;
-  if (runs > 1)
-    warnings.push_back(
-        fmt::format("these recordings are of {} separate runs, whose times are added up", runs));
-  if (!runs_by_rank.empty() && std::ssize(runs_by_rank) < ranks)
-    warnings.push_back(
-        fmt::format("these recordings cover {} of the job's {} ranks", runs_by_rank.size(), ranks));
+  for (const auto find : {separate_runs, missing_ranks}) {
+    if (std::optional<std::string> warning = find(processes))
+      warnings.push_back(*std::move(warning));
+  }
   return warnings;
 }
 

@@ -34,6 +34,15 @@ struct Rates {
   [[nodiscard]] double peak_tflops(DataType type) const {
     return tflops(is_32_bit(type) ? DataType::tf32 : type);
   }
+  /// Whose rate that is. GPUs without TF32 have no bf16 either, and are held to their fp16 rate.
+  [[nodiscard]] DataType peak_type(DataType type) const {
+    if (peak_tflops(type) <= fp32_tflops) return DataType::fp32;
+    if (type == DataType::fp32) return DataType::tf32;
+    return type == DataType::bf16 && tf32_tflops == 0 ? DataType::fp16 : type;
+  }
+  [[nodiscard]] std::string_view peak_name(DataType type) const {
+    return peak_type(type) == DataType::tf32 ? "TF32" : name_of(peak_type(type));
+  }
 };
 
 /// The widest instructions of a CPU. Those of x86 are in order.

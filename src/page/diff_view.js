@@ -135,14 +135,11 @@ export function diffView(page) {
   const both = [...points.before, ...points.after];
   const describe = (/** @type {Side} */ side) =>
     `${side}: ${page[side].heading.slice(1).join(", ")}`;
-  const missing = Object.entries({ before, after }).flatMap(([side, job]) =>
-    job.missing_ranks ? `${side}: ${job.missing_ranks}` : [],
-  );
   const rest = card(el("h3", {}, "What changed"), noteList(page.summary.slice(1)));
   return {
     title: page.title,
     facts: [describe("before"), describe("after")],
-    alerts: { ...report, warnings: [...missing, ...report.warnings] },
+    alerts: report,
     sections: [
       section("Summary", el("div", "overview wide-first", changeCard(page), rest)),
       section(

@@ -29,7 +29,7 @@ export function explainView({ job }) {
   return {
     title: job.heading[0],
     facts: job.heading.slice(1),
-    alerts: { ...report, warnings: [job.missing_ranks, ...report.warnings].filter(Boolean) },
+    alerts: report,
     sections: [
       hasWork && section("Summary", jobOverview(job, timeline)),
       section("Findings", ...jobFindings(job, timeline), noteList(report.notes)),

@@ -149,8 +149,6 @@ interface Job {
   counted: string;
   share_base_us: number;
   copy_us: number;
-  /** A warning; empty if none is known to be missing. */
-  missing_ranks: string;
   engine: string[];
   /** For when there is no finding. */
   verdict: string;

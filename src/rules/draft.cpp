@@ -119,12 +119,10 @@ std::string Draft::describe_rate() const {
   const std::optional<Rate> rate = rate_of(blamed_);
   if (!rate) return {};
   const std::string reached = " These ops reach " + format_rate(rate->tflops);
-  if (!rate->peak_share) return reached + ".";
-  const DataType type = worst().type;
-  const bool tf32_peak = is_32_bit(type) && context_->has_tf32();
-  const bool emulated = type == DataType::bf16 && !context_->has_tf32();
+  const std::optional<Rates>& rates = context_->device.rates;
+  if (!rate->peak_share || !rates) return reached + ".";
   return fmt::format("{}, {} of this GPU's {} peak.", reached, format_share(*rate->peak_share),
-                     tf32_peak ? "TF32" : name_of(emulated ? DataType::fp16 : type));
+                     rates->peak_name(worst().type));
 }
 
 std::vector<FindingOp> Draft::list_ops() const {

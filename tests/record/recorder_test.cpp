@@ -287,10 +287,10 @@ TEST_F(Recording, AFolderThatIsNotOneWholeJobSaysSo) {
       run("for i in 1 2; do RANK=1 WORLD_SIZE=4 tensorpath record -o run/ -- stand_in_program init "
           "launch:k; done; echo notes >run/notes.txt; gzip <$(ls run/*.tpr | head -1) >run/zipped");
   EXPECT_EQ(ran.err, "");
-  EXPECT_THAT(
-      report()["warnings"],
-      ElementsAre(HasSubstr("notes.txt: not read: unknown format"), HasSubstr("zipped: a copy"),
-                  HasSubstr("2 separate runs"), HasSubstr("cover 1 of the job's 4 ranks")));
+  EXPECT_THAT(report()["warnings"],
+              ElementsAre(HasSubstr("notes.txt: not read: unknown format"),
+                          HasSubstr("zipped: a copy"), HasSubstr("2 separate runs"),
+                          HasSubstr("1 of the job's 4 ranks, and lacks ranks 0, 2 and 3")));
 }
 
 TEST_F(Recording, ObeysCudaProfilerStartAndStop) {

@@ -1,12 +1,8 @@
 #include "report/page/page.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <set>
 
 #include "base/numbers.hpp"
-#include "base/text.hpp"
 #include "report/page/document.hpp"
 #include "report/page/op_table.hpp"
 #include "report/page/timeline_data.hpp"
@@ -22,12 +18,8 @@ constexpr std::size_t timeline_bytes = 14'000'000;
 
 /// The type whose peak an op is set against, if that is not the op's own.
 Json other_peak_json(const Device* device, DataType type) {
-  if (device == nullptr || !device->rates) return {};
-  const Rates& rates = *device->rates;
-  if (rates.peak_tflops(type) <= rates.fp32_tflops)
-    return type == DataType::fp32 ? Json() : Json("fp32");
-  if (type == DataType::fp32) return "TF32";
-  return type == DataType::bf16 && rates.tf32_tflops == 0 ? Json("fp16") : Json();
+  if (device == nullptr || !device->rates || device->rates->peak_type(type) == type) return {};
+  return device->rates->peak_name(type);
 }
 
 /// What the text report says beside the figures that the JSON has.
@@ -46,32 +38,6 @@ Json finding_words(const Explanation& explanation) {
                      {"other_peaks", peaks}});
   }
   return words;
-}
-
-/// Empty if none is known to be missing, or if there is one rank and so nothing to compare.
-std::string describe_missing_ranks(const Profile& profile) {
-  std::set<int> given;
-  std::int64_t stated = 0;
-  for (const Process& process : profile.processes) {
-    // The report has a warning of its own for these.
-    if (process.format == SourceFormat::recording && process.ranks) return {};
-    if (process.rank && *process.rank >= 0) given.insert(*process.rank);
-    stated = std::max<std::int64_t>(stated, process.ranks.value_or(0));
-  }
-  if (given.size() < 2) return {};
-  const std::int64_t ranks = std::max(stated, std::int64_t{*given.rbegin()} + 1);
-  const std::int64_t missing = ranks - std::ssize(given);
-  if (missing == 0) return {};
-  std::vector<std::string> named;
-  for (int rank = 0; std::ssize(named) < std::min<std::int64_t>(missing, 4); ++rank) {
-    if (!given.contains(rank)) named.push_back(std::to_string(rank));
-  }
-  if (missing > 4) named.push_back(fmt::format("{} more", missing - 4));
-  return fmt::format(
-      "this covers {} of the job's {}{} ranks, and lacks rank{} {}. The slowest, and the one that "
-      "others wait for, may be missing",
-      given.size(), ranks, ranks > stated ? " or more" : "", missing > 1 ? "s" : "",
-      join_list(named));
 }
 
 Json ceilings_json(const Device* device) {
@@ -163,7 +129,6 @@ Json job_json(const Explanation& explanation, std::optional<std::size_t> most_by
           {"counted", profile.is_code_only() ? "kernel" : counted_noun(profile)},
           {"share_base_us", profile.share_base_us()},
           {"copy_us", to_us(profile.copy_ns)},
-          {"missing_ranks", describe_missing_ranks(profile)},
           {"engine", engine_parts(profile)},
           {"verdict", profile.is_code_only() ? "A cubin has no times, so the rules cannot judge it."
                                              : verdict_without_findings(profile)},
