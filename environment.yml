@@ -32,8 +32,8 @@ dependencies:
   - nanobind
   - patchelf
   - onnxruntime * *cpu*  # the tests run each fixed model beside its original
-  - clang-format =19
-  - clang-tools =19
-  - clang-19  # for the compiler headers that clang-tidy needs
+  - clang-format =22
+  - clang-tools =22  # the first that skips system headers, and so takes a third of the time
+  - clang-22  # for the compiler headers that clang-tidy needs
   - ruff
   - mypy

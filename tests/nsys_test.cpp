@@ -97,6 +97,7 @@ std::string database_of(const std::string& statements) {
   return read_file(scratch.path("made"));
 }
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const std::string nsys_export = R"(
   CREATE TABLE StringIds(id INTEGER PRIMARY KEY, value);
   INSERT INTO StringIds VALUES (1, 'ampere_sgemm_128x64_tn');

@@ -118,7 +118,8 @@ Ran run_cli(const std::string& arguments, const std::string& settings) {
   const Scratch scratch;
   const std::string command = fmt::format("{} '{}' >'{}' 2>'{}' {}", settings, TENSORPATH_CLI,
                                           scratch.path("out"), scratch.path("err"), arguments);
-  const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor)
+  const int status = std::system(command.c_str());
   return {WEXITSTATUS(status), read_file(scratch.path("out")), read_file(scratch.path("err"))};
 }
 

@@ -16,7 +16,8 @@ namespace tensorpath::cuda {
 namespace {
 
 std::filesystem::path default_cache_folder() {
-  if (const std::string chosen = environment("TENSORPATH_CACHE"); !chosen.empty()) return chosen;
+  if (std::filesystem::path chosen = environment("TENSORPATH_CACHE"); !chosen.empty())
+    return chosen;
   const std::filesystem::path standard = environment("XDG_CACHE_HOME");
   if (standard.is_absolute()) return standard / "tensorpath";
   const std::filesystem::path home = environment("HOME");

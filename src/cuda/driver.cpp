@@ -88,6 +88,7 @@ std::size_t free_bytes() {
 
 Scope::Scope(Context context) { call_driver(driver().push_context, context); }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has loaded the driver
 Scope::~Scope() {
   Context popped = nullptr;
   driver().pop_context(&popped);

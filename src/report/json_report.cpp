@@ -74,9 +74,10 @@ Json code_json(const MachineCode* code) {
 Json processes_json(const Profile& profile) {
   Json processes = Json::array();
   for (const auto& [process, totals] : process_rows(profile)) {
-    processes.push_back(totals_json(profile, totals,
-                                    {{"rank", process->rank ? Json(*process->rank) : Json()},
-                                     {"host", text_or_null(process->host)}}));
+    const std::optional<int> rank = process->rank;
+    processes.push_back(totals_json(
+        profile, totals,
+        {{"rank", rank ? Json(*rank) : Json()}, {"host", text_or_null(process->host)}}));
   }
   return processes;
 }

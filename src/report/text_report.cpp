@@ -167,7 +167,8 @@ class TextReport {
     if (explanation_.profile.processes.size() > 1 && explanation_.profile.has_times()) {
       add_heading("Process");
       for (const auto& [process, totals] : process_rows(explanation_.profile)) {
-        add_row(totals, (process->rank ? fmt::format("rank {}", *process->rank) : process->file) +
+        const std::optional<int> rank = process->rank;
+        add_row(totals, (rank ? fmt::format("rank {}", *rank) : process->file) +
                             (process->host.empty() ? "" : " on " + process->host));
       }
     }

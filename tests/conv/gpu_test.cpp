@@ -136,6 +136,7 @@ class Gpu : public ::testing::Test {
   Scratch cache;
 };
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Problem small_volume{.batch = 2,
                            .in_channels = 16,
                            .out_channels = 24,

@@ -16,6 +16,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Problem plain_image{.in_channels = 4, .out_channels = 8, .input = {10, 12}, .kernel = {3}};
 
 std::vector<Index> sizes_of(const Problem& problem) {

@@ -58,6 +58,7 @@ struct Machine {
   std::array<std::array<Lane, 1024>, 2> lanes{};
 };
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 Machine machine;
 
 void require(bool condition, const char* fault) {

@@ -124,7 +124,8 @@ void Fix::TearDown() {
   const std::string command =
       fmt::format("'{}' '{}/tests/fix/compare.py'{} >'{}' 2>&1", TENSORPATH_PYTHON,
                   TENSORPATH_SOURCE_DIR, pairs_, scratch.path("log"));
-  const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor)
+  const int status = std::system(command.c_str());
   if (WIFEXITED(status) && (WEXITSTATUS(status) == 77 || WEXITSTATUS(status) == 127))
     GTEST_SKIP() << "no Python with onnxruntime, so the results were not compared";
   EXPECT_EQ(status, 0) << read_file(scratch.path("log"));

@@ -24,7 +24,8 @@ Ran shell(const Scratch& folder, const std::string& script) {
       "cd '{0}' && PATH='{1}':'{1}/tests/record':$PATH && exec </dev/null >'{2}' 2>'{3}'\n{4}",
       folder.folder().string(), build_folder().string(), streams.path("out"), streams.path("err"),
       script);
-  const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor)
+  const int status = std::system(command.c_str());
   return {WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status),
           read_file(streams.path("out")), read_file(streams.path("err"))};
 }

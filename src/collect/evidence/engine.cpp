@@ -32,8 +32,9 @@ std::optional<Engine> joint_engine(const Selection& selection) {
   std::map<std::string_view, std::vector<const Layer*>> accounts;
   std::set<Fallback> seen;
   for (const Selection::Choice& file : selection.files) {
-    if (!file.source->engine || file.unrelated) continue;
-    const Engine& engine = *file.source->engine;
+    const std::optional<Engine>& stated = file.source->engine;
+    if (!stated || file.unrelated) continue;
+    const Engine& engine = *stated;
     any = true;
     for (const auto fact : {&Engine::dla_requested, &Engine::dla_missing, &Engine::fallback_refused,
                             &Engine::dla_time_displaced, &Engine::fp32_only})

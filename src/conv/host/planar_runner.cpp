@@ -137,6 +137,7 @@ class PlanarWorker {
       const Inside columns(left, width_.stride, d_.columns + strip.reach, width_.in);
       if (columns.count() == 0) continue;
       const Index from = *source + ((left + (columns.first * width_.stride)) * width_.in_stride);
+      // NOLINTNEXTLINE(misc-const-correctness): widen() writes through it
       float* const to = planes + (rows.first * d_.pitch) + strip.place + columns.first;
       const Index step = width_.stride * width_.in_stride;
       if (layer_.in_channel_stride == 1 && channels > 1) {

@@ -112,7 +112,7 @@ Bundles bundles_in(const Graph& graph, const std::vector<Lane>& lanes, const Reg
   };
   for (const Step& step : region.steps) {
     for (const auto& [input, lane] : step.reads) add(lanes[lane]);
-    if (step.makes) add(lanes[*step.makes]);
+    if (const auto made = step.makes) add(lanes[*made]);
   }
   for (const int bundle : impossible) {
     bundles.all.erase(bundle);

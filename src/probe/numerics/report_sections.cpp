@@ -177,7 +177,8 @@ Section chains(const Study& study) {
     Row& row = section.rows.emplace_back(Row{label_of(study, found.mode)});
     for (const std::size_t length : lengths)
       row.push_back(length <= errors.chain.size() ? error_cell(errors.chain[length - 1]) : "-");
-    row.push_back(errors.chain_overflow ? std::to_string(*errors.chain_overflow) : "-");
+    const auto overflow = errors.chain_overflow;
+    row.push_back(overflow ? std::to_string(*overflow) : "-");
   }
   section.charts = {
       chain_chart(study, "From fp32", &Experiments::fp32_inputs),

@@ -27,7 +27,7 @@ const Timing* fastest_where(const Measurements& all, Wanted wanted) {
       continue;
     // By the cycle, as that repeats; and of equals the last, which is the widest.
     if (fastest == nullptr ||
-        timing.best().per_clock >= (1 - repeat_limit / 2) * fastest->best().per_clock)
+        timing.best().per_clock >= (1 - (repeat_limit / 2)) * fastest->best().per_clock)
       fastest = &timing;
   }
   return fastest;

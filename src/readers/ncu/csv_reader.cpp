@@ -22,28 +22,29 @@ class CsvReader final : public LineReader {
     if (read_header(line)) return true;
     if (!columns_ || closed_) return false;
     SplitLine row = columns_->split(prefix_.strip(line));
-    while (row.cells.size() > columns_->names().size() && trim(row.cells.back()).empty())
+    const auto& columns = *columns_;
+    while (row.cells.size() > columns.names().size() && trim(row.cells.back()).empty())
       row.cells.pop_back();
-    const auto cell = [&](std::string_view name) { return columns_->cell(row, name); };
-    const bool has_metric_rows = columns_->has("Metric Name");
+    const auto cell = [&](std::string_view name) { return columns.cell(row, name); };
+    const bool has_metric_rows = columns.has("Metric Name");
     const bool numbered =
-        row.cells.size() > 1 && parse_grouped(cell(columns_->has("ID") ? "ID" : "Process ID"));
+        row.cells.size() > 1 && parse_grouped(cell(columns.has("ID") ? "ID" : "Process ID"));
     closed_ = !numbered && heads_another_table(line);
     if (closed_) return false;
     if (!has_metric_rows && units_.empty() && cell("Kernel Name").empty() && row.cells.size() > 2 &&
-        row.cells.size() + 1 >= columns_->names().size()) {
+        row.cells.size() + 1 >= columns.names().size()) {
       units_ = row.cells;
       return true;
     }
     if (!numbered) return false;
-    const std::string_view value = cell(columns_->has("Average") ? "Average" : "Metric Value");
+    const std::string_view value = cell(columns.has("Average") ? "Average" : "Metric Value");
     const std::string_view remark = cell("Rule Description");
     // A remark can run over several lines, and a metric's row stops at its value.
     const bool reaches_end = has_metric_rows ? !(cell("Metric Name").empty() &&
                                                  cell("Rule Name").empty() && value.empty())
-                                             : row.cells.size() >= columns_->names().size();
+                                             : row.cells.size() >= columns.names().size();
     const bool whole = !cell("Rule Type").empty() || (reaches_end && !row.open_quote &&
-                                                      row.cells.size() <= columns_->names().size());
+                                                      row.cells.size() <= columns.names().size());
     if (!whole || cell("Kernel Name").empty()) {
       damaged_ += row.open_quote || row.cells.size() > 4 ? 1 : 0;
       return false;
@@ -51,10 +52,10 @@ class CsvReader final : public LineReader {
     ProfiledLaunch& launch = launch_of(row);
     launch.counters.add_remark(remark);
     if (has_metric_rows) launch.add_metric(cell("Metric Name"), cell("Metric Unit"), value);
-    for (std::size_t i = 0; !has_metric_rows && i < columns_->names().size(); ++i)
-      launch.add_metric(columns_->names()[i], i < units_.size() ? trim(units_[i]) : "",
+    for (std::size_t i = 0; !has_metric_rows && i < columns.names().size(); ++i)
+      launch.add_metric(columns.names()[i], i < units_.size() ? trim(units_[i]) : "",
                         trim(row.cells[i]));
-    lacks_units_ |= !has_metric_rows && units_.empty() && columns_->has("gpu__time_duration.sum");
+    lacks_units_ |= !has_metric_rows && units_.empty() && columns.has("gpu__time_duration.sum");
     return true;
   }
 

@@ -33,13 +33,14 @@ class Reader final : public LineReader {
     if (starts_another_report(line)) finish_table();
     if (!table_) return false;
 
-    const std::optional<Table::Cells> row = table_->split_row(line);
+    Table& table = *table_;
+    const std::optional<Table::Cells> row = table.split_row(line);
     if (!row) return false;
     bool whole = true;
-    if (table_->kind() == Table::Kind::kernels) whole = add_to_summary(*table_, *row);
-    if (table_->kind() == Table::Kind::trace) whole = add_to_trace(*table_, *row);
-    if (table_->kind() == Table::Kind::copies)
-      add_saturating(copy_ns_, table_->time_ns(*row, "total time").value_or(0));
+    if (table.kind() == Table::Kind::kernels) whole = add_to_summary(table, *row);
+    if (table.kind() == Table::Kind::trace) whole = add_to_trace(table, *row);
+    if (table.kind() == Table::Kind::copies)
+      add_saturating(copy_ns_, table.time_ns(*row, "total time").value_or(0));
     damaged_ += whole ? 0 : 1;
     return true;
   }

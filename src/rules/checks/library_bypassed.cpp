@@ -59,7 +59,7 @@ Outcome check_onednn_bypassed(const Context& context) {
   draft.check = "Profile again: the op should be aten::mkldnn_convolution.";
   if (worst.type == DataType::fp64 || is_16_bit(worst.type)) {
     draft.withhold_saving();
-    draft.remedy->type = DataType::fp32;
+    draft.remedy = {.type = DataType::fp32, .means = Means::library};
     draft.fix = {fmt::format("Use fp32: oneDNN has no {} convolution{}.", name_of(worst.type),
                              is_16_bit(worst.type) ? " on older CPUs" : " on CPUs")};
     if (worst.type == DataType::fp64) return {{draft}};
