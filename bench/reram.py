@@ -5,6 +5,7 @@ need PyTorch, torchvision and onnx.
 """
 
 import argparse
+import importlib.util
 import json
 import statistics
 import subprocess
@@ -37,6 +38,9 @@ CASES = {
 def exported(folder: Path, name: str) -> Path:
     path = folder / f"{name}.onnx"
     if not path.exists():
+        missing = [m for m in ("torch", "torchvision", "onnx") if not importlib.util.find_spec(m)]
+        if missing:
+            sys.exit(f"exporting {name} needs {', '.join(missing)} in {sys.executable}")
         import torch
         import torchvision
 
