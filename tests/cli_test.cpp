@@ -73,5 +73,22 @@ TEST(Cli, WritesAFileByItsExtensionButNeverOverTheInput) {
   EXPECT_EQ(read_file(input), summary);
 }
 
+TEST(Cli, ReplacesAReportInAFolderOfInputsButNoProfile) {
+  const Scratch scratch;
+  const std::string trace =
+      TraceBuilder().op("aten::mm", linear(64, 64, 64, fp16), {{kernel::hopper_gemm}}).text();
+  const std::string input = scratch.write("rank0.json", trace);
+  const std::string folder = scratch.folder();
+  for (const char* command : {"explain '{0}'", "diff '{0}' '{0}'", "pim '{0}'", "prove '{0}'"}) {
+    const Ran ran = run_cli(fmt::format(fmt::runtime(command), folder) + " -o '" + input + "'");
+    EXPECT_EQ(ran.status, 2) << command;
+    EXPECT_THAT(ran.err, HasSubstr("would overwrite the input")) << command;
+  }
+  EXPECT_EQ(read_file(input), trace);
+  for (const char* name : {"r.json", "r.json", "r.perfetto.json", "r.perfetto.json"})
+    EXPECT_EQ(run_cli(fmt::format("explain '{}' -o '{}'", folder, scratch.path(name))).status, 0)
+        << name;
+}
+
 }  // namespace
 }  // namespace tensorpath::test

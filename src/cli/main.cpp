@@ -85,7 +85,9 @@ struct ExplainCommand : ReportingCommand {
   }
 
   [[nodiscard]] int run() {
-    if (const std::optional<Error> refusal = output.check(files)) return status_of(refusal);
+    std::vector<std::string> inputs = files;
+    inputs.push_back(options.device);
+    if (const std::optional<Error> refusal = output.check(inputs)) return status_of(refusal);
     options.reading.timeline = output.wants_timeline();
     return report(explain(files, options));
   }
@@ -115,7 +117,7 @@ struct DiffCommand : ReportingCommand {
   }
 
   [[nodiscard]] int run() {
-    if (const std::optional<Error> refusal = output.check({before, after}))
+    if (const std::optional<Error> refusal = output.check({before, after, options.explain.device}))
       return status_of(refusal);
     options.explain.reading.timeline = output.wants_timeline();
     return report(diff({before}, {after}, options));

@@ -9,7 +9,9 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "api/inputs.hpp"
 #include "base/environment.hpp"
+#include "base/input_error.hpp"
 #include "base/text.hpp"
 #include "collect/summary_file.hpp"
 
@@ -46,6 +48,26 @@ std::error_code replace_file(const fs::path& path, std::string_view content) {
   std::error_code ignored;
   if (error && error != std::errc::file_exists) fs::remove(draft, ignored);
   return error;
+}
+
+bool folder_has(const fs::path& folder, const fs::path& file) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code absent;
+    if (entry->is_regular_file(absent) && fs::equivalent(entry->path(), file, absent)) return true;
+  }
+  return false;
+}
+
+bool reads_as_input(const std::string& path) {
+  try {
+    NameCache names;
+    read_inputs({path}, {}, names);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -91,7 +113,9 @@ std::optional<Error> Output::check(const std::vector<std::string>& inputs) const
   if (is_stdout()) return std::nullopt;
   for (const std::string& input : inputs) {
     std::error_code absent;
-    if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path, absent)) {
+    // A folder may also hold the last report, or the summary that is being added to.
+    if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path, absent) ||
+        (format != "summary" && folder_has(input, path) && reads_as_input(path))) {
       return Error{fmt::format("-o would overwrite the input {}", printable(path))};
     }
   }

@@ -34,7 +34,7 @@ struct Output {
     if (why.empty()) return std::nullopt;
     return Error{"there is no timeline to give Perfetto. " + why};
   }
-  /// Refuses a path that is one of the inputs, or the name of a compressed file.
+  /// Refuses a path that is one of the inputs, also in a folder, or the name of a compressed file.
   [[nodiscard]] std::optional<Error> check(const std::vector<std::string>& inputs) const;
   /// Refuses a path that holds anything but a summary, as a profile in a folder of inputs would.
   [[nodiscard]] std::optional<Error> check_replaces_summary() const;

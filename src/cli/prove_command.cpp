@@ -62,7 +62,9 @@ CLI::App* ProveCommand::add_to(CLI::App& app) {
 int ProveCommand::run() const {
   if (files_.empty() && !spec_)
     return status_of(Error{"prove needs a profile, or --op with one layer (see --help)"});
-  if (const std::optional<Error> refusal = output_.check(files_)) return status_of(refusal);
+  std::vector<std::string> inputs = files_;
+  inputs.push_back(options_.device);
+  if (const std::optional<Error> refusal = output_.check(inputs)) return status_of(refusal);
   if (!is_offered(output_.chosen_format()))
     return status_of(Error{"the formats of prove are text, json, markdown and csv"});
   const ProveResult result = [&] {
