@@ -35,6 +35,28 @@ Json cpu_trace(const std::string& op, const TestConvolution& conv) {
   return trace.host("aten::relu", 100, "cpu_op").explain();
 }
 
+TEST(CpuTrace, AConvolutionThatTheDispatcherRunsItselfIsOne) {
+  Json args = tensors({{8, 32, 18, 18}, {32, 4, 4, 4}}, bf16);
+  args["Concrete Inputs"] = {"", "", "", "[2, 2]", "[0, 0]", "[1, 1]", "True", "[0, 0]", "2"};
+  TraceBuilder alone;
+  alone.begin("aten::_convolution", "cpu_op", args)
+      .host("aten::empty", 1, "cpu_op")
+      .host("", 900)
+      .end();
+  const Json report = alone.explain();
+  ASSERT_EQ(report["problems"].size(), 1);
+  EXPECT_THAT(words_of(report["problems"][0]["shape"]), HasSubstr("38x38, kernel 4x4, 2 groups"));
+  EXPECT_GE(report["totals"]["unknown_us"], 900);  // oneDNN may have used AMX
+  EXPECT_EQ(report["totals"]["plain_us"], 1);
+
+  TraceBuilder handed_on;
+  handed_on.begin("aten::_convolution", "cpu_op", args)
+      .host("aten::_nnpack_spatial_convolution", 900, "cpu_op")
+      .host("", 5)
+      .end();
+  EXPECT_EQ(handed_on.explain()["problems"].size(), 0);
+}
+
 TEST(OneDnn, EveryGenerationGivesTheSameCall) {
   for (const char* form :
        {"mkldnn_verbose,exec,convolution,jit:avx2,forward_training,fsrc:nChw8c "

@@ -69,8 +69,10 @@ Kernel classify_primitive(std::string_view name, const Device& device) {
 }
 
 Kernel classify_cpu_op(std::string_view name, const Op* op, const Device& device) {
-  Kernel kernel = named_as(name, "cpu-op", name);
-  kernel.role = role_of_op(op);
+  // A wrapper's name says nothing where it did the arithmetic itself.
+  const Role role = role_of_op(op);
+  Kernel kernel = named_as(name, "cpu-op", role == Role::other ? name : "");
+  kernel.role = role;
   kernel.framework = Framework::pytorch;
   // oneDNN may be allowed to narrow fp32 for AMX, but the BLAS behind PyTorch's own loops is not.
   const bool plain_fp32 = op != nullptr && op->bypasses_library && op->type() == DataType::fp32;

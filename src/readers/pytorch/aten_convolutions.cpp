@@ -18,6 +18,7 @@ struct ConvolutionSchema {
   std::size_t dilation = absent;
   std::size_t bias = absent;
   std::size_t output_padding = absent;  ///< Only a transposed convolution has it.
+  std::size_t groups = absent;          ///< Likewise; the others' weights tell.
   std::size_t benchmark = absent;       ///< Followed by `deterministic` and `allow_tf32`.
 };
 
@@ -28,6 +29,7 @@ constexpr std::array<ConvolutionSchema, 13> forward_schemas{{
      .padding = 2,
      .dilation = 5,
      .output_padding = 3,
+     .groups = 6,
      .benchmark = 7},
     {.name = "cudnn_convolution_relu", .stride = 3, .padding = 4, .dilation = 5, .bias = 2},
     {.name = "cudnn_convolution_add_relu", .stride = 5, .padding = 6, .dilation = 7, .bias = 4},
@@ -99,8 +101,10 @@ std::optional<Convolution> forward_problem(const ConvolutionSchema& schema,
   const Sizes extra = setting(schema.output_padding, 0);
   if (stride.empty() || padding.empty() || dilation.empty() || extra.empty()) return std::nullopt;
   const bool transposed = schema.output_padding != absent;
-  // A transposed convolution's groups are not needed for its cost, so it counts as having one.
-  Tensor result{{input->dims[0], weight->dims[transposed ? 1 : 0]}};
+  const Sizes stated = arguments.integers(schema.groups);
+  const std::int64_t groups = stated.size() == 1 ? stated.front() : 1;
+  if (groups < 1 || weight->dims[0] % groups != 0) return std::nullopt;
+  Tensor result{{input->dims[0], transposed ? weight->dims[1] * groups : weight->dims[0]}};
   for (std::size_t i = 0; i < axes; ++i) {
     const std::int64_t reach = (dilation[i] * (weight->dims[i + 2] - 1)) + 1 - (2 * padding[i]);
     const std::int64_t size = input->dims[i + 2];
@@ -162,6 +166,19 @@ bool is_convolution(std::string_view name) {
          name == "_slow_conv2d_backward" ||
          ((name.starts_with("thnn_conv") || name.starts_with("slow_conv")) &&
           name.ends_with("ward"));
+}
+
+void describe_dispatcher(const OpArguments& arguments, Op& op) {
+  constexpr std::size_t transposed = 6;
+  ConvolutionSchema schema{.stride = 3, .padding = 4, .dilation = 5, .bias = 2};
+  op.kind = OpKind::convolution;
+  const std::optional<bool> is_transposed = arguments.flag(transposed);
+  if (!is_transposed) return;
+  if (*is_transposed) {
+    schema.output_padding = transposed + 1;
+    schema.groups = transposed + 2;
+  }
+  op.convolution = forward_problem(schema, arguments);
 }
 
 void describe_convolution(std::string_view name, const OpArguments& arguments, Op& op) {

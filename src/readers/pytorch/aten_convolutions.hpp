@@ -13,5 +13,7 @@ bool is_convolution(std::string_view name);
 
 /// Fills in the problem and the cuDNN settings, as far as they were recorded.
 void describe_convolution(std::string_view name, const OpArguments& arguments, Op& op);
+/// Likewise for aten::_convolution, where it ran the kernel itself.
+void describe_dispatcher(const OpArguments& arguments, Op& op);
 
 }  // namespace tensorpath::pytorch

@@ -23,6 +23,19 @@ std::vector<HostSpan> own_stretches(const Span& op, const std::vector<Interval>&
   return stretches;
 }
 
+/// aten::_convolution mostly hands on to another op, but runs oneDNN's transposed one itself.
+std::vector<bool> spans_that_hand_on_a_convolution(const Trace& trace) {
+  std::vector<bool> hands_on(trace.spans.size());
+  for (const Span& span : trace.spans) {
+    const std::string& name = trace.signatures[span.signature].name;
+    if (!name.starts_with("aten::") || !contains(name, "conv")) continue;
+    for (std::uint32_t outer = span.parent; outer != no_index && !hands_on[outer];
+         outer = trace.spans[outer].parent)
+      hands_on[outer] = true;
+  }
+  return hands_on;
+}
+
 }  // namespace
 
 void emit_cpu_ops(const Trace& trace, EventSink& sink) {
@@ -48,10 +61,12 @@ void emit_cpu_ops(const Trace& trace, EventSink& sink) {
     if (sink.keeps_tracks())
       inner_ops[outer].push_back({trace.spans[span].start_ns, trace.spans[span].end_ns});
   }
+  const std::vector<bool> hands_on = spans_that_hand_on_a_convolution(trace);
   for (std::uint32_t span = 0; span < trace.spans.size(); ++span) {
     if (!owns[span]) continue;
     Surroundings around = ops.surroundings_of(span);
     around.scope.native_convolution = native[span] && ops.kind_of(span) == OpKind::convolution;
+    around.scope.own_convolution = signature(span).name == "aten::_convolution" && !hands_on[span];
     Launch launch{.kernel = signature(span).name,
                   .op = ops.op_of(around),
                   .calls = 1,

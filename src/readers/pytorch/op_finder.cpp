@@ -1,6 +1,7 @@
 #include "readers/pytorch/op_finder.hpp"
 
 #include "base/text.hpp"
+#include "readers/pytorch/aten_convolutions.hpp"
 #include "readers/pytorch/aten_ops.hpp"
 #include "readers/pytorch/python_frames.hpp"
 
@@ -50,6 +51,7 @@ std::uint32_t OpFinder::op_of(const Surroundings& around) {
   if (!is_new) return entry->second;
   const Signature& signature = trace_.signatures[id];
   Op op = describe_op(signature.name, trace_.inputs_of(id));
+  if (around.scope.own_convolution) describe_dispatcher(OpArguments(trace_.inputs_of(id)), op);
   op.backward |= around.scope.backward;
   op.bypasses_library |= around.scope.native_convolution;
   op.in_optimizer = around.scope.optimizer;

@@ -18,6 +18,7 @@ struct Scope {
   bool autotuner = false;
   bool instance_norm = false;
   bool native_convolution = false;  ///< Set for an op that has one inside it.
+  bool own_convolution = false;     ///< Set for an aten::_convolution that has none inside it.
 
   auto operator<=>(const Scope&) const = default;
 
