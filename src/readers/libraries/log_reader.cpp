@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "base/numbers.hpp"
 #include "base/pattern.hpp"
 #include "base/table.hpp"
+#include "readers/libraries/algorithm_search.hpp"
 #include "readers/libraries/calls.hpp"
 
 namespace tensorpath {
@@ -80,10 +82,11 @@ class LogReader final : public LineReader {
       for (std::uint32_t i = 0; i < ops.size(); ++i) {
         if (const std::optional<Op>& op = log.distinct[i].second) ops[i] = sink_.op(*op);
       }
-      for (const std::uint32_t call : log.calls) {
+      for (const auto& [call, trial] : log.calls) {
         sink_.launch({.kernel = log.distinct[call].first,
                       .op = ops[call],
                       .calls = 1,
+                      .trial = trial,
                       .subject = Subject::call});
         unshaped += ops[call] ? 0 : 1;
       }
@@ -99,20 +102,26 @@ class LogReader final : public LineReader {
   }
 
  private:
+  struct Call {
+    std::uint32_t distinct = 0;
+    bool trial = false;
+  };
+
   struct Log {
     ValueTable<std::pair<std::string, std::optional<Op>>> distinct;
-    std::vector<std::uint32_t> calls;
+    std::vector<Call> calls;
   };
 
   static void add(Log& log, std::string name, std::optional<LoggedCall> call) {
-    log.calls.push_back(log.distinct.add(
-        std::pair(std::move(name), call ? std::optional(std::move(call->op)) : std::nullopt)));
+    log.calls.push_back({log.distinct.add(
+        std::pair(std::move(name), call ? std::optional(std::move(call->op)) : std::nullopt))});
   }
 
   void open_message(SourceFormat library, std::string_view function) {
     static const Pattern runs(
         R"(^(cublas\w*[Gg]emm\w*|cudnnConvolution(Forward|BackwardData|BackwardFilter|BiasActivationForward)|cudnnBackendExecute)$)");
     logs_[library];
+    search_.start_if_search(function);
     if (runs.found_in(function)) message_ = {library, std::string(function)};
   }
 
@@ -135,12 +144,16 @@ class LogReader final : public LineReader {
     if (function == "cudnnBackendExecute" && !contains(arguments, "CONV")) return;
     std::optional<LoggedCall> call = parse_cudnn_call(function, arguments);
     if (!call) call = parse_cudnn_call(function, indented_again(arguments));
-    add(logs_[library], function + choice_in(arguments), std::move(call));
+    const std::size_t trials = search_.trials_with(function, arguments, call ? &call->op : nullptr);
+    Log& log = logs_[library];
+    add(log, function + choice_in(arguments), std::move(call));
+    for (Call& timed : std::span(log.calls).last(trials)) timed.trial = true;
   }
 
   EventSink& sink_;
   std::map<SourceFormat, Log> logs_;
   std::optional<Message> message_;
+  AlgorithmSearch search_;
   Device device_;
 };
 

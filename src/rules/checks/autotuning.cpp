@@ -17,6 +17,10 @@ std::vector<std::string> profile_after_warm_up(const Context& context) {
         "Record after warm-up, with --delay SECONDS, or with --profile-from-start off and a call "
         "of cudaProfilerStart(). Each new input size is tuned again."};
   }
+  if (!context.is_timed() && context.comes_from(SourceFormat::cudnn_log))
+    return {
+        "Log more steps, so that steady work outweighs the trials. Each new input size is tuned "
+        "again."};
   if (context.comes_from(SourceFormat::xla_trace) || context.comes_from(SourceFormat::onnxruntime))
     return {"Run a few steps before the profile starts. Each new input size is tuned again."};
   if (!context.comes_from(SourceFormat::pytorch_trace) &&
@@ -48,6 +52,7 @@ std::optional<Draft> recorded_trials(const Context& context) {
 /// A summary cannot show trials. They are likely where several algorithms each ran rarely.
 std::optional<Draft> suspected_trials(const Context& context) {
   constexpr double rare = 0.05;
+  if (!context.is_timed()) return std::nullopt;
   const auto is_algorithm = [](const Site& site) {
     return site.op == nullptr && site.kind == OpKind::convolution && !site.has(Role::transpose) &&
            !site.bypasses_library();
@@ -113,12 +118,13 @@ const Rule autotuning{
         "On meeting a new shape, cuDNN's and TorchInductor's autotuners run every candidate, slow "
         "ones included. A profile that covers this shows kernels that the model never uses again.",
     .fires =
-        "For ops in which a trace shows the timing of trials; for a first step 1.5 times as long "
-        "as any other; and, as a suspicion, for FFT or several other algorithms with under 5% of "
-        "the launches of the commonest convolution kernel.",
+        "For ops in which a trace or cuDNN's log shows the timing of trials; for a first step 1.5 "
+        "times as long as any other; and, as a suspicion, for FFT or several other algorithms with "
+        "under 5% of the launches of the commonest convolution kernel.",
     .saving = "None: trials are a cost of starting, unless input sizes keep changing.",
     .fix = "Start the profiler after a few steps.",
     .check = check_autotuning,
+    .reach = {.needs_times = false},
 };
 
 }  // namespace tensorpath::rules
