@@ -86,13 +86,15 @@ Outcome check_gpu_idle(const Context& context) {
                                    ? "at least {} of the time, not counting start-up"
                                    : "{} of the time"),
                   format_share(idle_us / (idle_us + busy_us)));
-  if (idle_us <= busy_us) {
-    return {.notes = {fmt::format(
-                "{} is idle {}, so a saving in kernel time may not all show in the step's time.",
-                subject, idle_share)}};
-  }
   const auto& [key, longest_us] =
       *std::ranges::max_element(waits, {}, &decltype(waits)::value_type::second);
+  const char* allowed =
+      key.first == WaitCause::unrecorded ? "" : ", after allowing for the profiler";
+  if (idle_us <= busy_us) {
+    return {.notes = {fmt::format(
+                "{} is idle {}{}, so a saving in kernel time may not all show in the step's time.",
+                subject, idle_share, allowed)}};
+  }
   const Remedy remedy = remedy_for(key.first);
   Draft draft(context);
   draft.set_time(idle_us);
@@ -100,9 +102,7 @@ Outcome check_gpu_idle(const Context& context) {
   draft.why = fmt::format(
       "{} is idle {}{}, so faster kernels would gain little. For {} of the {} it "
       "waits for {}{}.",
-      subject, idle_share,
-      key.first == WaitCause::unrecorded ? "" : ", after allowing for the profiler",
-      format_time(longest_us), format_time(idle_us), remedy.waits_for,
+      subject, idle_share, allowed, format_time(longest_us), format_time(idle_us), remedy.waits_for,
       key.second.empty() ? "" : " " + shorten(key.second, 60));
   draft.fix = {std::string(remedy.fix)};
   return {{draft}};
