@@ -25,6 +25,7 @@ struct SimulateOptions {
   std::vector<std::string> sweeps;  ///< Such as "batch=16,64"; every combination is costed.
   std::vector<std::string> shapes;  ///< As in CheckOptions.
   ReadOptions reading;
+  std::int64_t steps = 0;  ///< How many training steps a profile holds; 0 to find that out.
 };
 
 struct Findings;

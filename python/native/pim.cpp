@@ -21,10 +21,11 @@ void bind_simulation(nanobind::module_& module) {
                return pim::Hardware{preset, from_bytes(config), settings};
              });
   module.def("simulate", [](const Paths& paths, const pim::Hardware& hardware, const Texts& sweeps,
-                            const Texts& shapes) {
+                            const Texts& shapes, std::int64_t steps) {
     const Texts files = from_bytes(paths);
-    return value_or_raise(
-        "InputError", unlocked([&] { return pim::simulate(files, {hardware, sweeps, shapes}); }));
+    return value_or_raise("InputError", unlocked([&] {
+                            return pim::simulate(files, {hardware, sweeps, shapes, {}, steps});
+                          }));
   });
   nanobind::class_<pim::Simulation>(module, "Simulation")
       .def("render", [](const pim::Simulation& simulation, std::string_view format, bool all) {

@@ -18,6 +18,7 @@ _FOR_FLAGS = {
         'shapes={"INPUT": (2, 3, ...)} or shapes={"DIMENSION": 2}'
     ),
     "--shape is for": "shapes= is for",
+    "--steps is for": "steps= is for",
     "--sweep and --shape need": "sweep= and shapes= need",
     "--sweep tries": "sweep= tries",
     "as in --device ": "as in device=",

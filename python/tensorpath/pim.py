@@ -49,6 +49,7 @@ def simulate(
     config: _arguments.StrPath | None = None,
     sweep: Mapping[str, Iterable[_Value]] | None = None,
     shapes: Mapping[str, int | Iterable[int]] | None = None,
+    steps: int | None = None,
 ) -> Simulation:
     """Costs a training step of an ONNX model or a profile. With no path, lists the settings.
 
@@ -57,6 +58,7 @@ def simulate(
             file, and that overrides `preset`.
         sweep: For each key, the values to try. Every combination is costed.
         shapes: As for `tensorpath.check`.
+        steps: How many training steps a profile holds, where that is inferred wrongly.
     """
     sweeps = []
     for key, values in _arguments.items("sweep", sweep):
@@ -64,8 +66,11 @@ def simulate(
             raise _arguments.wrong_type(f"the sweep of {key}", "several values", values)
         sweeps.append(_arguments.text("sweep", f"{key}={','.join(map(str, values))}"))
     files, hardware = _arguments.paths("paths", paths), _hardware(settings, preset, config)
+    stated = 0 if steps is None else _arguments.integer("steps", steps, 1)
     with _arguments.named_as_keywords():
-        found = Simulation(_pim.simulate(files, hardware, sweeps, _arguments.shapes(shapes)))
+        found = Simulation(
+            _pim.simulate(files, hardware, sweeps, _arguments.shapes(shapes), stated)
+        )
     for warning in found.data["warnings"]:
         warnings.warn(warning, InputWarning, stacklevel=2)
     return found

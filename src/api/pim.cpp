@@ -31,15 +31,18 @@ bool is_model(const std::string& path) {
 }
 
 TrainingStep read_step(const std::vector<std::string>& paths, const SimulateOptions& options) {
+  if (options.steps < 0) throw InputError("--steps must be at least 1");
   const auto model = std::ranges::find_if(paths, is_model);
   if (model == paths.end()) {
     if (!options.shapes.empty())
       throw InputError("--shape is for a model; a profile has its sizes");
     NameCache names;
-    return step_of(judge(read_inputs(paths, options.reading, names), names, std::nullopt).profile);
+    return step_of(judge(read_inputs(paths, options.reading, names), names, std::nullopt).profile,
+                   options.steps);
   }
   try {
     if (paths.size() > 1) throw InputError("a model is costed alone, with no other file");
+    if (options.steps > 0) throw InputError("--steps is for a profile");
     return step_of(read_onnx(WholeFile(*model).bytes(), options.shapes, OpenBatch::as_one));
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", *model, error.what()));
@@ -59,6 +62,10 @@ void add_caveats(Findings& found) {
       notes.emplace_back(
           "The profile does not name its GPU, so it is taken to be the one you named.");
   }
+  if (const auto& costing = found.costing;
+      costing && s.batch == 0 && costing->batch != found.step.batch)
+    notes.push_back(fmt::format(
+        "The model's batch is 1 or open, so {} is costed; --batch sets another.", costing->batch));
   if (sweeps ? found.sweep.pipelines : s.pipeline)
     notes.emplace_back(
         "Layers form a pipeline, which batch normalisation would prevent; analog.pipeline=false "
@@ -78,6 +85,7 @@ Findings findings_of(const std::vector<std::string>& paths, const SimulateOption
   if (paths.empty()) {
     if (!options.sweeps.empty() || !options.shapes.empty())
       throw InputError("--sweep and --shape need a model or a profile");
+    if (options.steps != 0) throw InputError("--steps is for a profile");
     gpu_times({}, settings);  // to refuse a wrong name
     return found;
   }

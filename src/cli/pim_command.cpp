@@ -39,6 +39,10 @@ CLI::App* PimCommand::add_to(CLI::App& app) {
       ->type_name("NAME=SIZES")
       ->delimiter(',')
       ->allow_extra_args(false);
+  command
+      ->add_option("--steps", options_.steps, "The training steps in a profile; default: inferred")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT32_MAX).description(""));
   command->add_flag("--all", all_, "Show every layer, product and setting");
   add_read_options(*command, options_.reading);
   add_output_options(*command, output_, {"text", "json", "markdown", "csv", "html"});
@@ -49,7 +53,7 @@ int PimCommand::run() const {
   pim::SimulateOptions options = options_;
   std::vector<std::string>& settings = options.hardware.settings;
   if (command_->count("--batch") > 0) {
-    if (batch_.find_first_not_of('0') == std::string::npos)
+    if (batch_.starts_with('-') || batch_.find_first_not_of('0') == std::string::npos)
       return status_of(Error{"--batch must be at least 1"});
     settings.insert(settings.begin(), "batch=" + batch_);
   }

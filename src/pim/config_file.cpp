@@ -8,6 +8,8 @@
 #define TOML_ENABLE_FORMATTERS 0  // NOLINT(modernize-macro-to-enum)
 #include <toml++/toml.h>
 
+#include <filesystem>
+
 #include "base/input_error.hpp"
 #include "base/text.hpp"
 #include "readers/input/pasted_text.hpp"
@@ -88,6 +90,9 @@ Configuration configuration_of(const Hardware& hardware) {
   Configuration configuration(hardware.preset);
   if (const std::string& path = hardware.config; !path.empty()) {
     try {
+      std::error_code absent;
+      if (std::filesystem::is_directory(path, absent))
+        throw InputError("this is a folder, not a TOML file");
       Window window = unpack(open_file(path));
       const std::string_view text = window.peek(most_config_bytes + 1);
       if (text.size() > most_config_bytes) throw InputError("this is over the limit of 1 MiB");

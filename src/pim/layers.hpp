@@ -70,6 +70,7 @@ struct TrainingStep {
 
 /// Both throw InputError if there is no such layer.
 TrainingStep step_of(const Network& network);
-TrainingStep step_of(const Profile& profile);
+/// With 0 `steps`, their number is found in the profile.
+TrainingStep step_of(const Profile& profile, std::int64_t steps);
 
 }  // namespace tensorpath::pim

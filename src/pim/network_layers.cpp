@@ -21,7 +21,12 @@ bool has_constant_weights(const Node& node) {
 std::optional<Layer> layer_of(const Node& node, bool is_weightless) {
   if (const auto& conv = node.op.convolution) return Layer{node.name, *conv, !conv->forward};
   const auto& matmul = node.op.matmul;
-  if (!matmul || matmul->batch != 1 || node.is_recurrent()) return std::nullopt;
+  if (!matmul || node.is_recurrent()) return std::nullopt;
+  // One matrix of weights on the left serves every product of a batch.
+  if (is_constant(node, 0) && node.op.name == "MatMul" && node.input_dims(0).size() == 2 &&
+      matmul->batch <= INT64_MAX / matmul->n)
+    return Layer{node.name, Matmul{.m = matmul->batch * matmul->n, .n = matmul->m, .k = matmul->k}};
+  if (matmul->batch != 1) return std::nullopt;
   if (has_constant_weights(node) ||
       (is_weightless && !is_constant(node, 0) && node.input_dims(1).size() == 2))
     return Layer{node.name, *matmul};
@@ -53,7 +58,9 @@ TrainingStep step_of(const Network& network) {
   TrainingStep step{.batch = batch_of(network), .warnings = network.warnings};
   std::vector<bool> learns;  // whether a gradient must reach each node
   std::vector<std::string_view> others;
-  const bool is_weightless = std::ranges::none_of(network.nodes, has_constant_weights);
+  const bool is_weightless = std::ranges::none_of(network.nodes, [](const Node& node) {
+    return has_constant_weights(node) || (node.multiplies() && is_constant(node, 0));
+  });
   for (const Node& node : network.nodes) {
     const bool passes_on = std::ranges::any_of(
         node.sources, [&](std::size_t source) { return source < learns.size() && learns[source]; });
@@ -68,12 +75,16 @@ TrainingStep step_of(const Network& network) {
       others.emplace_back(node.name);
     }
   }
+  const std::string left_out =
+      others.empty()
+          ? ""
+          : fmt::format("left out, as neither a convolution nor a linear layer: {}, such as {}",
+                        count_of(std::ssize(others), "matrix product"),
+                        shorten(others.front(), 80));
   if (step.layers.empty())
-    throw InputError("this model has no convolution or linear layer of known size");
-  if (!others.empty())
-    step.warnings.push_back(
-        fmt::format("left out, as neither a convolution nor a linear layer: {}, such as {}",
-                    count_of(std::ssize(others), "matrix product"), shorten(others.front(), 80)));
+    throw InputError(others.empty() ? "this model has no convolution or linear layer of known size"
+                                    : "this model has no layer to cost; " + left_out);
+  if (!others.empty()) step.warnings.push_back(left_out);
   return step;
 }
 

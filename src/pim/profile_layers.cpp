@@ -25,12 +25,28 @@ struct Alike {
   ByStage<Calls> calls;
 };
 
+std::int64_t most_calls(const Alike& alike) {
+  return std::ranges::max(alike.calls, {}, &Calls::count).count;
+}
+
+/// PyTorch runs a 1D layer's forward pass as 2D, but records its gradients as 1D.
+Convolution without_flat_axes(Convolution conv) {
+  while (conv.input.size() > 1 && conv.input[0] == 1 && conv.output[0] == 1 &&
+         conv.kernel[0] == 1) {
+    for (Sizes* sizes :
+         {&conv.input, &conv.output, &conv.kernel, &conv.dilation, &conv.stride, &conv.padding}) {
+      if (!sizes->empty()) sizes->erase(sizes->begin());
+    }
+  }
+  return conv;
+}
+
 class LayerFinder {
  public:
   void add_convolution(const Op& op, const Convolution& conv, const Calls& calls) {
-    const Convolution shape{conv.batch,  conv.in_channels, conv.out_channels, conv.groups,
-                            conv.input,  conv.output,      conv.kernel,       conv.dilation,
-                            conv.stride, conv.padding};
+    const Convolution shape =
+        without_flat_axes({conv.batch, conv.in_channels, conv.out_channels, conv.groups, conv.input,
+                           conv.output, conv.kernel, conv.dilation, conv.stride, conv.padding});
     Alike& alike = alike_of(convolutions_, "convolution", shape);
     const ByStage<bool> passes{{conv.forward, conv.data_gradient, conv.weight_gradient}};
     // The passes of one op have the same arithmetic, and its kernels do not say whose they are.
@@ -68,6 +84,7 @@ class LayerFinder {
   }
 
   std::vector<Alike> take() {
+    join_groups();
     for (const std::size_t place : transposed_) {
       if (plain_.contains(place)) continue;
       Alike& alike = found_[place];
@@ -75,10 +92,32 @@ class LayerFinder {
       alike.layer.transposed = true;
       std::swap(alike.calls[Stage::forward], alike.calls[Stage::data_gradient]);
     }
+    std::erase_if(found_, [](const Alike& alike) { return most_calls(alike) == 0; });
     return std::move(found_);
   }
 
  private:
+  /// PyTorch's own convolution runs forward group by group, but records the gradients of the whole.
+  void join_groups() {
+    for (const auto& [whole, place] : convolutions_) {
+      if (whole.groups == 1 || plain_.contains(place) || transposed_.contains(place)) continue;
+      Convolution group = whole;
+      group.in_channels /= whole.groups;
+      group.out_channels /= whole.groups;
+      group.groups = 1;
+      const auto part = convolutions_.find(group);
+      if (part == convolutions_.end()) continue;
+      ByStage<Calls>& parts = found_[part->second].calls;
+      const bool is_transposed = transposed_.contains(part->second);
+      const Stage stage = is_transposed ? Stage::data_gradient : Stage::forward;
+      if (parts[Stage::weight_gradient].count > 0 || parts[stage].count % whole.groups != 0)
+        continue;
+      add(found_[place].calls[stage], {parts[stage].count / whole.groups, parts[stage].seconds});
+      parts[stage] = {};
+      (is_transposed ? transposed_ : plain_).insert(place);
+    }
+  }
+
   static void add(Calls& total, const Calls& more) {
     total.count += std::min<std::int64_t>(more.count, INT32_MAX);
     total.seconds += more.seconds;
@@ -156,15 +195,32 @@ std::vector<Alike> find_layers(const Profile& profile, const OpTimes& times, Tra
   if (others > 0)
     step.warnings.push_back(fmt::format("left out, as no convolution or linear layer has it: {}",
                                         count_of(others, "shape") + " of matrix product"));
-  return finder.take();
-}
-
-std::int64_t most_calls(const Alike& alike) {
-  return std::ranges::max(alike.calls, {}, &Calls::count).count;
+  std::vector<Alike> found = finder.take();
+  const auto unmatched = std::ranges::count_if(
+      found, [](const Alike& alike) { return alike.calls[Stage::forward].count == 0; });
+  if (unmatched > 0)
+    step.warnings.push_back(fmt::format(
+        "no forward op matches the gradients of {}, so a layer may be wrong or count twice",
+        count_of(unmatched, "convolution shape")));
+  return found;
 }
 
 std::int64_t per_step(std::int64_t calls, std::int64_t steps) {
   return calls == 0 ? 0 : std::max<std::int64_t>((calls + (steps / 2)) / steps, 1);
+}
+
+/// A network of like blocks runs each shape several times in a step. That shows where the first
+/// block alone needs no data gradient.
+std::int64_t steps_of_like_blocks(const std::vector<Alike>& found, std::int64_t steps) {
+  std::int64_t fewer = steps;
+  for (const Alike& alike : found) {
+    // A profile that is cut inside a step lacks gradients too.
+    if (alike.calls[Stage::weight_gradient].count != most_calls(alike) ||
+        most_calls(alike) % steps != 0)
+      return steps;
+    fewer = std::gcd(fewer, alike.calls[Stage::data_gradient].count);
+  }
+  return fewer;
 }
 
 /// Without marks, the rarest layer is taken to run once in a step. A long recording may start or
@@ -180,10 +236,13 @@ std::int64_t count_steps(const std::vector<Alike>& found, const Process& process
     divisor = std::gcd(divisor, calls);
     are_multiples &= 10 * std::abs(calls - (per_step(calls, rarest) * rarest)) <= calls;
   }
-  const std::int64_t steps = are_multiples && rarest >= 10 ? rarest : divisor;
+  const std::int64_t steps =
+      steps_of_like_blocks(found, are_multiples && rarest >= 10 ? rarest : divisor);
   if (most_calls(std::ranges::max(found, {}, most_calls)) > 1)
-    step.notes.push_back(fmt::format(
-        "The profile marks no steps. By how often its layers ran, it is taken to hold {}.", steps));
+    step.notes.push_back(
+        fmt::format("The profile marks no steps. By how often its layers ran, it is taken to hold "
+                    "{}; if that is wrong, give --steps.",
+                    steps));
   return steps;
 }
 
@@ -236,7 +295,7 @@ std::int64_t profile_batch(TrainingStep& step) {
 
 }  // namespace
 
-TrainingStep step_of(const Profile& profile) {
+TrainingStep step_of(const Profile& profile, std::int64_t stated_steps) {
   TrainingStep step{.from_profile = true, .warnings = profile.warnings};
   const auto busiest = std::ranges::max_element(profile.gpus, {}, [&](const Gpu& gpu) {
     return std::tuple(!op_times(profile, gpu).by_op.empty(), !gpu.device.cpu,
@@ -254,7 +313,13 @@ TrainingStep step_of(const Profile& profile) {
         times.without_shapes, times.without_shapes + std::ssize(times.by_op)));
   if (profile.gpus.size() > 1) step.notes.emplace_back("This is the busiest of the job's devices.");
   if (profile.measure == Measure::timed && !busiest->device.cpu) step.measured_on = busiest->device;
-  const std::int64_t steps = count_steps(found, profile.processes[busiest->process], step);
+  const std::int64_t steps = stated_steps > 0
+                                 ? stated_steps
+                                 : count_steps(found, profile.processes[busiest->process], step);
+  if (const std::int64_t most = most_calls(std::ranges::max(found, {}, most_calls));
+      stated_steps > most)
+    throw InputError(fmt::format("this cannot hold {} steps, as no layer ran more than {}",
+                                 stated_steps, count_of(most, "time")));
   const bool trains = std::ranges::any_of(found, [](const Alike& alike) {
     return alike.calls[Stage::data_gradient].count + alike.calls[Stage::weight_gradient].count > 0;
   });

@@ -111,6 +111,80 @@ TEST(Pim, ARecordingThatStartsInsideAStepStillHasOneStepsLayers) {
   EXPECT_EQ(found["designs"]["gpu"]["basis"], "partly measured");
 }
 
+Json layers_in(const TraceBuilder& trace, const pim::SimulateOptions& options = {}) {
+  return simulated({Scratch().write("a.json", trace.text())}, options)["designs"]["gpu"]["layers"];
+}
+
+void add_convolution_op(TraceBuilder& trace, const char* name, const std::vector<Dims>& dims,
+                        const std::vector<std::string>& values) {
+  Json args = tensors(dims, fp16);
+  args["Concrete Inputs"] = values;
+  trace.op(name, std::move(args), {{kernel::tensor_conv}});
+}
+
+/// With no padding, and both gradients.
+void add_convolution_gradients(TraceBuilder& trace, const std::vector<Dims>& dims,
+                               const char* transposed) {
+  add_convolution_op(
+      trace, "aten::convolution_backward", dims,
+      {"", "", "", "", "[1]", "[0]", "[1]", transposed, "[0]", "", "[True, True, False]"});
+}
+
+TEST(Pim, AConvolutionIsOneLayerHoweverPyTorchRanItsForwardPass) {
+  const auto expect_one = [](const TraceBuilder& trace, const char* shape, int weights) {
+    const Json layers = layers_in(trace);
+    ASSERT_EQ(layers.size(), 1) << shape;
+    EXPECT_EQ(layers[0]["shape"], shape);
+    EXPECT_EQ(layers[0]["weights"], weights);
+    EXPECT_NEAR(layers[0]["passes"]["data_gradient"]["time_us"], 50, 1e-6) << shape;
+  };
+  TraceBuilder as_2d;
+  add_convolution_op(as_2d, "aten::cudnn_convolution", {{8, 16, 1, 100}, {32, 16, 1, 3}},
+                     {"", "", "[0]", "[1]", "[1]"});
+  add_convolution_gradients(as_2d, {{8, 32, 98}, {8, 16, 100}, {32, 16, 3}}, "False");
+  expect_one(as_2d, "16 to 32, 3 at 98", 1536);
+
+  TraceBuilder by_group;
+  for (int group = 0; group < 2; ++group)
+    add_convolution_op(by_group, "aten::_slow_conv2d_forward", {{1, 4, 9, 9}, {6, 4, 3, 3}},
+                       {"", "", "", "", "[1]", "[0]"});
+  add_convolution_gradients(by_group, {{1, 12, 7, 7}, {1, 8, 9, 9}, {12, 4, 3, 3}}, "False");
+  expect_one(by_group, "8 to 12/2, 3x3 at 7x7", 432);
+
+  TraceBuilder transposed;
+  add_convolution_op(transposed, "aten::cudnn_convolution_transpose", {{2, 8, 7, 7}, {8, 3, 3, 3}},
+                     {"", "", "[0]", "[0]", "[1]", "[1]", "2"});
+  add_convolution_gradients(transposed, {{2, 6, 9, 9}, {2, 8, 7, 7}, {8, 3, 3, 3}}, "True");
+  expect_one(transposed, "8 to 6/2, 3x3 at 9x9", 216);
+}
+
+TEST(Pim, GradientsWithNoForwardOpAreDoubted) {
+  TraceBuilder trace;
+  add_convolution_gradients(trace, {{8, 32, 98}, {8, 16, 100}, {32, 16, 3}}, "False");
+  EXPECT_THAT(words_of(simulated({Scratch().write("a.json", trace.text())})["warnings"]),
+              HasSubstr("no forward op"));
+}
+
+TEST(Pim, LikeBlocksAreNotSteps) {
+  TraceBuilder trace;
+  const TestKernel gemm{kernel::hopper_gemm};
+  Json weight_gradient = tensors({{64, 32}, {32, 64}}, fp16);
+  weight_gradient["Input Strides"][0] = {1, 64};
+  for (int step = 0; step < 3; ++step) {
+    for (int block = 0; block < 4; ++block) trace.op("aten::mm", linear(32, 64, 64, fp16), {gemm});
+    trace.begin("autograd::engine::evaluate_function: MmBackward0");
+    for (int block = 3; block >= 0; --block) {
+      if (block > 0) trace.op("aten::mm", tensors({{32, 64}, {64, 64}}, fp16), {gemm});
+      trace.op("aten::mm", weight_gradient, {gemm});
+    }
+    trace.end();
+  }
+  EXPECT_EQ(layers_in(trace).size(), 4);
+  EXPECT_EQ(layers_in(trace, {.steps = 1}).size(), 12);
+  EXPECT_THAT(simulated_as(Format::text, {Scratch().write("a.json", trace.text())}, {.steps = 13}),
+              HasSubstr("cannot hold 13 steps"));
+}
+
 TEST(Pim, ARealResNetsLayersAndTimeAreFound) {
   const std::string path =
       environment("TENSORPATH_SHARED") + "/profiles/h200/resnet18_amp_nhwc.pt.trace.json.gz";
@@ -155,6 +229,14 @@ TEST(Pim, AModelsLayersAreScaledToTheBatch) {
   EXPECT_THAT(simulated_as(Format::csv, {hostile}), HasSubstr("\"'=1"));
   for (const Format format : {Format::html, Format::markdown})
     EXPECT_THAT(simulated_as(format, {hostile}), Not(HasSubstr("J</script>")));
+}
+
+TEST(Pim, WeightsOnTheLeftOfABatchAreALinearLayer) {
+  const onnx::ModelProto model = weighted_model(
+      "(float[8,16,10] x, float[32,16] w1) => (float[8,32,10] y) { y = MatMul(w1, x) }");
+  const Json found = simulated({Scratch().write("a.onnx", model.SerializeAsString())});
+  EXPECT_EQ(found["designs"]["gpu"]["layers"][0]["shape"], "16 to 32");
+  EXPECT_EQ(found["offload"]["products"][0]["multiplications"], 8 * 10 * 16 * 32);
 }
 
 TEST(Pim, AModelSavedWithoutWeightsKeepsItsLinearLayers) {

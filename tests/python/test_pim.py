@@ -43,6 +43,7 @@ def test_bad_arguments_are_named_and_keep_the_weights():
         (lambda: pim.matmul([[1]], [[1]], type="fp8"), "bf16, fp16 or fp32"),
         (lambda: pim.add([1, 2], [1, 2, 3]), "shape"),
         (lambda: pim.simulate().render("perfetto"), "timeline"),
+        (lambda: pim.simulate(steps=2), "steps= is for"),
         (lambda: pim.simulate(sweep={"batch": [1, 2]}), "sweep= and shapes= need"),
     ]:
         with pytest.raises(InputError, match=message):
