@@ -31,11 +31,6 @@ const Functions& api() {
   return functions;
 }
 
-template <typename Signature, typename... Arguments>
-void call_cudnn(const Function<Signature>& function, Arguments... arguments) {
-  check_status(function.name(), function(arguments...));
-}
-
 /// Returns how many values the attribute has.
 std::size_t read_attribute(void* descriptor, Attribute attribute, Value type, std::size_t room,
                            void* values) {

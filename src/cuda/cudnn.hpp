@@ -21,6 +21,11 @@ std::string version();
 const Library& library();
 void check_status(const char* function, int status);
 
+template <typename Signature, typename... Arguments>
+void call_cudnn(const Function<Signature>& function, Arguments... arguments) {
+  check_status(function.name(), function(arguments...));
+}
+
 /// cuDNN's objects are all bags of attributes. One keeps alive those that it refers to.
 class Descriptor {
  public:

@@ -35,11 +35,6 @@ const NormFunctions& norm_api() {
   return functions;
 }
 
-template <typename Signature, typename... Arguments>
-void call_norm(const Function<Signature>& function, Arguments... arguments) {
-  check_status(function.name(), function(arguments...));
-}
-
 std::shared_ptr<void> dense_tensor(const std::vector<int>& dims, int type, bool channels_last) {
   std::vector<int> strides(dims.size());
   int next = channels_last ? dims[1] : 1;
@@ -50,10 +45,10 @@ std::shared_ptr<void> dense_tensor(const std::vector<int>& dims, int type, bool 
   strides[1] = channels_last ? 1 : next;
   strides[0] = channels_last ? next : next * dims[1];
   void* tensor = nullptr;
-  call_norm(norm_api().create_tensor, &tensor);
+  call_cudnn(norm_api().create_tensor, &tensor);
   std::shared_ptr<void> owner(tensor, norm_api().destroy_tensor);
-  call_norm(norm_api().set_tensor, tensor, type, static_cast<int>(dims.size()), dims.data(),
-            strides.data());
+  call_cudnn(norm_api().set_tensor, tensor, type, static_cast<int>(dims.size()), dims.data(),
+             strides.data());
   return owner;
 }
 
@@ -76,11 +71,11 @@ BatchNorm::BatchNorm(std::shared_ptr<Handle> handle, const std::vector<int>& dim
   const auto lock = handle_->lock();
   const void* x = images_.get();
   std::size_t for_gradient = 0;
-  call_norm(norm_api().training_workspace, handle_->get(), mode_, norm_alone, x, x, x,
-            vectors_.get(), nullptr, &workspace_bytes_);
-  call_norm(norm_api().gradient_workspace, handle_->get(), mode_, norm_alone, x, x, x, nullptr, x,
-            vectors_.get(), nullptr, &for_gradient);
-  call_norm(norm_api().reserve, handle_->get(), mode_, norm_alone, nullptr, x, &reserve_bytes_);
+  call_cudnn(norm_api().training_workspace, handle_->get(), mode_, norm_alone, x, x, x,
+             vectors_.get(), nullptr, &workspace_bytes_);
+  call_cudnn(norm_api().gradient_workspace, handle_->get(), mode_, norm_alone, x, x, x, nullptr, x,
+             vectors_.get(), nullptr, &for_gradient);
+  call_cudnn(norm_api().reserve, handle_->get(), mode_, norm_alone, nullptr, x, &reserve_bytes_);
   workspace_bytes_ = std::max(workspace_bytes_, for_gradient);
 }
 
@@ -94,19 +89,19 @@ std::size_t BatchNorm::offset_of(Part part) const {
 void BatchNorm::infer(const void* x, void* y, void* state, Stream stream) const {
   const auto lock = handle_->lock();
   handle_->use_stream(stream);
-  call_norm(norm_api().infer, handle_->get(), norm_spatial, &all_of_it, &none_of_it, images_.get(),
-            x, images_.get(), y, vectors_.get(), in(state, scale), in(state, shift),
-            in(state, mean), in(state, variance), epsilon);
+  call_cudnn(norm_api().infer, handle_->get(), norm_spatial, &all_of_it, &none_of_it, images_.get(),
+             x, images_.get(), y, vectors_.get(), in(state, scale), in(state, shift),
+             in(state, mean), in(state, variance), epsilon);
 }
 
 void BatchNorm::train(const void* x, void* y, void* state, Stream stream) const {
   const auto lock = handle_->lock();
   handle_->use_stream(stream);
-  call_norm(norm_api().train, handle_->get(), mode_, norm_alone, &all_of_it, &none_of_it,
-            images_.get(), x, nullptr, nullptr, images_.get(), y, vectors_.get(), in(state, scale),
-            in(state, shift), momentum, in(state, mean), in(state, variance), epsilon,
-            in(state, saved_mean), in(state, saved_deviation), nullptr, in(state, workspace),
-            workspace_bytes_, in(state, reserve), reserve_bytes_);
+  call_cudnn(norm_api().train, handle_->get(), mode_, norm_alone, &all_of_it, &none_of_it,
+             images_.get(), x, nullptr, nullptr, images_.get(), y, vectors_.get(), in(state, scale),
+             in(state, shift), momentum, in(state, mean), in(state, variance), epsilon,
+             in(state, saved_mean), in(state, saved_deviation), nullptr, in(state, workspace),
+             workspace_bytes_, in(state, reserve), reserve_bytes_);
 }
 
 void BatchNorm::differentiate(const void* x, const void* dy, void* dx, void* state,
@@ -114,11 +109,11 @@ void BatchNorm::differentiate(const void* x, const void* dy, void* dx, void* sta
   const auto lock = handle_->lock();
   handle_->use_stream(stream);
   const void* images = images_.get();
-  call_norm(norm_api().differentiate, handle_->get(), mode_, norm_alone, &all_of_it, &none_of_it,
-            &all_of_it, &none_of_it, images, x, nullptr, nullptr, images, dy, nullptr, nullptr,
-            images, dx, vectors_.get(), in(state, scale), nullptr, in(state, scale_gradient),
-            in(state, shift_gradient), epsilon, in(state, saved_mean), in(state, saved_deviation),
-            nullptr, in(state, workspace), workspace_bytes_, in(state, reserve), reserve_bytes_);
+  call_cudnn(norm_api().differentiate, handle_->get(), mode_, norm_alone, &all_of_it, &none_of_it,
+             &all_of_it, &none_of_it, images, x, nullptr, nullptr, images, dy, nullptr, nullptr,
+             images, dx, vectors_.get(), in(state, scale), nullptr, in(state, scale_gradient),
+             in(state, shift_gradient), epsilon, in(state, saved_mean), in(state, saved_deviation),
+             nullptr, in(state, workspace), workspace_bytes_, in(state, reserve), reserve_bytes_);
 }
 
 }  // namespace tensorpath::cuda::cudnn
