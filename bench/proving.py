@@ -27,8 +27,8 @@ def record_missing(folder: Path, pairs: list[Pair]) -> None:
     names = dict.fromkeys(name for pair in pairs for name in (pair.before, pair.after))
     if missing := [name for name in names if not trace_of(folder, name).exists()]:
         folder.mkdir(parents=True, exist_ok=True)
-        program = Path(__file__).parent / "prove/workloads.py"
-        subprocess.run([sys.executable, program, folder, *missing], check=True)
+        command = [sys.executable, "-m", "prove.workloads", str(folder.resolve()), *missing]
+        subprocess.run(command, check=True, cwd=Path(__file__).parent)
 
 
 def proofs_of(folder: Path, pair: Pair, report: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """Record one step of each named workload with torch.profiler.
 
-usage: workloads.py FOLDER NAME...
+usage, from the bench folder: python -m prove.workloads FOLDER NAME...
 
 A name is a network and a form, such as resnet18_tf32. Needs PyTorch, torchvision and a GPU.
 """
@@ -14,6 +14,7 @@ from typing import Any
 import torch
 import torchvision
 from torch import nn
+from whole_models.small_gpt import small_gpt
 
 Step = Callable[[], object]
 WORDS = 50257
@@ -23,29 +24,6 @@ IMAGES = {
     "vit_b_32": (192, 3, 224, 224),
     "r3d_18": (12, 3, 16, 112, 112),
 }
-
-
-class Block(nn.Module):  # type: ignore[misc,unused-ignore]
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.merge = nn.Linear(width, width)
-        self.feed = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
-        )
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        parts = self.project(x).chunk(3, -1)
-        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        attended = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.merge(attended.transpose(1, 2).flatten(2))
-        return x + self.feed(x)
-
-
-def gpt(words: int) -> nn.Module:
-    head = nn.Linear(768, words, bias=False)
-    return nn.Sequential(nn.Embedding(words, 768), Block(768, 12), Block(768, 12), head)
 
 
 def dilated_inference() -> Step:
@@ -85,7 +63,7 @@ def workload(name: str) -> Step:
         if network == "dilated":
             return dilated_inference()
         if network == "gpt":
-            model = gpt(50304 if form == "padded" else WORDS)
+            model = small_gpt(50304 if form == "padded" else WORDS)
             return training(model, torch.randint(WORDS, (8, 1024)), form)
         return training(torchvision.models.get_model(network), torch.randn(IMAGES[network]), form)
 
