@@ -48,4 +48,16 @@ inline std::string read_file(const std::string& path) {
   return content.str();
 }
 
+/// A program's standard error, less the line that LeakSanitizer prints when the kernel is still
+/// taking a thread apart at exit. That happens by chance, to joined threads too, and is no leak.
+inline std::string read_errors(const std::string& path) {
+  std::string text = read_file(path);
+  for (std::size_t at = 0;
+       (at = text.find("==Unable to get registers from thread ")) != std::string::npos;) {
+    const std::size_t start = text.rfind("==", at - 1);
+    text.erase(start, text.find('\n', at) + 1 - start);
+  }
+  return text;
+}
+
 }  // namespace tensorpath::test

@@ -120,7 +120,7 @@ Ran run_cli(const std::string& arguments, const std::string& settings) {
                                           scratch.path("out"), scratch.path("err"), arguments);
   // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor)
   const int status = std::system(command.c_str());
-  return {WEXITSTATUS(status), read_file(scratch.path("out")), read_file(scratch.path("err"))};
+  return {WEXITSTATUS(status), read_file(scratch.path("out")), read_errors(scratch.path("err"))};
 }
 
 std::vector<std::string> rules_in(const Json& report) {

@@ -18,7 +18,7 @@ class ProbeNumerics : public testing::Test {
     const int status =
         std::system(line.c_str());  // NOLINT(concurrency-mt-unsafe, bugprone-command-processor)
     out = tensorpath::test::read_file(scratch.path("out"));
-    err = tensorpath::test::read_file(scratch.path("err"));
+    err = tensorpath::test::read_errors(scratch.path("err"));
     return WEXITSTATUS(status);
   }
 

@@ -70,6 +70,15 @@ TEST_F(Recording, PassesOnInputArgumentsAndStatus) {
   EXPECT_EQ(absent.err, "tensorpath: cannot run no-such-program: No such file or directory\n");
 }
 
+TEST_F(Recording, NoThreadOfTheRecorderEndsWhileTheProgramDoes) {
+  EXPECT_EQ(record("count-threads-at-exit init launch:k", "--no-report").out, "3 threads\n");
+}
+
+TEST_F(Recording, TheTestsOverlookOnlyTheSanitizersNoticeOfAnEndingThread) {
+  EXPECT_EQ(run("echo before >&2; stand_in_program join-slow-thread; echo ==1==leak >&2").err,
+            "before\n==1==leak\n");
+}
+
 TEST_F(Recording, BadUsageRunsNothing) {
   for (const char* options :
        {"-o %z", "-o '%q{'", "--delay -1", "--duration soon", "--profile-from-start maybe",

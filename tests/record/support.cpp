@@ -27,7 +27,7 @@ Ran shell(const Scratch& folder, const std::string& script) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor)
   const int status = std::system(command.c_str());
   return {WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status),
-          read_file(streams.path("out")), read_file(streams.path("err"))};
+          read_file(streams.path("out")), read_errors(streams.path("err"))};
 }
 
 Json report_on(const std::vector<std::string>& paths) {

@@ -1,10 +1,12 @@
 #include "record/injected/guest.hpp"
 
 #include <fmt/format.h>
+#include <pthread.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
+#include <thread>
 
 #include "base/text.hpp"
 
@@ -17,6 +19,15 @@ SignalsBlocked::SignalsBlocked() {
 }
 
 SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+void start_thread(const char* name, std::function<void()> work) {
+  const SignalsBlocked blocked;
+  std::thread([name, work = std::move(work)] {
+    pthread_setname_np(pthread_self(), name);
+    work();
+    for (;;) pause();
+  }).detach();
+}
 
 std::error_code write_quietly(int descriptor, std::string_view bytes) {
   const SignalsBlocked blocked;

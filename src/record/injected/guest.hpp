@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <functional>
 #include <string_view>
 #include <system_error>
 
@@ -30,6 +31,10 @@ class SignalsBlocked {
  private:
   sigset_t before_{};
 };
+
+/// Runs `work` on a thread that then sleeps until the process is gone. One that ended during
+/// exit() could make the program's LeakSanitizer complain on its standard error.
+void start_thread(const char* name, std::function<void()> work);
 
 /// Writes everything, and raises no SIGPIPE or SIGXFSZ.
 std::error_code write_quietly(int descriptor, std::string_view bytes);

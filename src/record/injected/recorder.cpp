@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include <cstdlib>
-#include <thread>
 
 #include "base/clock.hpp"
 #include "record/injected/guest.hpp"
@@ -60,8 +59,8 @@ void Recorder::start(const Settings& settings) {
   try {
     instance = recorder;
     recorder->connect();
-    std::thread([] { recorder->keep_journal(); }).detach();
-    std::thread([] { recorder->keep_time(); }).detach();
+    start_thread("tensorpath file", [] { recorder->keep_journal(); });
+    start_thread("tensorpath", [] { recorder->keep_time(); });
   } catch (...) {
     instance = nullptr;
     recorder->seen_.collection.stop();
@@ -229,7 +228,6 @@ void Recorder::give_up(const std::string& reason) {
 
 void Recorder::keep_time() {
   constexpr std::int64_t tick_ns = 20 * millisecond_ns;
-  pthread_setname_np(pthread_self(), "tensorpath");
   try {
     for (; !libraries_closing_; wait_for(look_now_, tick_ns)) {
       if (seen_.collection.update()) open_window();
@@ -244,7 +242,6 @@ void Recorder::keep_time() {
 
 void Recorder::keep_journal() {
   constexpr std::int64_t period_ns = 200 * millisecond_ns;
-  pthread_setname_np(pthread_self(), "tensorpath file");
   try {
     for (bool last = false; !last;) {
       wait_for(write_now_, period_ns);

@@ -1,6 +1,8 @@
 // A CUDA program for a machine with no GPU. Each argument is an action, such as launch:NAME:10.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -103,6 +105,22 @@ void count_terminations(const Words& /*words*/) {
   std::cout << terminations << " terminations\n";
 }
 
+/// Before "init", so that this handler runs after the recorder's.
+void count_threads_at_exit(const Words& /*words*/) {
+  std::atexit([] {
+    pause_for(100);
+    const std::filesystem::directory_iterator threads("/proc/self/task");
+    std::cout << std::distance(begin(threads), end(threads)) << " threads\n" << std::flush;
+  });
+}
+
+/// The kernel is slow to end this thread, as it must free a file that only the thread has.
+void join_slow_thread(const Words& /*words*/) {
+  std::thread([] {
+    if (unshare(CLONE_FILES) == 0) posix_fallocate(memfd_create("large", 0), 0, 200 << 20);
+  }).join();
+}
+
 void load_cubin(const Words& words) {
   const std::string cubin = test::read_file(words.text(1));
   stand_in_load(cubin.data(), cubin.size());
@@ -144,6 +162,8 @@ std::map<std::string, std::function<void(const Words&)>> actions() {
       {"reuse-descriptors", reuse_descriptors},
       {"limit-files", limit_files},
       {"count-terminations", count_terminations},
+      {"count-threads-at-exit", count_threads_at_exit},
+      {"join-slow-thread", join_slow_thread},
       {"raise",
        [](W words) { std::signal(words.number(1), SIG_DFL), std::raise(words.number(1)); }},
       {"_exit", [](W words) { _exit(words.number(1)); }},
