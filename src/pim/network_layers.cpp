@@ -23,15 +23,13 @@ std::optional<Layer> layer_of(const Node& node, bool is_weightless) {
   const auto& matmul = node.op.matmul;
   if (!matmul || node.is_recurrent()) return std::nullopt;
   // One matrix of weights on the left serves every product of a batch.
-  if (is_constant(node, 0) && node.op.name == "MatMul" && node.input_dims(0).size() == 2 &&
-      matmul->batch <= INT64_MAX / matmul->n)
+  const bool one_left_matrix =
+      matmul->batch == 1 || (node.op.name == "MatMul" && node.input_dims(0).size() == 2);
+  if (is_constant(node, 0) && one_left_matrix && matmul->batch <= INT64_MAX / matmul->n)
     return Layer{node.name, Matmul{.m = matmul->batch * matmul->n, .n = matmul->m, .k = matmul->k}};
   if (matmul->batch != 1) return std::nullopt;
-  if (has_constant_weights(node) ||
-      (is_weightless && !is_constant(node, 0) && node.input_dims(1).size() == 2))
+  if (has_constant_weights(node) || (is_weightless && node.input_dims(1).size() == 2))
     return Layer{node.name, *matmul};
-  if (is_constant(node, 0))
-    return Layer{node.name, Matmul{.m = matmul->n, .n = matmul->m, .k = matmul->k}};
   return std::nullopt;
 }
 
