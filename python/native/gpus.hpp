@@ -3,15 +3,15 @@
 #include <map>
 #include <mutex>
 
+#include "base/failure.hpp"
 #include "calls.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/driver_api.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::python {
 
 /// The context that the CUDA runtime, and so every array library, uses for the GPU of this number.
-/// Like the runtime, this keeps it for good. Throws cuda::Failure.
+/// Like the runtime, this keeps it for good. Throws Failure.
 inline cuda::Context primary_context(int gpu) {
   static std::mutex mutex;
   static std::map<int, cuda::Context> contexts;
@@ -22,7 +22,7 @@ inline cuda::Context primary_context(int gpu) {
   const cuda::driver_api::Functions driver;
   int device = 0;
   if (driver.device_at(&device, gpu) != 0 || driver.retain_context(&context, device) != 0)
-    throw cuda::Failure("the driver cannot open GPU " + std::to_string(gpu));
+    throw Failure("the driver cannot open GPU " + std::to_string(gpu));
   return context;
 }
 
@@ -34,7 +34,7 @@ auto on_gpu(int gpu, Work work) {
       const cuda::Scope scope(primary_context(gpu));
       return work();
     });
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     raise_as("HardwareError", failure.what());
   }
 }

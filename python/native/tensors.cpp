@@ -41,7 +41,7 @@ class OwnMemory {
         std::optional<cuda::Scope> scope;
         try {
           scope.emplace(context);
-        } catch (const cuda::Failure&) {  // NOLINT(bugprone-empty-catch): gone with the driver
+        } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): gone with the driver
         }
         delete gone;
       };

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/failure.hpp"
 #include "base/input_error.hpp"
 #include "base/text.hpp"
-#include "cuda/error.hpp"
 #include "probe/numerics/report.hpp"
 #include "probe/speed/report.hpp"
 #include "probe/speed/summary.hpp"
@@ -106,7 +106,7 @@ ProbeResult probe(const ProbeOptions& options) {
     return Probe(std::make_shared<const Probings>(run_parts(options)));
   } catch (const InputError& error) {
     return Error{printable(error.what())};
-  } catch (const cuda::Failure& error) {
+  } catch (const Failure& error) {
     return Unavailable{printable(error.what())};
   } catch (const std::bad_alloc&) {
     return Unavailable{"there is too little memory for this probe"};

@@ -8,8 +8,8 @@
 #include "api/precision.hpp"
 #include "api/results.hpp"
 #include "base/environment.hpp"
+#include "base/failure.hpp"
 #include "collect/judge.hpp"
-#include "cuda/error.hpp"
 #include "devices/choice.hpp"
 #include "readers/op_spec.hpp"
 #include "report/proof_report.hpp"
@@ -25,7 +25,7 @@ ProveResult as_prove_result(Work work) {
     const Result<Proof> result =
         as_result<Proof>([&] { return std::make_shared<const Proofs>(work()); });
     return std::visit([](const auto& outcome) { return ProveResult(outcome); }, result);
-  } catch (const cuda::Failure& missing) {
+  } catch (const Failure& missing) {
     return Unavailable{printable(missing.what())};
   }
 }
@@ -156,7 +156,7 @@ Experiment experiment_on_op(const std::string& spec, const ProveOptions& options
   if (node.op.convolution) call.problem = *node.op.convolution;
   try {
     proving::steps_of(call);
-  } catch (const cuda::Failure& impossible) {
+  } catch (const Failure& impossible) {
     throw InputError(impossible.what());
   }
   return {.device = on_host ? cpu_device() : Device{},

@@ -7,9 +7,9 @@
 #include <set>
 #include <tuple>
 
+#include "base/failure.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::conv {
 namespace {
@@ -30,7 +30,7 @@ std::optional<Choice> recall(const Contest& contest, const std::string& key) {
       Choice choice{same->build(), verdicts};
       choice.runner->keep(contest.cache);
       return choice;
-    } catch (const cuda::Failure&) {
+    } catch (const Failure&) {
       break;
     }
   }
@@ -132,7 +132,7 @@ void call_last_resort(std::vector<Entrant>& entrants, const Contest& contest,
       message += fmt::format("\n  {}: {}", name, entrant.verdict.reason);
     last = name;
   }
-  throw cuda::Failure(message);
+  throw Failure(message);
 }
 
 Choice crown(std::vector<Entrant>& entrants, const std::string& untimed) {
@@ -177,7 +177,7 @@ Choice choose(const Contest& contest, const Options& options) {
   if (std::ranges::count_if(entrants, is_running) > 1) {
     try {
       race(entrants, contest.open_track);
-    } catch (const cuda::OutOfMemory& shortage) {
+    } catch (const OutOfMemory& shortage) {
       untimed = fmt::format("not timed: {}", shortage.what());
       lasting = false;
     }

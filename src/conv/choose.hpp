@@ -23,9 +23,9 @@ struct Entry {
 struct Contest {
   std::string key;  ///< Everything but the options that could change the winner.
   std::size_t memory_bytes = 0;
-  std::function<std::unique_ptr<Track>()> open_track;  ///< May throw cuda::OutOfMemory.
+  std::function<std::unique_ptr<Track>()> open_track;  ///< May throw OutOfMemory.
   std::vector<Entry> entries;                          ///< The last accepts everything.
-  cuda::DiskCache cache;
+  DiskCache cache;
 };
 
 struct Choice {
@@ -36,7 +36,7 @@ struct Choice {
 /// The request's context must be current for as long as the contest is in use.
 Contest contest_for(const Request& request);
 
-/// The remembered winner, or the winner of a new race. Throws a cuda::Failure if nothing can run.
+/// The remembered winner, or the winner of a new race. Throws a Failure if nothing can run.
 Choice choose(const Contest& contest, const Options& options);
 
 /// The verdicts as the cache keeps them, and back. Nothing comes back from other text.

@@ -7,9 +7,9 @@
 #include <array>
 #include <map>
 
+#include "base/failure.hpp"
 #include "conv/runner.hpp"
 #include "cuda/cudnn.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::conv {
 namespace {
@@ -197,7 +197,7 @@ class EngineRunner : public Runner {
     if (epilogue_) epilogue_->run(nullptr, bias, result, nullptr, stream);
   }
 
-  void keep(const cuda::DiskCache& cache) const override {
+  void keep(const DiskCache& cache) const override {
     if (epilogue_) epilogue_->keep(cache);
   }
 
@@ -307,9 +307,9 @@ Offer offer_cudnn(const Request& request) {
   if (task.pass == Pass::forward && task.bias && task.relu) {
     try {
       fused = engines_for(request, handle, true);
-    } catch (const cuda::Setback&) {
+    } catch (const Setback&) {
       throw;
-    } catch (const cuda::Failure&) {  // NOLINT(bugprone-empty-catch): the plain engines remain
+    } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the plain engines remain
     }
   }
   const std::vector<Candidate> plain = engines_for(request, handle, false);

@@ -5,10 +5,10 @@
 #include <random>
 #include <utility>
 
+#include "base/failure.hpp"
 #include "conv/choose.hpp"
 #include "conv/implementations.hpp"
 #include "cuda/cudnn.hpp"
-#include "cuda/error.hpp"
 #include "cuda/nvrtc.hpp"
 #include "cuda/timer.hpp"
 
@@ -18,7 +18,7 @@ namespace {
 std::string version_or_none(std::string (*version)()) {
   try {
     return version();
-  } catch (const cuda::Failure&) {
+  } catch (const Failure&) {
     return "none";
   }
 }
@@ -78,7 +78,7 @@ class GpuTrack final : public Track {
 Contest contest_for(const Request& request) {
   const Task& task = request.task;
   if (std::cmp_greater(task.tensor_bytes(), request.gpu.memory_bytes)) {
-    throw cuda::Failure(
+    throw Failure(
         fmt::format("too little GPU memory: the tensors take {} MiB, and the {} has {} MiB",
                     task.tensor_bytes() >> 20, request.gpu.name, request.gpu.memory_bytes >> 20));
   }

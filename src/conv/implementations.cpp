@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 #include "model/device.hpp"
 
 namespace tensorpath::conv {
@@ -35,9 +35,9 @@ Offer Implementation::offer(const Request& request) const {
   if (sketcher == nullptr) {
     try {
       return offer_cudnn(request);
-    } catch (const cuda::Setback& setback) {
+    } catch (const Setback& setback) {
       return Refusal{setback.what(), true};
-    } catch (const cuda::Failure& failure) {
+    } catch (const Failure& failure) {
       return Refusal{failure.what()};
     }
   }

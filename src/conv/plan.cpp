@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "conv/host/backend.hpp"
 #include "conv/implementations.hpp"
-#include "cuda/error.hpp"
 #include "cuda/nvrtc.hpp"
 
 namespace tensorpath::conv {
@@ -42,7 +42,7 @@ std::optional<Error> in_context(cuda::Context context, Work work) {
     if (context != nullptr) scope.emplace(context);
     work();
     return std::nullopt;
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     return Error{failure.what()};
   }
 }
@@ -75,7 +75,7 @@ Result<std::string> current_gpu() {
     const cuda::Gpu gpu = cuda::current_gpu();
     cuda::compiler_version();
     return gpu.name;
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     return Error{failure.what()};
   }
 }
@@ -109,7 +109,7 @@ Result<Plan> plan(const Problem& problem, const Options& options) {
     const Request request{task, gpu, {gpu.architecture, gpu.sms, gpu.shared_bytes}};
     return Plan(std::make_shared<PlanState>(
         PlanState{task, gpu.context, choose(contest_for(request), options)}));
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     return Error{failure.what()};
   }
 }

@@ -10,7 +10,7 @@
 #include <map>
 #include <mutex>
 
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 
 namespace tensorpath::conv {
 namespace {
@@ -26,9 +26,9 @@ void drop(Entrant& entrant, const std::string& reason) {
   entrant.verdict.reason = reason;
 }
 
-void drop(Entrant& entrant, const cuda::Failure& failure) {
+void drop(Entrant& entrant, const Failure& failure) {
   drop(entrant, failure.what());
-  entrant.unlucky = dynamic_cast<const cuda::Setback*>(&failure) != nullptr;
+  entrant.unlucky = dynamic_cast<const Setback*>(&failure) != nullptr;
 }
 
 /// The first launch also loads the kernel, so it counts only if it is too slow to repeat.
@@ -52,7 +52,7 @@ void build_all(std::span<Entrant> entrants, std::size_t workspace_limit) {
         entrant.runner = entrant.candidate.build();
         if (const std::size_t bytes = entrant.runner->workspace_bytes(); bytes > workspace_limit)
           drop(entrant, fmt::format("it needs a workspace of {} bytes, over the limit", bytes));
-      } catch (const cuda::Failure& failure) {
+      } catch (const Failure& failure) {
         drop(entrant, failure);
       }
     }
@@ -93,7 +93,7 @@ void race(std::vector<Entrant>& entrants,
       entrant.verdict.time_us = us;
       best_us = std::min(best_us, us);
       if (us > 10 * best_us) wasted += us;
-    } catch (const cuda::Failure& failure) {
+    } catch (const Failure& failure) {
       drop(entrant, failure);
     }
   }

@@ -50,7 +50,7 @@ class RecipeRunner : public Runner {
     if (finish_) finish_->launch(addresses_of(workspace, result), stream);
   }
 
-  void keep(const cuda::DiskCache& cache) const override {
+  void keep(const DiskCache& cache) const override {
     if (compiled_) cache.keep(compiled_->first, compiled_->second);
   }
 

@@ -6,13 +6,13 @@
 #include <variant>
 #include <vector>
 
+#include "base/disk_cache.hpp"
 #include "conv/recipes/recipe.hpp"
-#include "cuda/disk_cache.hpp"
 
 namespace tensorpath::conv {
 
 /// A task, ready to launch. On a GPU its context must be current. Its methods throw a
-/// cuda::Failure.
+/// Failure.
 class Runner {
  public:
   Runner() = default;
@@ -27,7 +27,7 @@ class Runner {
   virtual void run(const void* first, const void* second, void* result, void* workspace,
                    cuda::Stream stream) const = 0;
   /// Keeps what it compiled. Only winners do, so that the cache stays small.
-  virtual void keep(const cuda::DiskCache& /*cache*/) const {}
+  virtual void keep(const DiskCache& /*cache*/) const {}
 };
 
 /// What a GPU implementation is asked to serve, and where.
@@ -35,7 +35,7 @@ struct Request {
   Task task;
   cuda::Gpu gpu;
   Target target;
-  cuda::DiskCache cache;
+  DiskCache cache;
 };
 
 struct Candidate {
@@ -63,7 +63,7 @@ struct FrameworkSettings {
 };
 
 /// cuDNN's engines in the order in which PyTorch tries them, inexact ones too. Bias and ReLU take a
-/// pass of their own. Tensors must be aligned to 32 bytes. Throws a cuda::Failure.
+/// pass of their own. Tensors must be aligned to 32 bytes. Throws a Failure.
 std::vector<Candidate> cudnn_engines_as_listed(const Request& request, FrameworkSettings settings);
 
 }  // namespace tensorpath::conv

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cuda/disk_cache.hpp"
+#include "base/disk_cache.hpp"
 #include "cuda/nvrtc.hpp"
 
 namespace tensorpath::cuda {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 #include "cuda/library.hpp"
 
 namespace tensorpath::cuda::cublaslt {

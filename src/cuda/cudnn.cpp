@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 
 namespace tensorpath::cuda::cudnn {
 namespace {

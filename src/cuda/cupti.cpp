@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::cuda::cupti {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/failure.hpp"
 #include "cuda/driver_api.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::cuda {
 namespace {

@@ -10,8 +10,8 @@
 #include <mutex>
 
 #include "base/environment.hpp"
+#include "base/failure.hpp"
 #include "base/text.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::cuda {
 namespace {

@@ -7,9 +7,9 @@
 #include <memory>
 #include <vector>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "cuda/driver.hpp"
-#include "cuda/error.hpp"
 #include "cuda/library.hpp"
 
 namespace tensorpath::cuda {

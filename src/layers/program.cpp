@@ -1,8 +1,8 @@
 #include "layers/program.hpp"
 
+#include "base/failure.hpp"
 #include "conv/recipes/source.hpp"
 #include "cuda/cached_compile.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::layers {
 
@@ -21,7 +21,7 @@ Recipe finish_recipe(conv::Recipe code, std::vector<Launch> launches) {
 Program::Program(const std::function<Result<Recipe>(const conv::Target&)>& recipe_for) {
   const cuda::Gpu gpu = cuda::current_gpu();
   const Result<Recipe> made = recipe_for({gpu.architecture, gpu.sms, gpu.shared_bytes});
-  if (const auto* error = std::get_if<Error>(&made)) throw cuda::Failure(error->message);
+  if (const auto* error = std::get_if<Error>(&made)) throw Failure(error->message);
   const auto& recipe = std::get<Recipe>(made);
 
   const std::string cubin = cuda::cached_compile(recipe.code.source(), gpu.architecture);

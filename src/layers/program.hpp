@@ -24,7 +24,7 @@ conv::Recipe start_recipe(std::string_view family, conv::Type type, const conv::
 /// Tells `code` which kernels it has.
 Recipe finish_recipe(conv::Recipe code, std::vector<Launch> launches);
 
-/// A recipe on the calling thread's current GPU. It throws a cuda::Failure.
+/// A recipe on the calling thread's current GPU. It throws a Failure.
 class Program {
  public:
   explicit Program(const std::function<Result<Recipe>(const conv::Target&)>& recipe_for);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/failure.hpp"
 #include "base/numbers.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::proving {
 namespace {
@@ -30,7 +30,7 @@ class PackedWeights {
 };
 
 void require_success(const std::optional<Error>& error) {
-  if (error) throw cuda::Failure(error->message);
+  if (error) throw Failure(error->message);
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ Routine own_routine(const Step& step, const Operands& operands, conv::Device dev
                     conv::Tuning tuning) {
   const Result<conv::Plan> planned =
       conv::plan(step.problem, {.pass = step.task.pass, .tuning = tuning, .device = device});
-  if (const auto* error = std::get_if<Error>(&planned)) throw cuda::Failure(error->message);
+  if (const auto* error = std::get_if<Error>(&planned)) throw Failure(error->message);
   const auto& plan = std::get<conv::Plan>(planned);
   const PackedWeights packed(step, plan.workspace_bytes(), plan.packed_bytes());
   return {

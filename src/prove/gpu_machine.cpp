@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/failure.hpp"
 #include "cuda/cudnn_batch_norm.hpp"
-#include "cuda/error.hpp"
 #include "cuda/timer.hpp"
 #include "prove/convolution_routines.hpp"
 
@@ -83,7 +83,7 @@ class GpuMachine final : public Machine {
 
   Routines routines_for(const Step& step, const Operands& operands, conv::Tuning tuning) override {
     if (step.call.type == DataType::tf32 && gpu_.architecture < architecture::ampere)
-      throw cuda::Failure("this GPU has no TF32, which came with Ampere");
+      throw Failure("this GPU has no TF32, which came with Ampere");
     if (step.call.matmul() != nullptr) return matmul_routines(step, operands);
     if (step.call.streams()) return {[=] { return copy_routine(step, operands); }};
     if (step.call.means == Means::own)

@@ -9,11 +9,11 @@
 
 #include "base/clock.hpp"
 #include "base/container.hpp"
+#include "base/failure.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "conv/host/backend.hpp"
 #include "conv/host/machine.hpp"
-#include "cuda/error.hpp"
 #include "prove/convolution_routines.hpp"
 #include "prove/host_matmul.hpp"
 
@@ -40,7 +40,7 @@ class HostMemory final : public Memory {
       bytes_ = static_cast<std::byte*>(
           std::aligned_alloc(page, round_up(static_cast<std::int64_t>(bytes) + 1, page)));
     if (bytes_ == nullptr)
-      throw cuda::OutOfMemory(fmt::format("too little memory: {} MiB wanted", bytes >> 20));
+      throw OutOfMemory(fmt::format("too little memory: {} MiB wanted", bytes >> 20));
     allowance_ -= size_;
   }
   ~HostMemory() override {
@@ -68,8 +68,7 @@ Routine onednn_convolution(const Step& step, const Operands& operands) {
   const bool in_place = step.call.layout_forced || step.task.layout == conv::Layout::channels_last;
   const conv::Offer offer =
       conv::host::offer_onednn_as_asked(conv::host::request_for(step.task, {}), in_place);
-  if (const auto* refusal = std::get_if<conv::Refusal>(&offer))
-    throw cuda::Failure(refusal->reason);
+  if (const auto* refusal = std::get_if<conv::Refusal>(&offer)) throw Failure(refusal->reason);
   return routine_of(std::get<std::vector<conv::Candidate>>(offer).front(), step, operands,
                     Packing::every_run);
 }
@@ -83,7 +82,7 @@ class HostMachine final : public Machine {
   }
   [[nodiscard]] std::string library_for(const Call& /*call*/) const override {
     const std::string version = conv::host::onednn_version();
-    if (version == "none") throw cuda::Failure("this build has no oneDNN 3 with OpenMP");
+    if (version == "none") throw Failure("this build has no oneDNN 3 with OpenMP");
     return "oneDNN " + version.substr(0, version.find(' '));
   }
   [[nodiscard]] double most_flops() const override { return 1e11 * threads_; }
@@ -100,7 +99,7 @@ class HostMachine final : public Machine {
                                                       : onednn_convolution(step, operands);
       constexpr double reference_slowness = 1000;
       if (routine.name.starts_with("ref") && step.flops() * reference_slowness > most_flops())
-        throw cuda::Failure("oneDNN has only reference code for this, which would take too long");
+        throw Failure("oneDNN has only reference code for this, which would take too long");
       return routine;
     }};
   }
@@ -135,7 +134,7 @@ std::unique_ptr<Machine> open_host() { return std::make_unique<HostMachine>(); }
 
 #ifndef TENSORPATH_ONEDNN
 Routine onednn_matmul(const Step& /*step*/, const Operands& /*operands*/, int /*threads*/) {
-  throw cuda::Failure("this build has no oneDNN 3 with OpenMP");
+  throw Failure("this build has no oneDNN 3 with OpenMP");
 }
 #endif
 

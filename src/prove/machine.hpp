@@ -10,7 +10,7 @@
 #include "conv/runner.hpp"
 #include "prove/step.hpp"
 
-// Where steps run. Everything here throws a cuda::Failure that says what cannot be done.
+// Where steps run. Everything here throws a Failure that says what cannot be done.
 namespace tensorpath::proving {
 
 class Memory {

@@ -8,8 +8,8 @@
 #include <map>
 
 #include "base/clock.hpp"
+#include "base/failure.hpp"
 #include "base/text.hpp"
-#include "cuda/error.hpp"
 #include "prove/reference.hpp"
 
 namespace tensorpath::proving {
@@ -72,11 +72,11 @@ Runnable fastest_of(Machine& machine, const Routines& routines, int count) {
       if (!best || (tried.rivals(*best) && tried.sample_us() < best->sample_us()))
         best = std::move(tried);
       --count;
-    } catch (const cuda::Failure& declined) {
+    } catch (const Failure& declined) {
       if (build == routines.begin()) failure = declined.what();
     }
   }
-  if (!best) throw cuda::Failure(failure);
+  if (!best) throw Failure(failure);
   return std::move(*best);
 }
 
@@ -119,7 +119,7 @@ class Replay {
     constexpr double beyond_rounding = 0.1;
     if (!std::isfinite(missed) || (distinct.size() >= telling_count &&
                                    std::sqrt(missed) > beyond_rounding * std::sqrt(whole)))
-      throw cuda::Failure(fmt::format("{} gave wrong results", runnable_.name()));
+      throw Failure(fmt::format("{} gave wrong results", runnable_.name()));
     return whole > 0 ? std::optional(std::sqrt(missed / whole)) : std::nullopt;
   }
 
@@ -145,8 +145,7 @@ class Heat {
   explicit Heat(Machine& machine) : machine_(machine) {}
 
   void enter(const Entrant& entrant, References& references, Timing& timing) {
-    if (entrant.call.means == Means::framework)
-      throw cuda::Failure("it runs the framework's own kernel");
+    if (entrant.call.means == Means::framework) throw Failure("it runs the framework's own kernel");
     const std::vector<Step> steps = steps_of(entrant.call);
     make_room_for(steps);
     Lane lane{&timing};
@@ -184,12 +183,12 @@ class Heat {
     constexpr std::size_t with_workspaces = 4;
     if (with_workspaces * bytes > machine_.free_bytes()) run();
     if (bytes > machine_.free_bytes())
-      throw cuda::Failure(fmt::format("its tensors take {} MiB, and only {} MiB can be spared",
-                                      bytes >> 20, machine_.free_bytes() >> 20));
+      throw Failure(fmt::format("its tensors take {} MiB, and only {} MiB can be spared",
+                                bytes >> 20, machine_.free_bytes() >> 20));
     for (const Step& step : steps) {
       if (step.flops() > machine_.most_flops())
-        throw cuda::Failure(fmt::format("its {:.2g} FLOP are over the limit of {:.2g} here",
-                                        step.flops(), machine_.most_flops()));
+        throw Failure(fmt::format("its {:.2g} FLOP are over the limit of {:.2g} here", step.flops(),
+                                  machine_.most_flops()));
     }
   }
 
@@ -199,7 +198,7 @@ class Heat {
       double us = 0;
       for (const Replay& replay : lane.replays) us += replay.runnable().sample_us();
       lane.timing->rounds_us.push_back(us);
-    } catch (const cuda::Failure& failure) {
+    } catch (const Failure& failure) {
       *lane.timing = {.failure = failure.what()};
     }
   }
@@ -217,7 +216,7 @@ std::vector<Timing> measure(Machine& machine, const std::vector<Entrant>& entran
   for (std::size_t i = 0; i < entrants.size(); ++i) {
     try {
       heat.enter(entrants[i], references, timings[i]);
-    } catch (const cuda::Failure& failure) {
+    } catch (const Failure& failure) {
       timings[i] = {.failure = failure.what()};
     }
   }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/failure.hpp"
 #include "base/numbers.hpp"
 #include "cost/own_convolution.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::proving {
 namespace {
@@ -15,7 +15,7 @@ namespace cublaslt = cuda::cublaslt;
 constexpr std::int64_t largest_int = std::numeric_limits<std::int32_t>::max();
 
 std::int64_t checked_elements(double elements) {
-  if (elements > 0x1p40) throw cuda::Failure("a tensor would have more than 2^40 elements");
+  if (elements > 0x1p40) throw Failure("a tensor would have more than 2^40 elements");
   return static_cast<std::int64_t>(elements);
 }
 
@@ -24,13 +24,13 @@ cublaslt::Matrix matrix_of(std::int64_t rows, std::int64_t columns, bool by_colu
   const cublaslt::Matrix matrix{rows, columns, by_column,
                                 std::max(stride, by_column ? rows : columns)};
   if (std::max({rows, columns, matrix.stride}) > largest_int)
-    throw cuda::Failure("a size or stride does not fit in 32 bits");
+    throw Failure("a size or stride does not fit in 32 bits");
   return matrix;
 }
 
 Step matmul_step(const Call& call) {
   const Matmul& matmul = *call.matmul();
-  if (matmul.batch > largest_int) throw cuda::Failure("the batch does not fit in 32 bits");
+  if (matmul.batch > largest_int) throw Failure("the batch does not fit in 32 bits");
   cublaslt::Shape shape{.batch = matmul.batch,
                         .a = matrix_of(matmul.m, matmul.k, matmul.a_transposed, matmul.a_stride),
                         .b = matrix_of(matmul.k, matmul.n, matmul.b_transposed, matmul.b_stride),
@@ -49,7 +49,7 @@ Step matmul_step(const Call& call) {
 
 conv::Task checked_task(const conv::Problem& problem, conv::Pass pass) {
   const Result<conv::Task> task = conv::make_task(problem, pass, false);
-  if (const auto* error = std::get_if<Error>(&task)) throw cuda::Failure(error->message);
+  if (const auto* error = std::get_if<Error>(&task)) throw Failure(error->message);
   return std::get<conv::Task>(task);
 }
 
@@ -57,9 +57,9 @@ conv::Task checked_task(const conv::Problem& problem, conv::Pass pass) {
 conv::Problem padded_problem(const Call& call) {
   const Convolution& conv = *call.convolution();
   // The libraries, and the fp64 reference, take minutes to walk through far more.
-  if (product(conv.kernel) > 0x1p16) throw cuda::Failure("its kernel has over 65536 taps");
+  if (product(conv.kernel) > 0x1p16) throw Failure("its kernel has over 65536 taps");
   std::optional<conv::Problem> problem = own_problem_of(conv, call.type);
-  if (!problem) throw cuda::Failure("its stride or padding is unknown");
+  if (!problem) throw Failure("its stride or padding is unknown");
   const auto output_of = [&] {
     const Result<Sizes> sizes = conv::output_size(*problem);
     return std::holds_alternative<Sizes>(sizes) ? std::get<Sizes>(sizes) : Sizes{};
@@ -72,7 +72,7 @@ conv::Problem padded_problem(const Call& call) {
         std::max<std::int64_t>(checked_elements(reach) - conv.input[i] - conv.padding[i], 0));
   }
   checked_task(*problem, conv::Pass::forward);
-  if (output_of() != conv.output) throw cuda::Failure("its sizes do not fit together");
+  if (output_of() != conv.output) throw Failure("its sizes do not fit together");
   return *problem;
 }
 
@@ -97,7 +97,7 @@ Step convolution_step(Call call, conv::Pass pass) {
 
 Step batch_norm_step(const Call& call, const BatchNorm& norm) {
   const std::int64_t elements = checked_elements(product(norm.dims));
-  if (elements > largest_int) throw cuda::Failure("cuDNN's batch norm counts in 32 bits");
+  if (elements > largest_int) throw Failure("cuDNN's batch norm counts in 32 bits");
   return {.call = call,
           .first_elements = elements,
           .second_elements = norm.stage == BatchNorm::Stage::gradient ? elements : 0,

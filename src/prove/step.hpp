@@ -31,7 +31,7 @@ struct Step {
   }
 };
 
-/// Throws a cuda::Failure if the sizes are impossible, or too large for any machine.
+/// Throws a Failure if the sizes are impossible, or too large for any machine.
 std::vector<Step> steps_of(const Call& call);
 
 }  // namespace tensorpath::proving

@@ -33,7 +33,7 @@ struct TrialOptions {
   std::function<void(const std::string&)> progress;
 };
 
-/// Throws a cuda::Failure only if a library is missing. Any other failure is its op's.
+/// Throws a Failure only if a library is missing. Any other failure is its op's.
 Trial run_trial(Machine& machine, const Experiment& experiment, const TrialOptions& options);
 
 }  // namespace tensorpath::proving

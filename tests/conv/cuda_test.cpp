@@ -7,11 +7,11 @@
 #include <csignal>
 #include <thread>
 
+#include "base/disk_cache.hpp"
+#include "base/failure.hpp"
 #include "cuda/cublaslt_api.hpp"
 #include "cuda/cudnn_api.hpp"
-#include "cuda/disk_cache.hpp"
 #include "cuda/driver_api.hpp"
-#include "cuda/error.hpp"
 #include "support.hpp"
 
 namespace tensorpath::conv::testing {
@@ -26,7 +26,7 @@ std::filesystem::path only_entry(const std::filesystem::path& folder) {
 
 TEST(DiskCache, KeepsValuesByTheirWholeKey) {
   const Scratch scratch;
-  const cuda::DiskCache cache(scratch.folder() / "made/on/demand");
+  const DiskCache cache(scratch.folder() / "made/on/demand");
   EXPECT_EQ(cache.find("key"), std::nullopt);
   const std::string binary("\0\n\xff", 3);
   cache.keep("key", "old");
@@ -37,7 +37,7 @@ TEST(DiskCache, KeepsValuesByTheirWholeKey) {
 
 TEST(DiskCache, AnyDamageIsAMiss) {
   const Scratch scratch;
-  const cuda::DiskCache cache(scratch.folder());
+  const DiskCache cache(scratch.folder());
   cache.keep("key", "value");
   const std::filesystem::path file = only_entry(scratch.folder());
   const std::string whole = read_file(file);
@@ -56,7 +56,7 @@ TEST(DiskCache, AnyDamageIsAMiss) {
 TEST(DiskCache, AFolderThatCannotBeMadeIsOnlyAMiss) {
   const Scratch scratch;
   write_file(scratch.folder() / "file", "mine");
-  const cuda::DiskCache cache(scratch.folder() / "file");
+  const DiskCache cache(scratch.folder() / "file");
   cache.keep("key", "value");
   EXPECT_EQ(cache.find("key"), std::nullopt);
   EXPECT_EQ(read_file(scratch.folder() / "file"), "mine");
@@ -64,7 +64,7 @@ TEST(DiskCache, AFolderThatCannotBeMadeIsOnlyAMiss) {
 
 TEST(DiskCache, SurvivesRacingWritersThatAreKilled) {
   const Scratch scratch;
-  const cuda::DiskCache cache(scratch.folder());
+  const DiskCache cache(scratch.folder());
   constexpr std::size_t size = 100'000;
   cache.keep("key", std::string(size, '0'));
   std::vector<pid_t> writers;
@@ -95,7 +95,7 @@ TEST(DiskCache, SurvivesRacingWritersThatAreKilled) {
 
 TEST(Libraries, AMissingOneIsNamedWithItsRemedy) {
   EXPECT_THAT([] { cuda::Library({"libabsent.so.2", "libabsent.so.1"}, "install it"); },
-              ::testing::ThrowsMessage<cuda::Failure>(
+              ::testing::ThrowsMessage<Failure>(
                   "cannot load libabsent.so.2 or libabsent.so.1: install it"));
 }
 

@@ -13,8 +13,8 @@
 #include <thread>
 
 #include "base/environment.hpp"
+#include "base/failure.hpp"
 #include "conv/choose.hpp"
-#include "cuda/error.hpp"
 #include "cuda/library.hpp"
 #include "support.hpp"
 
@@ -97,7 +97,7 @@ std::string fault_of(const Candidate& candidate, const Task& task, const Example
                      bool by_cudnn) {
   try {
     return example.fault_in(results_of(*candidate.build(), task, example), by_cudnn);
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     // cuDNN lists engines that it then cannot build, and a plan passes over those.
     const std::string message = failure.what();
     return by_cudnn && message.find("NOT_SUPPORTED") != std::string::npos ? "" : message;
@@ -156,10 +156,8 @@ TEST_F(Gpu, RandomProblemsMatchTheReferenceOnEveryImplementation) {
     const Problem problem = random_problem(seed, 6e7);
     const auto pass = static_cast<Pass>(seed % 4 % 3);
     const Example example(problem, pass, seed);
-    Request request{task_of(problem, pass),
-                    gpu,
-                    {gpu.architecture, gpu.sms, gpu.shared_bytes},
-                    cuda::DiskCache("")};
+    Request request{
+        task_of(problem, pass), gpu, {gpu.architecture, gpu.sms, gpu.shared_bytes}, DiskCache("")};
     // With few multiprocessors, a small problem gives each thread block several items.
     if (seed % 3 == 0) request.target.sms = 3;
     for (const Implementation& implementation : implementation_list()) {

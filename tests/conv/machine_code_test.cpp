@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 #include "cuda/nvrtc.hpp"
 #include "support.hpp"
 

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "../emulator/machine.hpp"
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 #include "cuda/nvrtc.hpp"
 #include "support.hpp"
 
@@ -177,7 +177,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST(Norm, CompilesForOldAndNewGpus) {
   try {
     cuda::compiler_version();
-  } catch (const cuda::Failure& missing) {
+  } catch (const Failure& missing) {
     GTEST_SKIP() << missing.what();
   }
   for (const Target& target : {turing, hopper, blackwell}) {

@@ -5,9 +5,9 @@
 #include <functional>
 #include <ranges>
 
+#include "base/failure.hpp"
 #include "conv/choose.hpp"
 #include "conv/race.hpp"
-#include "cuda/error.hpp"
 #include "support.hpp"
 
 namespace tensorpath::conv::testing {
@@ -146,8 +146,8 @@ TEST(Verdicts, AreNotWorthKeepingAfterAFailureThatMayPass) {
     EXPECT_EQ(entrants[0].verdict.reason, failure.what());
     return was_fair(entrants);
   };
-  EXPECT_TRUE(fair_after(cuda::Failure("not supported")));
-  EXPECT_FALSE(fair_after(cuda::OutOfMemory("the GPU is full")));
+  EXPECT_TRUE(fair_after(Failure("not supported")));
+  EXPECT_FALSE(fair_after(OutOfMemory("the GPU is full")));
 }
 
 TEST(Verdicts, SurviveTheCache) {

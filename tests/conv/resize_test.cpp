@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 #include "cuda/nvrtc.hpp"
 #include "support.hpp"
 
@@ -32,7 +32,7 @@ TEST(EmulatedResize, CutsRowsOrFillsThemWithZeros) {
 TEST(Resize, CompilesUnderTheNameThatIsLaunched) {
   try {
     cuda::compiler_version();
-  } catch (const cuda::Failure& missing) {
+  } catch (const Failure& missing) {
     GTEST_SKIP() << missing.what();
   }
   const auto recipe = std::get<layers::Recipe>(layers::resize_recipe(29, 32, Type::fp32, hopper));

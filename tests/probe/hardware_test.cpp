@@ -1,7 +1,7 @@
 #include "probe/numerics/hardware.hpp"
 
 #include "base/environment.hpp"
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 #include "cuda/nvrtc.hpp"
 #include "machine_code/cubin.hpp"
 #include "numerics/random.hpp"
@@ -17,7 +17,7 @@ TEST(NumericsKernels, CompileToMatrixInstructions) {
   std::string compiler;
   try {
     compiler = cuda::compiler_version();
-  } catch (const cuda::Failure& error) {
+  } catch (const Failure& error) {
     GTEST_SKIP() << error.what();
   }
   const bool old = compiler.starts_with("NVRTC 12.") && std::stoi(compiler.substr(9)) < 8;
@@ -43,7 +43,7 @@ class GpuNumerics : public testing::Test {
   void SetUp() override {
     try {
       gpu = cuda::current_gpu();
-    } catch (const cuda::Failure& error) {
+    } catch (const Failure& error) {
       ASSERT_EQ(environment("TENSORPATH_REQUIRE_GPU"), "") << error.what();
       GTEST_SKIP() << error.what();
     }

@@ -8,9 +8,9 @@
 #include <set>
 
 #include "base/environment.hpp"
+#include "base/failure.hpp"
 #include "base/input_error.hpp"
 #include "cuda/driver.hpp"
-#include "cuda/error.hpp"
 #include "cuda/nvrtc.hpp"
 #include "devices/catalogue.hpp"
 #include "devices/device_file.hpp"
@@ -83,7 +83,7 @@ class SpeedCode : public ::testing::TestWithParam<CodeCase> {};
 TEST_P(SpeedCode, IsWhatWasMeant) {
   try {
     cuda::compiler_version();
-  } catch (const cuda::Failure& missing) {
+  } catch (const Failure& missing) {
     GTEST_SKIP() << missing.what();
   }
   const test::Scratch cache;
@@ -247,7 +247,7 @@ TEST(SpeedDeviceFile, OfAHealthyGpuGivesTheCataloguesEstimates) {
 TEST(GpuSpeed, TimesWhatIsAskedFor) {
   try {
     cuda::current_gpu();
-  } catch (const cuda::Failure& missing) {
+  } catch (const Failure& missing) {
     ASSERT_EQ(environment("TENSORPATH_REQUIRE_GPU"), "") << missing.what();
     GTEST_SKIP() << missing.what();
   }

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
-#include "cuda/error.hpp"
 #include "cuda/nvrtc.hpp"
 
 namespace tensorpath::test {
@@ -74,7 +74,7 @@ std::string why_no_nvrtc() {
   try {
     cuda::compiler_version();
     return {};
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     return failure.what();
   }
 }

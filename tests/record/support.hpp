@@ -43,7 +43,7 @@ std::int64_t launches_of(const Json& report, std::string_view part, std::string_
 /// By shape, the calls of the ops of a rule's findings.
 std::map<std::string, int> calls_by_shape(const Json& report, std::string_view rule);
 
-/// Throws cuda::Failure.
+/// Throws Failure.
 std::string cubin_of(const std::string& source, const std::string& target,
                      const std::string& flag = "-w");
 

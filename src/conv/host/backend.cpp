@@ -10,9 +10,9 @@
 #include <random>
 
 #include "base/container.hpp"
+#include "base/failure.hpp"
 #include "conv/host/elements.hpp"
 #include "conv/host/machine.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
@@ -22,7 +22,7 @@ class Buffer {
  public:
   explicit Buffer(std::size_t bytes = 0) : size_(bytes) {
     data_.reset(::operator new(bytes + 1, alignment, std::nothrow));
-    if (!data_) throw cuda::OutOfMemory(fmt::format("no memory for {} MiB", bytes >> 20));
+    if (!data_) throw OutOfMemory(fmt::format("no memory for {} MiB", bytes >> 20));
   }
 
   [[nodiscard]] void* data() const { return data_.get(); }
@@ -127,10 +127,10 @@ Request request_for(const Task& task, const Options& options) {
 Contest contest_for(const Request& request) {
   const Task& task = request.task;
   if (task.type != Type::fp32 && task.type != Type::bf16)
-    throw cuda::Failure("on the host the type must be fp32 or bf16");
+    throw Failure("on the host the type must be fp32 or bf16");
   const Index memory = usable_memory();
   if (task.tensor_bytes() > memory) {
-    throw cuda::Failure(
+    throw Failure(
         fmt::format("too little memory: the tensors take {} MiB, and this process may have {} MiB",
                     task.tensor_bytes() >> 20, memory >> 20));
   }
@@ -143,7 +143,7 @@ Contest contest_for(const Request& request) {
       .open_track = [request, memory]() -> std::unique_ptr<Track> {
         // Linux would grant them, and kill the process later. The caller has its own tensors too.
         if (3 * request.task.tensor_bytes() > memory)
-          throw cuda::OutOfMemory("scratch tensors would take over a third of the memory");
+          throw OutOfMemory("scratch tensors would take over a third of the memory");
         return std::make_unique<CpuTrack>(request);
       }};
   for (const Implementation& implementation : implementation_list()) {

@@ -31,7 +31,7 @@ std::span<const Implementation> implementation_list();
 /// A request for this machine's widest instructions.
 Request request_for(const Task& task, const Options& options);
 
-/// Throws a cuda::Failure if the type is not the CPU's, or the tensors cannot fit.
+/// Throws a Failure if the type is not the CPU's, or the tensors cannot fit.
 Contest contest_for(const Request& request);
 
 Offer offer_winograd(const Request& request);

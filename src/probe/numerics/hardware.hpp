@@ -13,7 +13,7 @@ inline bool has_kernel(const Mode& mode) { return mode.instruction != Instructio
 
 std::string kernel_source(const Mode& mode);
 
-/// A real GPU's instruction. The GPU's context must be current. Errors are cuda::Failure.
+/// A real GPU's instruction. The GPU's context must be current. Errors are Failure.
 class Hardware : public Unit {
  public:
   Hardware(const cuda::Gpu& gpu, const Mode& mode);

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/failure.hpp"
 #include "base/input_error.hpp"
 #include "base/text.hpp"
-#include "cuda/error.hpp"
 #include "cuda/nvrtc.hpp"
 #include "devices/catalogue.hpp"
 #include "numerics/choice.hpp"
@@ -41,7 +41,7 @@ class Examiner {
   Study on_gpu(const cuda::Gpu& gpu) && {
     const Device known = complete_device({.name = gpu.name, .architecture = gpu.architecture});
     if (gpu.architecture < architecture::volta || known.tensor_cores == false)
-      throw cuda::Failure(fmt::format("{} has no Tensor Cores", gpu.name));
+      throw Failure(fmt::format("{} has no Tensor Cores", gpu.name));
     const cuda::Scope scope(gpu.context);
     study_.device = gpu.name;
     study_.architecture = gpu.architecture;
@@ -51,13 +51,13 @@ class Examiner {
     for (const Mode& mode : start()) {
       try {
         examine(Hardware(gpu, mode));
-      } catch (const cuda::Failure& error) {
+      } catch (const Failure& error) {
         if (failure.empty()) failure = error.what();
         study_.warnings.push_back(
             fmt::format("{} was not probed in full: {}", name_of(mode), error.what()));
       }
     }
-    if (study_.instructions.empty()) throw cuda::Failure(failure);
+    if (study_.instructions.empty()) throw Failure(failure);
     return std::move(study_);
   }
 

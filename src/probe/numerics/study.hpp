@@ -42,7 +42,7 @@ struct Study {
   std::vector<std::string> warnings;
 };
 
-/// Throws InputError, or cuda::Failure if there is no GPU with Tensor Cores to run on.
+/// Throws InputError, or Failure if there is no GPU with Tensor Cores to run on.
 Study run_study(const ProbeOptions& options);
 
 }  // namespace tensorpath::numerics

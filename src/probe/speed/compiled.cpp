@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "cuda/cached_compile.hpp"
-#include "cuda/error.hpp"
 #include "machine_code/cubin.hpp"
 #include "machine_code/instructions.hpp"
 
@@ -53,7 +53,7 @@ Compiled compile_as(const Instruction& instruction, int architecture, bool emula
   for (const Loop& loop : compiled.loops) {
     const auto kernel =
         std::ranges::find(kernels, loop.kernel, &machine_code::CompiledKernel::name);
-    if (kernel == kernels.end()) throw cuda::Failure("the compiler left a kernel out");
+    if (kernel == kernels.end()) throw Failure("the compiler left a kernel out");
     const Reading reading = read(instruction, *kernel);
     // An emulation may be a subroutine, which holds its instructions only once.
     const int parts = static_cast<int>(reading.count) / (loop.chains * loop.steps);
@@ -80,7 +80,7 @@ Compiled compile_loops(const Instruction& instruction, int architecture) {
       if (brief.execution != Execution::native) return brief;
     }
     return compile_as(instruction, architecture, false);
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     return {.failure = shorten(printable(failure.what()), 300)};
   }
 }

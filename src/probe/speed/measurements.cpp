@@ -6,12 +6,12 @@
 #include <cmath>
 #include <thread>
 
+#include "base/failure.hpp"
 #include "base/input_error.hpp"
 #include "base/numbers.hpp"
 #include "base/ordered_pool.hpp"
 #include "base/text.hpp"
 #include "cuda/driver.hpp"
-#include "cuda/error.hpp"
 #include "cuda/nvrtc.hpp"
 #include "cuda/timer.hpp"
 #include "devices/catalogue.hpp"
@@ -195,7 +195,7 @@ Measurements measure(const Request& request) {
     tell("of memory");
     try {
       all.memory = measure_bandwidth(gpu.architecture);
-    } catch (const cuda::OutOfMemory& shortage) {
+    } catch (const OutOfMemory& shortage) {
       all.warnings.push_back(fmt::format("memory was not timed: {}", shortage.what()));
     }
   }

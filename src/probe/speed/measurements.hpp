@@ -64,7 +64,7 @@ struct Request {
   std::function<void(const std::string&)> progress;
 };
 
-/// On the calling thread's current GPU. Throws a cuda::Failure without one, and an InputError if
+/// On the calling thread's current GPU. Throws a Failure without one, and an InputError if
 /// `only` leaves nothing.
 Measurements measure(const Request& request);
 

@@ -34,7 +34,7 @@ Routine onednn_matmul(const Step& step, const Operands& operands, int threads) {
         engine, a, b, bias, result,
         conv::host::attributes_of(shape.relu ? conv::host::Relu::usual : conv::host::Relu::none),
         true);
-    if (!description) throw cuda::Failure("oneDNN has no kernel for this on this CPU");
+    if (!description) throw Failure("oneDNN has no kernel for this on this CPU");
     const auto at = [&](const dnnl::memory::desc& tensor, const void* address) {
       return dnnl::memory(tensor, engine, const_cast<void*>(address));
     };

@@ -6,7 +6,7 @@
 #include <limits>
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "cuda/error.hpp"
+#include "base/failure.hpp"
 
 // What every call of oneDNN has in common.
 namespace tensorpath::conv::host {
@@ -23,8 +23,8 @@ auto with_threads(int threads, Work work) {
     return work();
   } catch (const dnnl::error& error) {
     const std::string message = fmt::format("oneDNN {}", error.what());
-    if (error.status == dnnl_out_of_memory) throw cuda::OutOfMemory(message);
-    throw cuda::Failure(message);
+    if (error.status == dnnl_out_of_memory) throw OutOfMemory(message);
+    throw Failure(message);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
+#include "base/failure.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "conv/host/backend.hpp"
@@ -14,7 +15,6 @@
 #include "conv/host/onednn/calling.hpp"
 #include "conv/host/onednn/faults.hpp"
 #include "conv/host/parallel.hpp"
-#include "cuda/error.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
@@ -339,7 +339,7 @@ Offer offer_onednn(const Request& request) {
     for (Candidate& candidate : candidates) candidate.cycles *= request.repeatable ? 8 : 1;
     if (candidates.empty()) return Refusal{"it has no implementation for this problem on this CPU"};
     return candidates;
-  } catch (const cuda::Failure& failure) {
+  } catch (const Failure& failure) {
     return Refusal{failure.what()};
   }
 }

@@ -1,4 +1,4 @@
-#include "cuda/disk_cache.hpp"
+#include "base/disk_cache.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,7 +12,7 @@
 #include "base/environment.hpp"
 #include "base/hash.hpp"
 
-namespace tensorpath::cuda {
+namespace tensorpath {
 namespace {
 
 std::filesystem::path default_cache_folder() {
@@ -86,4 +86,4 @@ void DiskCache::keep(std::string_view key, std::string_view value) const {
   if (!written || !closed || error) std::filesystem::remove(draft, error);
 }
 
-}  // namespace tensorpath::cuda
+}  // namespace tensorpath

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace tensorpath::cuda {
+namespace tensorpath {
 
 /// Values that are slow to make, kept by key. Any number of processes may share a folder, and any
 /// may be killed at any point. An entry that is damaged, or cannot be written, is only a miss.
@@ -23,4 +23,4 @@ class DiskCache {
   std::filesystem::path folder_;
 };
 
-}  // namespace tensorpath::cuda
+}  // namespace tensorpath

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-namespace tensorpath::cuda {
+namespace tensorpath {
 
 /// A library that is missing, or a call into one that failed. The public interface hands it on as
 /// a value.
@@ -22,4 +22,4 @@ class OutOfMemory : public Setback {
   using Setback::Setback;
 };
 
-}  // namespace tensorpath::cuda
+}  // namespace tensorpath
