@@ -4,10 +4,10 @@
 
 #include <chrono>
 
+#include "base/cores.hpp"
 #include "numerics/choice.hpp"
 #include "numerics/emulator.hpp"
 #include "numerics/random.hpp"
-#include "numerics/threads.hpp"
 
 namespace tensorpath::numerics {
 namespace {

@@ -1,7 +1,6 @@
 #include "api/inputs.hpp"
 
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <set>
@@ -9,6 +8,7 @@
 
 #include "api/results.hpp"
 #include "base/container.hpp"
+#include "base/cores.hpp"
 #include "base/hash.hpp"
 #include "base/input_error.hpp"
 #include "base/ordered_pool.hpp"
@@ -25,11 +25,8 @@ thread_local RemoteReader* remote_reader = nullptr;
 
 std::size_t default_jobs() {
   // More would mostly wait for the disk, and would cost a large job more memory than a small one.
-  constexpr int most = 8;
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? std::clamp(CPU_COUNT(&allowed), 1, most)
-             : 1;
+  constexpr unsigned most = 8;
+  return std::min(usable_cores(), most);
 }
 
 std::uint64_t default_memory_bytes() { return static_cast<std::uint64_t>(usable_memory()) / 4; }

@@ -1,7 +1,6 @@
 #include "conv/race.hpp"
 
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,15 +9,11 @@
 #include <map>
 #include <mutex>
 
+#include "base/cores.hpp"
 #include "base/failure.hpp"
 
 namespace tensorpath::conv {
 namespace {
-
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 void drop(Entrant& entrant, const std::string& reason) {
   entrant.runner = nullptr;
@@ -58,7 +53,7 @@ void build_all(std::span<Entrant> entrants, std::size_t workspace_limit) {
     }
   };
   std::vector<std::future<void>> helpers;
-  for (std::size_t i = 1; i < std::min(usable_cores(), entrants.size()); ++i)
+  for (std::size_t i = 1; i < std::min<std::size_t>(usable_cores(), entrants.size()); ++i)
     helpers.push_back(std::async(std::launch::async, work));
   work();
   for (std::future<void>& helper : helpers) helper.get();

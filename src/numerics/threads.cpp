@@ -1,20 +1,14 @@
 #include "numerics/threads.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <system_error>
 #include <thread>
 #include <vector>
 
-namespace tensorpath::numerics {
+#include "base/cores.hpp"
 
-unsigned usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(std::thread::hardware_concurrency(), 1U);
-}
+namespace tensorpath::numerics {
 
 // Plain threads, since loading OpenMP can bind a whole process to one core.
 void share_out(std::size_t items, std::size_t cost, unsigned threads,

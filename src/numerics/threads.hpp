@@ -5,9 +5,6 @@
 
 namespace tensorpath::numerics {
 
-/// The cores that this thread may run on.
-unsigned usable_cores();
-
 /// Calls `work`, which must not throw, with each number below `items`. `cost` is about the
 /// nanoseconds of one item, so that a small job starts no threads. With `threads` 0, every core.
 void share_out(std::size_t items, std::size_t cost, unsigned threads,
