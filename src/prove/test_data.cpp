@@ -1,37 +1,14 @@
 #include "prove/test_data.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
-#include <limits>
 #include <random>
 
 #include "conv/host/elements.hpp"
+#include "numerics/formats.hpp"
 
 namespace tensorpath::proving {
 namespace {
-
-constexpr int half_least_exponent = -14;
-constexpr int half_fraction_bits = 10;
-
-/// For a value within fp16's range.
-std::uint16_t to_half(float value) {
-  const int exponent =
-      value == 0 ? half_least_exponent : std::max(std::ilogb(value), half_least_exponent);
-  // The leading 1 of a normal number, and any carry, add to the exponent's field.
-  const auto digits =
-      static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), half_fraction_bits - exponent)));
-  return (value < 0 ? 0x8000 : 0) + ((exponent - half_least_exponent) << half_fraction_bits) +
-         digits;
-}
-
-float from_half(std::uint16_t bits) {
-  const int field = (bits >> half_fraction_bits) & 0x1f;
-  if (field == 0x1f) return std::numeric_limits<float>::quiet_NaN();
-  const int digits = (bits & 0x3ff) + (field > 0 ? 0x400 : 0);
-  return std::ldexp(static_cast<float>((bits & 0x8000) != 0 ? -digits : digits),
-                    std::max(field - 1, 0) + half_least_exponent - half_fraction_bits);
-}
 
 conv::Type host_type(DataType type) {
   return type == DataType::bf16 ? conv::Type::bf16 : conv::Type::fp32;
@@ -71,7 +48,7 @@ std::vector<std::byte> encode(std::span<const float> values, DataType type) {
   std::vector<std::byte> bytes(values.size() * bytes_per_element(type));
   for (std::int64_t i = 0; i < std::ssize(values); ++i) {
     if (type == DataType::fp16) {
-      const std::uint16_t bits = to_half(values[i]);
+      const auto bits = static_cast<std::uint16_t>(round_to(numerics::Type::fp16, values[i]));
       std::memcpy(&bytes[i * sizeof(bits)], &bits, sizeof(bits));
     } else {
       conv::host::set_element(bytes.data(), i, host_type(type), values[i]);
@@ -84,7 +61,7 @@ float decode(const std::byte* element, DataType type) {
   if (type != DataType::fp16) return conv::host::element_at(element, 0, host_type(type));
   std::uint16_t bits = 0;
   std::memcpy(&bits, element, sizeof(bits));
-  return from_half(bits);
+  return static_cast<float>(value_of(numerics::Type::fp16, bits));
 }
 
 }  // namespace tensorpath::proving
