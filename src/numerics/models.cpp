@@ -3,8 +3,7 @@
 
 #include "numerics/models.hpp"
 
-#include <cctype>
-
+#include "base/text.hpp"
 #include "model/device.hpp"
 
 namespace tensorpath::numerics {
@@ -48,10 +47,6 @@ constexpr std::array<Family, 13> families{{
     {121, "RTX Blackwell", published_only},
 }};
 
-bool has_tcgen05(int capability) {
-  return capability >= architecture::blackwell && capability < rtx_blackwell;
-}
-
 int first_architecture_with(Type input) {
   if (input == Type::fp16) return architecture::volta;
   return is_fp8(input) ? architecture::ada : architecture::ampere;
@@ -74,17 +69,18 @@ Adder main_adder(int capability, Type accumulator) {
 
 }  // namespace
 
+bool has_tcgen05(int capability) {
+  return capability >= architecture::blackwell && capability < rtx_blackwell;
+}
+
 std::optional<Family> family_of(int architecture) {
   const auto* found = std::ranges::find(families, architecture, &Family::architecture);
   return found == families.end() ? std::nullopt : std::optional(*found);
 }
 
 std::optional<Family> family_named(std::string_view name) {
-  const auto* found = std::ranges::find_if(families, [&](const Family& family) {
-    return std::ranges::equal(family.name, name, [](unsigned char ours, unsigned char theirs) {
-      return std::tolower(ours) == std::tolower(theirs);
-    });
-  });
+  const auto* found = std::ranges::find(families, to_lower(name),
+                                        [](const Family& family) { return to_lower(family.name); });
   return found == families.end() ? std::nullopt : std::optional(*found);
 }
 

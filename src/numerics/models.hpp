@@ -31,6 +31,9 @@ struct Family {
   std::string_view evidence;  ///< What its models have been checked against, and what not.
 };
 
+/// Blackwell's data-centre chips, which reach their peak only through it.
+bool has_tcgen05(int capability);
+
 std::optional<Family> family_of(int architecture);
 /// By a name such as "hopper".
 std::optional<Family> family_named(std::string_view name);

@@ -7,17 +7,13 @@
 
 #include "base/input_error.hpp"
 #include "base/text.hpp"
+#include "numerics/models.hpp"
 
 namespace tensorpath::speed {
 namespace {
 
 /// Cycle counts that differ by less are the same.
 constexpr double repeat_limit = 0.02;
-
-/// Blackwell's data-centre chips reach their peak only through tcgen05.
-bool has_untimed_unit(const Device& device) {
-  return device.architecture >= architecture::blackwell && device.architecture < 120;
-}
 
 template <typename Wanted>
 const Timing* fastest_where(const Measurements& all, Wanted wanted) {
@@ -189,13 +185,13 @@ std::vector<std::string> warnings_of(const Measurements& all) {
   if (unchecked)
     lines.emplace_back(
         "this architecture's machine code cannot be read, so what ran is not checked");
-  if (has_untimed_unit(all.device))
+  if (numerics::has_tcgen05(all.device.architecture))
     lines.emplace_back("this GPU reaches its rated speed only through tcgen05, which is not timed");
   return lines;
 }
 
 Device measured_device(const Measurements& all) {
-  if (has_untimed_unit(all.device))
+  if (numerics::has_tcgen05(all.device.architecture))
     throw InputError("no device file: this GPU's fastest instructions, tcgen05, are not timed");
   if (!all.memory) throw InputError("no device file: the memory was not timed");
   Rates rates{.memory_gbs = std::max(all.memory->read_gbs, all.memory->copy_gbs)};
