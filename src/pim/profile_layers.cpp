@@ -162,6 +162,21 @@ OpTimes op_times(const Profile& profile, const Gpu& gpu) {
   return times;
 }
 
+/// Null if the profile has no device.
+std::pair<const Gpu*, OpTimes> busiest_of(const Profile& profile) {
+  std::pair<const Gpu*, OpTimes> busiest;
+  std::tuple<bool, bool, double> most;
+  for (const Gpu& gpu : profile.gpus) {
+    OpTimes times = op_times(profile, gpu);
+    const std::tuple load(!times.by_op.empty(), !gpu.device.cpu,
+                          profile.totals(gpu).computing_us());
+    if (busiest.first != nullptr && load <= most) continue;
+    most = load;
+    busiest = {&gpu, std::move(times)};
+  }
+  return busiest;
+}
+
 std::vector<Alike> find_layers(const Profile& profile, const OpTimes& times, TrainingStep& step) {
   // cuBLAS's log does not say what is a gradient. PyTorch's forward pass is the one in which only
   // the weights are transposed.
@@ -297,13 +312,9 @@ std::int64_t profile_batch(TrainingStep& step) {
 
 TrainingStep step_of(const Profile& profile, std::int64_t stated_steps) {
   TrainingStep step{.from_profile = true, .warnings = profile.warnings};
-  const auto busiest = std::ranges::max_element(profile.gpus, {}, [&](const Gpu& gpu) {
-    return std::tuple(!op_times(profile, gpu).by_op.empty(), !gpu.device.cpu,
-                      profile.totals(gpu).computing_us());
-  });
-  const OpTimes times = busiest == profile.gpus.end() ? OpTimes{} : op_times(profile, *busiest);
+  const auto [busiest, times] = busiest_of(profile);
   const std::vector<Alike> found = find_layers(profile, times, step);
-  if (found.empty())
+  if (busiest == nullptr || found.empty())
     throw InputError(
         "this has no convolution or linear layer with its shapes. `tensorpath record` keeps them, "
         "as does torch.profiler with record_shapes=True; or give an ONNX model");
