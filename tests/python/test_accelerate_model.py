@@ -317,29 +317,48 @@ def test_exporters_and_vmap_get_plain_ops():
     assert_agree([torch.vmap(fast)(x[None])[0]], [model(x)])
 
 
-def train_one_rank(rank, folder, device):
-    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+def train_one_rank(rank, folder, device, backend, ranks):
+    store = f"file://{folder}/store"
+    torch.distributed.init_process_group(backend, store, rank=rank, world_size=ranks)
     with pytest.MonkeyPatch.context() as monkeypatch:
         set_clock(monkeypatch, later_wins=True)
         torch.manual_seed(0)
         model = network(device)
         fast, plain = (nn.parallel.DistributedDataParallel(copy.deepcopy(model)) for _ in range(2))
-        batches = [image(device), image(device)]
+        batches = [image(device) for _ in range(ranks)]
         tensorpath.accelerate(fast, batches[rank], verbose=False)
     assert our_ops(lambda: fast(batches[rank]).square().sum().backward())
     plain(batches[rank]).square().sum().backward()
-    model(torch.cat(batches)).square().sum().div(2).backward()
+    model(torch.cat(batches)).square().sum().div(ranks).backward()
     for other in (plain, model):
         assert_agree(*([p.grad for p in each.parameters()] for each in (fast, other)))
-    with pytest.raises(ValueError, match="SyncBatchNorm waits for other ranks"):
-        tensorpath.accelerate(nn.SyncBatchNorm(3), image())
+    if ranks > 1:
+        with pytest.raises(ValueError, match="SyncBatchNorm waits for other ranks"):
+            tensorpath.accelerate(nn.SyncBatchNorm(3), image())
     torch.distributed.destroy_process_group()
 
 
 @on_each_device
 def test_ddp_averages_the_gradients_of_two_ranks(device, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(train_one_rank, (tmp_path, device), nprocs=2)
+    torch.multiprocessing.spawn(train_one_rank, (tmp_path, device, "gloo", 2), nprocs=2)
+
+
+@needs_gpu
+def test_ddp_on_nccl(tmp_path, monkeypatch):
+    """With one rank, since NCCL wants a GPU for each."""
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(train_one_rank, (tmp_path, "cuda", "nccl", 1), nprocs=1)
+
+
+@needs_gpu
+def test_explain_knows_the_units_of_our_kernels():
+    x = image("cuda")
+    fast = accelerated(network("cuda"), x)
+    with tensorpath.profile() as block:
+        results(fast, x)
+    ours = [kernel for kernel in block.report.kernels if kernel.name.startswith("tensorpath_")]
+    assert ours and "unknown" not in {kernel.unit for kernel in ours}
 
 
 @pytest.mark.parametrize(
