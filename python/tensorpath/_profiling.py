@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import warnings
 import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,7 +64,10 @@ class Profile(os.PathLike[str]):
         self._profiler = torch.profiler.profile(
             activities=activities, record_shapes=True, with_stack=self._with_stack
         )
-        self._profiler.start()
+        with warnings.catch_warnings():
+            # It is about schedules of several cycles, and this has one.
+            warnings.filterwarnings("ignore", ".*Profiler clears events", UserWarning)
+            self._profiler.start()
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:

@@ -13,6 +13,7 @@ def profiled(work, **options):
     return block
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_it_explains_the_block_and_nothing_else():
     inside, outside = torch.randn(96, 96), torch.randn(80, 80)
     outside @ outside
