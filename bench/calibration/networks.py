@@ -2,16 +2,18 @@
 
 usage: networks.py FOLDER [NAME...]
 
-Needs PyTorch, torchvision, transformers and a GPU. Writes a trace per workload, and pairs.tsv for
-`scripts/bench savings FOLDER`.
+Needs PyTorch, torchvision, transformers, tensorpath and a GPU. Writes a trace per workload, and
+pairs.tsv for `scripts/bench savings FOLDER`.
 """
 
+import itertools
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import tensorpath
 import torch
 import torchvision
 import transformers
@@ -72,6 +74,55 @@ def group_norm_resnet(form: str) -> Step:
     return step_of(model, torch.randn(96, 3, 224, 224), form)
 
 
+def encoder(norm: Callable[[int], nn.Module], axes: int, *widths: int) -> nn.Module:
+    """Two layers for each width, as on the way down a U-Net."""
+    convolution = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[axes - 1]
+    layers: list[nn.Module] = []
+    for level, (narrow, wide) in enumerate(itertools.pairwise(widths)):
+        for channels, stride in ((narrow, 2 if level else 1), (wide, 1)):
+            layers += [convolution(channels, wide, 3, stride, 1), norm(wide), nn.SiLU()]
+    return nn.Sequential(*layers)
+
+
+def groups(count: int) -> Callable[[int], nn.Module]:
+    return partial(nn.GroupNorm, count)
+
+
+def resnet(norm: Callable[[int], nn.Module]) -> nn.Module:
+    model: nn.Module = torchvision.models.resnet34(norm_layer=norm)
+    return model
+
+
+AFFINE_2D, AFFINE_3D = (partial(n, affine=True) for n in (nn.InstanceNorm2d, nn.InstanceNorm3d))
+# A model, its input's shape, its form, and whether it trains.
+NORMALIZED: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...], str, bool]] = {
+    "volumes": (partial(encoder, AFFINE_3D, 3, 1, 32, 64, 128), (2, 1, 96, 160, 160), "amp", True),
+    "scan": (partial(encoder, AFFINE_3D, 3, 4, 24, 48, 96), (1, 4, 144, 192, 144), "tf32", False),
+    "segments": (partial(encoder, groups(8), 3, 4, 16, 32, 64), (1, 4, 128, 128, 128), "amp", True),
+    "style": (partial(encoder, nn.InstanceNorm2d, 2, 3, 64, 128), (1, 3, 1024, 1024), "tf32", True),
+    "latents": (partial(encoder, groups(32), 2, 3, 128, 256), (1, 3, 768, 768), "amp", False),
+    "audio": (partial(encoder, groups(1), 1, 1, 128, 256), (4, 1, 160000), "amp", True),
+    "slides": (partial(resnet, AFFINE_2D), (1, 3, 3072, 3072), "amp", True),
+    "detector": (partial(resnet, groups(32)), (2, 3, 1536, 2048), "amp", True),
+    "photos": (partial(resnet, groups(32)), (96, 3, 224, 224), "amp", True),
+}
+
+
+def normalized(name: str, ours: bool) -> Step:
+    """With `ours`, accelerate may replace the normalisations and nothing else."""
+    build, shape, form, train = NORMALIZED[name]
+    model, x = build(), torch.randn(shape, device="cuda")
+    step = step_of(model, x, form, train)
+    if ours:
+        for module in model.modules():
+            if not list(module.children()) and "Norm" not in type(module).__name__:
+                # It neither replaces nor fuses a layer with a forward on the instance.
+                module.forward = module.forward  # type: ignore[method-assign, unused-ignore]
+        with torch.autocast("cuda", HALF, enabled=form == "amp"):
+            tensorpath.accelerate(model, x, layouts=False)
+    return step
+
+
 def compiled(name: str, form: str, mode: str) -> Step:
     if name == "resnet18":
         model, x = torchvision.models.resnet18(), torch.randn(64, 3, 224, 224)
@@ -120,6 +171,8 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
     **{f"groupnorm_{form}": partial(group_norm_resnet, form) for form in FORMS[2:]},
     **{f"llama_{attention}": partial(llama, attention) for attention in ("eager", "sdpa")},
     **{f"mlp_{width}": partial(perceptron, width) for width in (2730, 2752, 4099, 4160)},
+    **{f"{name}_plain": partial(normalized, name, False) for name in NORMALIZED},
+    **{f"{name}_ours": partial(normalized, name, True) for name in NORMALIZED},
     "bert_eager": partial(bert, "amp", "eager"),
     "bert_30522": partial(bert, "amp", words=30522),
     "r3d_18_bypassed": partial(vision, "r3d_18", "bypassed"),
@@ -149,6 +202,7 @@ PAIRS = [
     ("mlp_4099", "mlp_4160", "misaligned-dimension"),
     ("r3d_18_bypassed", "r3d_18_amp", "library-bypassed"),
     ("vgg16_bypassed", "vgg16_amp", "library-bypassed"),
+    *((f"{name}_plain", f"{name}_ours", "slow-normalization") for name in NORMALIZED),
 ]
 
 

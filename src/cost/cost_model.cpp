@@ -211,11 +211,18 @@ std::optional<Estimate> CostModel::own_convolution(const Convolution& conv, Data
                            measured.memory_gbs / rates_.memory_gbs);
 }
 
+Estimate CostModel::own_normalization(double bytes) const {
+  // From bench/calibration/normalization.py; see docs/estimates.md.
+  constexpr double fixed_us = 3;
+  constexpr double share_of_bandwidth = 0.79;
+  return {fixed_us + (limit_us(bytes) / share_of_bandwidth), 0.14};
+}
+
 double CostModel::limit_us(const Convolution& conv, DataType type) const {
   const double elements = conv.input_elements() + conv.output_elements() + conv.weight_elements();
   const double tflops = conv.depthwise() ? rates_.fp32_tflops : rates_.tflops(type);
   return std::max(conv.flops() / (tflops * 1e6),
-                  conv.passes() * elements * bytes_per_element(type) / (rates_.memory_gbs * 1e3));
+                  limit_us(conv.passes() * elements * bytes_per_element(type)));
 }
 
 bool CostModel::measured_on_this_architecture() const {

@@ -34,9 +34,12 @@ class CostModel {
   /// With tensorpath's own kernels. Nothing where they have not been measured to win.
   [[nodiscard]] std::optional<Estimate> own_convolution(const Convolution& conv,
                                                         DataType type) const;
+  /// One pass of tensorpath's normalisation that reads and writes this much.
+  [[nodiscard]] Estimate own_normalization(double bytes) const;
 
   /// The time under which no kernel can do this work, by the rated peaks.
   [[nodiscard]] double limit_us(const Convolution& conv, DataType type) const;
+  [[nodiscard]] double limit_us(double bytes) const { return bytes / (rates_.memory_gbs * 1e3); }
 
   /// An error that all of this device's estimates share, for its distance from the measured GPU.
   [[nodiscard]] double transfer_spread() const;

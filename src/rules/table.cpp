@@ -14,6 +14,7 @@ std::span<const Rule* const> all_rules() {
                                     &channels_first,
                                     &library_bypassed,
                                     &slow_convolution,
+                                    &slow_normalization,
                                     &lower_precision,
                                     &unfused_attention,
                                     &tile_quantization,

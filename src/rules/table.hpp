@@ -13,6 +13,7 @@ extern const Rule misaligned_dimension;
 extern const Rule channels_first;
 extern const Rule library_bypassed;
 extern const Rule slow_convolution;
+extern const Rule slow_normalization;
 extern const Rule lower_precision;
 extern const Rule unfused_attention;
 extern const Rule tile_quantization;
