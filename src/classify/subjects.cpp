@@ -74,8 +74,10 @@ Kernel classify_cpu_op(std::string_view name, const Op* op, const Device& device
   Kernel kernel = named_as(name, "cpu-op", role == Role::other ? name : "");
   kernel.role = role;
   kernel.framework = Framework::pytorch;
-  // oneDNN may be allowed to narrow fp32 for AMX, but the BLAS behind PyTorch's own loops is not.
-  const bool plain_fp32 = op != nullptr && op->bypasses_library && op->type() == DataType::fp32;
+  // oneDNN may be allowed to narrow fp32 for AMX, but the BLAS behind PyTorch's own loops is not,
+  // and our convolution forbids it.
+  const bool plain_fp32 =
+      op != nullptr && (op->bypasses_library || op->is_own()) && op->type() == DataType::fp32;
   if (kernel.role != Role::other && (plain_fp32 || type_of_op(op) == DataType::fp64))
     settle(kernel, Unit::plain, Evidence::arguments);
   return on_device(kernel, device);

@@ -51,7 +51,9 @@ std::map<OpKey, Cost> costs_of(const Profile& profile, bool per_step, bool by_op
         cost = &costs[op != nullptr ? OpKey{common_name(*op), op->describe_shape()}
                                     : OpKey{kernel.name, ""}];
       cost->us[index_of(kernel.unit)] += to_us(work.time_ns) / steps;
-      cost->calls += static_cast<double>(op != nullptr ? work.calls : work.launches) / steps;
+      const double calls = static_cast<double>(op != nullptr ? work.calls : work.launches) / steps;
+      cost->calls += calls;
+      cost->passes += calls * (op != nullptr && op->convolution ? op->convolution->passes() : 1);
     }
   }
   return costs;
@@ -161,8 +163,8 @@ std::vector<std::string> doubts(const Profile& before, const Profile& after, con
     found.emplace_back("some kernels are missing from the input, and so from the comparison");
   std::vector<double> ratios;
   for (const OpChange& op : change.ops) {
-    if (op.before.calls > 0 && op.after.calls > 0)
-      ratios.push_back(op.after.calls / op.before.calls);
+    if (op.before.passes > 0 && op.after.passes > 0)
+      ratios.push_back(op.after.passes / op.before.passes);
   }
   std::ranges::sort(ratios);
   if (!ratios.empty() && std::abs(std::log(ratios[ratios.size() / 2])) > 0.05) {

@@ -14,6 +14,7 @@ namespace tensorpath {
 struct Cost {
   std::array<double, unit_names.size()> us{};
   double calls = 0;
+  double passes = 0;  ///< The calls, where one that gives both of a convolution's gradients is two.
 
   [[nodiscard]] double of(Unit unit) const { return us[index_of(unit)]; }
   [[nodiscard]] double total() const;

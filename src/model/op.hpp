@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/data_type.hpp"
@@ -99,6 +100,9 @@ enum class OpKind : std::uint8_t {
   copy,
 };
 
+/// The PyTorch op in which `accelerate` runs one pass of a convolution.
+inline constexpr std::string_view own_convolution_op = "tensorpath::convolve";
+
 /// One distinct framework op: a name with the shapes and types of its inputs.
 struct Op {
   std::string name;
@@ -122,6 +126,8 @@ struct Op {
   std::string refusal;  ///< Why it turned down a faster implementation, in its own words.
   std::optional<bool> layout_free;  ///< Whether the caller let it choose the layout.
 
+  /// What is known of cuDNN's and oneDNN's convolutions does not hold for ours.
+  [[nodiscard]] bool is_own() const { return name == own_convolution_op; }
   [[nodiscard]] DataType type() const;
   /// Per call, for matmuls and convolutions.
   [[nodiscard]] std::optional<double> flops() const;

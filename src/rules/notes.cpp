@@ -191,7 +191,11 @@ std::string unknown_time_note(const Context& context) {
   for (const Site& site : context.sites)
     unknown_us += site.time_in([](const Kernel& kernel) { return kernel.unit == Unit::unknown; });
   if (context.share(unknown_us) < 0.05 || context.has_layers() || !context.is_timed()) return {};
-  if (context.device.cpu && context.framework == Framework::pytorch &&
+  // A log does not tell what our own convolution ran.
+  const bool mostly_own = 2 * context.time_where([](const Site& site) {
+    return site.is_own() && !site.on_plain_cores();
+  }) > unknown_us;
+  if (context.device.cpu && context.framework == Framework::pytorch && !mostly_own &&
       context.device.allowed_isa == Isa::unknown)
     return fmt::format(
         "For {}, nothing tells whether AMX ran. Run with ONEDNN_VERBOSE=1, and give that output "

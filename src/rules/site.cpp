@@ -75,7 +75,9 @@ void complete_site(Site& site, bool alone) {
   const bool unfolds_on_purpose =
       longest.role == Role::unfold && site.op != nullptr &&
       (contains(site.op->name, "im2col") || contains(site.op->name, "col2im"));
-  if (!alone && site.op != nullptr) {
+  if (site.is_own()) {
+    site.kind = OpKind::other;
+  } else if (!alone && site.op != nullptr) {
     site.kind = site.op->kind;
   } else if (!unfolds_on_purpose && longest.unit != Unit::unknown) {
     site.kind = kind_of_role(longest.role);
@@ -126,11 +128,11 @@ bool Site::bypasses_library() const {
 const Matmul* Site::matmul() const { return op != nullptr && op->matmul ? &*op->matmul : nullptr; }
 
 const Convolution* Site::convolution() const {
-  return op != nullptr && op->convolution ? &*op->convolution : nullptr;
+  return op != nullptr && op->convolution && !is_own() ? &*op->convolution : nullptr;
 }
 
 const Tensor* Site::largest_input() const {
-  if (op == nullptr || op->kind == OpKind::other || op->inputs.empty()) return nullptr;
+  if (op == nullptr || op->kind == OpKind::other || op->inputs.empty() || is_own()) return nullptr;
   return &*std::ranges::max_element(op->inputs, {}, &Tensor::elements);
 }
 

@@ -49,6 +49,8 @@ struct Site {
   [[nodiscard]] bool multiplies() const;
   [[nodiscard]] bool depthwise() const;
   [[nodiscard]] bool bypasses_library() const;
+  /// tensorpath's own convolution. No rule's cause or saving fits it, so it has no kind or shape.
+  [[nodiscard]] bool is_own() const { return op != nullptr && op->is_own(); }
 
   /// Each is null where the profile does not hold it.
   [[nodiscard]] const Matmul* matmul() const;

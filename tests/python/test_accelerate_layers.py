@@ -50,6 +50,24 @@ def test_convolution_with_relu(name, layouts, device):
 
 
 @on_each_device
+@pytest.mark.parametrize("name", [name for name in CONVOLUTIONS if name != "uneven"])
+def test_a_profile_gives_our_convolution_the_shape_of_pytorchs(name, device):
+    def problems(model):
+        with tensorpath.profile() as block:
+            results(model, x)
+        return block.report.problems
+
+    make, shape = CONVOLUTIONS[name]
+    model, x = nn.Sequential(make()).to(device), torch.randn(shape, device=device)
+    fast = accelerated(model, x.requires_grad_())
+    ours = [each for each in problems(fast) if each.name == "tensorpath::convolve"]
+    assert ours and {each.shape for each in ours} <= {each.shape for each in problems(model)}
+    calls = our_ops(lambda: results(fast, x)).count("tensorpath::convolve")
+    assert sum(each.calls for each in ours) == calls
+    assert "unknown" not in {each.unit for each in ours}
+
+
+@on_each_device
 def test_a_frozen_batch_norm_is_folded_only_while_it_is_frozen(device):
     model = nn.Sequential(nn.Conv2d(4, 6, 3), nn.BatchNorm2d(6), nn.ReLU()).to(device)
     for tensor in (*model[1].parameters(), model[1].running_mean, model[1].running_var):

@@ -32,10 +32,10 @@ PrimitiveEvidence::PrimitiveEvidence(const Summary& summary) {
 }
 
 const PrimitiveEvidence::Primitive* PrimitiveEvidence::find(const Op& op) const {
+  // Ours is timed beside oneDNN's, which is then in the log whether it won or not.
+  if (op.bypasses_library || op.is_own()) return nullptr;
   const auto found = by_problem_.find(problem_of(op));
-  return found == by_problem_.end() || found->second.name.empty() || op.bypasses_library
-             ? nullptr
-             : &found->second;
+  return found == by_problem_.end() || found->second.name.empty() ? nullptr : &found->second;
 }
 
 }  // namespace tensorpath

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/text.hpp"
 
@@ -152,6 +153,51 @@ std::optional<Convolution> backward_problem(const OpArguments& arguments) {
   return conv;
 }
 
+/// As PyTorch runs a Conv1d's forward pass, so that the two go by one shape.
+void add_height_of_one(Convolution& conv) {
+  for (Sizes* sizes : {&conv.input, &conv.output, &conv.kernel, &conv.dilation, &conv.stride})
+    sizes->insert(sizes->begin(), 1);
+  conv.padding.insert(conv.padding.begin(), 0);
+}
+
+/// (first, second, bias, problem, outline), where the outline is the pass, whether the layer is
+/// transposed, whether it is channels-last, its stride, padding and dilation, and the result's
+/// sizes.
+std::optional<Convolution> own_problem(const OpArguments& arguments) {
+  enum Pass : std::uint8_t { forward, data_gradient, weight_gradient };
+  constexpr std::size_t flags = 3;
+  const Tensor* first = arguments.tensor(0);
+  const Tensor* second = arguments.tensor(1);
+  const Sizes outline = arguments.integers(4, UINT32_MAX);
+  if (first == nullptr || second == nullptr || first->dims.size() < 3) return std::nullopt;
+  const std::size_t axes = first->dims.size() - 2;
+  if (outline.size() != flags + (4 * axes) + 2 || outline[0] > weight_gradient) return std::nullopt;
+  const auto part = [&](std::size_t index, std::size_t count) {
+    const auto sizes = std::span(outline).subspan(flags + (index * axes), count);
+    return Sizes(sizes.begin(), sizes.end());
+  };
+  const Tensor result{part(3, axes + 2)};
+  if (result.elements() == 0) return std::nullopt;
+  const auto pass = static_cast<Pass>(outline[0]);
+  const bool transposed = outline[1] != 0;
+  const Tensor* input = pass == data_gradient ? &result : first;
+  const Tensor* output = std::array{&result, first, second}[pass];
+  if (transposed) std::swap(input, output);
+  auto conv = convolution_between(*input, pass == weight_gradient ? result : *second, output->dims,
+                                  part(2, axes));
+  if (conv) {
+    conv->stride = part(0, axes);
+    conv->padding = part(1, axes);
+    conv->forward = pass == (transposed ? data_gradient : forward);
+    conv->data_gradient = pass == (transposed ? forward : data_gradient);
+    conv->weight_gradient = pass == weight_gradient;
+    conv->bias = arguments.tensor(2) != nullptr;
+    conv->layout = outline[2] != 0 ? Layout::channels_last : Layout::channels_first;
+    if (axes == 1 && pass == forward) add_height_of_one(*conv);
+  }
+  return conv;
+}
+
 const ConvolutionSchema* find_schema(std::string_view name) {
   const auto* found = std::ranges::find(forward_schemas, name, &ConvolutionSchema::name);
   return found == forward_schemas.end() ? nullptr : found;
@@ -179,6 +225,10 @@ void describe_dispatcher(const OpArguments& arguments, Op& op) {
     schema.groups = transposed + 2;
   }
   op.convolution = forward_problem(schema, arguments);
+}
+
+void describe_own_convolution(const OpArguments& arguments, Op& op) {
+  op.convolution = own_problem(arguments);
 }
 
 void describe_convolution(std::string_view name, const OpArguments& arguments, Op& op) {

@@ -15,5 +15,7 @@ bool is_convolution(std::string_view name);
 void describe_convolution(std::string_view name, const OpArguments& arguments, Op& op);
 /// Likewise for aten::_convolution, where it ran the kernel itself.
 void describe_dispatcher(const OpArguments& arguments, Op& op);
+/// Likewise for the op of tensorpath's own convolution.
+void describe_own_convolution(const OpArguments& arguments, Op& op);
 
 }  // namespace tensorpath::pytorch

@@ -79,6 +79,7 @@ OpKind kind_of_op(std::string_view name) {
            "_masked_scale|fill)(_|_backward)?$"),
        elementwise},
   }};
+  if (name == own_convolution_op) return convolution;
   if (!name.starts_with(aten)) return other;
   name.remove_prefix(aten.size());
   if (is_convolution(name)) return convolution;
@@ -101,7 +102,8 @@ Op describe_op(std::string_view name, const RawEvent& inputs) {
         .backward = contains(name, "backward"),
         .inputs = arguments.tensors(),
         .launch_settings = unescape(inputs.launch_settings)};
-  if (op.kind == OpKind::other) return op;
+  if (op.is_own()) describe_own_convolution(arguments, op);
+  if (op.kind == OpKind::other || op.is_own()) return op;
   name.remove_prefix(aten.size());
   if (op.kind == OpKind::matmul) op.matmul = matmul_of(name, arguments);
   if (op.kind == OpKind::attention) op.attention = attention_of(name, arguments);

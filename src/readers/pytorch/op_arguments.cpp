@@ -82,7 +82,7 @@ std::vector<Tensor> OpArguments::tensors() const {
   return present;
 }
 
-Sizes OpArguments::integers(std::size_t position) const {
+Sizes OpArguments::integers(std::size_t position, std::uint32_t largest) const {
   if (position >= values_.size()) return {};
   std::string text = values_[position];
   replace_all(text, "True", "1");
@@ -90,8 +90,8 @@ Sizes OpArguments::integers(std::size_t position) const {
   std::ranges::replace_if(text, [](char c) { return c == '[' || c == ']' || c == ','; }, ' ');
   Sizes numbers;
   for (const std::string_view word : split_words(text)) {
-    const std::optional<std::uint16_t> number = parse_number<std::uint16_t>(word);
-    if (!number) return {};
+    const std::optional<std::uint32_t> number = parse_number<std::uint32_t>(word);
+    if (!number || *number > largest) return {};
     numbers.push_back(*number);
   }
   return numbers;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,8 +19,9 @@ class OpArguments {
   /// Null unless that argument is a tensor with at least one dimension and one element.
   [[nodiscard]] const Tensor* tensor(std::size_t position) const;
   [[nodiscard]] std::vector<Tensor> tensors() const;
-  /// "[1, 2]" or "3"; True and False are 1 and 0. Empty if it was not recorded.
-  [[nodiscard]] Sizes integers(std::size_t position) const;
+  /// "[1, 2]" or "3"; True and False are 1 and 0. Empty if it was not recorded, or one is over
+  /// `largest`. The default is safe to multiply by a size.
+  [[nodiscard]] Sizes integers(std::size_t position, std::uint32_t largest = UINT16_MAX) const;
   [[nodiscard]] std::optional<bool> flag(std::size_t position) const;
 
  private:

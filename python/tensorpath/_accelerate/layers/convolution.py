@@ -130,10 +130,14 @@ class Convolution:
         p = self.problem
         return p.stride, p.padding, p.dilation, p.transposed, p.output_padding, p.groups
 
+    def _pass(self, direction: int, first: Tensor, second: Tensor, bias: Tensor | None) -> Tensor:
+        outline = self.problem.outline(direction)
+        result: Tensor = convolve(first, second, bias, self.ours[direction], outline)
+        return result
+
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.ours[FORWARD]:
-            y: Tensor = convolve(x, weight, bias, self.ours[FORWARD])
-            return y
+            return self._pass(FORWARD, x, weight, bias)
         y = torch.convolution(x, weight, bias, *self._geometry())
         return y.relu_() if self.problem.relu else y
 
@@ -149,9 +153,9 @@ class Convolution:
                 dy, x, weight, None, *self._geometry(), [*left, False]
             )
         if wanted[0] and not left[0]:
-            dx = convolve(dy, weight, None, ours[DATA_GRADIENT])
+            dx = self._pass(DATA_GRADIENT, dy, weight, None)
         if wanted[1] and not left[1]:
-            dw = convolve(x, dy, None, ours[WEIGHT_GRADIENT])
+            dw = self._pass(WEIGHT_GRADIENT, x, dy, None)
         return dx if wanted[0] else None, dw if wanted[1] else None
 
 

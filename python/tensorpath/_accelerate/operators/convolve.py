@@ -46,6 +46,13 @@ class ConvolutionProblem(Problem):
             (self.input, self.output, self.weight),
         ][self.direction]
 
+    def outline(self, direction: int) -> Sizes:
+        """What a trace needs beside the operands' shapes, as the profiler records no strings.
+        Stored traces hold it, so readers/pytorch/aten_convolutions.cpp must keep reading it."""
+        result = (self.output, self.input, self.weight)[direction]
+        flags = (direction, int(self.transposed), int(self.channels_last))
+        return flags + self.stride + self.padding + self.dilation + result
+
     def make_plan(self, threads: int) -> kernels.Convolution:
         return kernels.Convolution(
             self.input,
@@ -67,12 +74,16 @@ class ConvolutionProblem(Problem):
         )
 
 
-def _convolve_result(first: Tensor, second: Tensor, bias: Tensor | None, text: str) -> Tensor:
+def _convolve_result(
+    first: Tensor, second: Tensor, bias: Tensor | None, text: str, outline: Sizes
+) -> Tensor:
     problem: ConvolutionProblem = parse(text)
     return problem.empty(first, problem.shapes()[2])
 
 
-def _convolve(first: Tensor, second: Tensor, bias: Tensor | None, text: str) -> Tensor:
+def _convolve(
+    first: Tensor, second: Tensor, bias: Tensor | None, text: str, outline: Sizes
+) -> Tensor:
     problem: ConvolutionProblem = parse(text)
     device = first.device
     convolution, stream, shapes = plan(text, device), current_stream(device), problem.shapes()
@@ -97,7 +108,7 @@ def _convolve(first: Tensor, second: Tensor, bias: Tensor | None, text: str) -> 
 
 convolve = define(
     "convolve",
-    "(Tensor first, Tensor second, Tensor? bias, str problem) -> Tensor",
+    "(Tensor first, Tensor second, Tensor? bias, str problem, int[] outline) -> Tensor",
     _convolve,
     _convolve_result,
     "cpu",
@@ -105,7 +116,9 @@ convolve = define(
 )
 
 
-def _flops(first: object, second: object, bias: object, text: str, **results: object) -> int:
+def _flops(
+    first: object, second: object, bias: object, text: str, outline: object, **results: object
+) -> int:
     """The same for each pass."""
     problem: ConvolutionProblem = parse(text)
     batch, _, *sizes = problem.input if problem.transposed else problem.output
