@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 #include "base/numbers.hpp"
+#include "numerics/formats.hpp"
 
 namespace tensorpath::fix {
 namespace {
@@ -17,17 +17,6 @@ static_assert(std::endian::native == std::endian::little, "ONNX stores its data 
 template <typename Number>
 std::string bytes_in(Number number) {
   return {reinterpret_cast<const char*>(&number), sizeof number};
-}
-
-std::uint16_t half_bits(double value, int fraction_bits) {
-  const int exponent_bits = 15 - fraction_bits;
-  const int least = 2 - (1 << (exponent_bits - 1));
-  const int exponent = value == 0 ? least : std::max(std::ilogb(value), least);
-  // The fraction's leading one, or a carry from rounding, adds itself to the exponent.
-  const double bits = std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)) +
-                      std::ldexp(exponent - least, fraction_bits);
-  const double infinity = std::ldexp((1 << exponent_bits) - 1, fraction_bits);
-  return static_cast<std::uint16_t>(std::min(bits, infinity) + (value < 0 ? 0x8000 : 0));
 }
 
 std::size_t entries_in(const Sizes& dims) { return static_cast<std::size_t>(product(dims)); }
@@ -67,7 +56,9 @@ bool is_real(int element) {
 std::string encoded(double value, int element) {
   if (element == onnx::TensorProto::DOUBLE) return bytes_in(value);
   if (element == onnx::TensorProto::FLOAT) return bytes_in(static_cast<float>(value));
-  return bytes_in(half_bits(value, element == onnx::TensorProto::FLOAT16 ? 10 : 7));
+  const numerics::Type half =
+      element == onnx::TensorProto::FLOAT16 ? numerics::Type::fp16 : numerics::Type::bf16;
+  return bytes_in(static_cast<std::uint16_t>(numerics::round_to(half, value)));
 }
 
 Weights filled(Sizes dims, int element, double value) {

@@ -3,11 +3,11 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 
 #include "base/numbers.hpp"
+#include "numerics/formats.hpp"
 #include "readers/onnx/folding.hpp"
 
 namespace tensorpath::onnx_model {
@@ -46,21 +46,12 @@ std::vector<double> numbers_in(const std::string& raw, const auto& listed) {
   return {stored.begin(), stored.end()};
 }
 
-double from_fp16(unsigned bits) {
-  const int exponent = static_cast<int>((bits >> 10) & 31);
-  const double size = exponent == 31 ? HUGE_VAL
-                                     : std::ldexp((bits & 1023) + (exponent > 0 ? 1024 : 0),
-                                                  std::max(exponent, 1) - 25);
-  return (bits & 0x8000) != 0 ? -size : size;
-}
-
 std::vector<double> halves_in(const Proto& tensor) {
+  const numerics::Type type =
+      tensor.data_type() == Proto::FLOAT16 ? numerics::Type::fp16 : numerics::Type::bf16;
   std::vector<double> values = numbers_in<std::uint16_t>(tensor.raw_data(), tensor.int32_data());
-  for (double& value : values) {
-    const auto bits = static_cast<std::uint32_t>(static_cast<std::int32_t>(value));
-    value =
-        tensor.data_type() == Proto::FLOAT16 ? from_fp16(bits) : std::bit_cast<float>(bits << 16);
-  }
+  for (double& value : values)
+    value = numerics::value_of(type, static_cast<numerics::Bits>(static_cast<std::int32_t>(value)));
   return values;
 }
 
