@@ -50,7 +50,7 @@ std::vector<Layers> find_layers(const Context& context) {
     for (const Site& site : context.sites) {
       const Tensor* input = site.largest_input();
       if (site.pass() != pass || input == nullptr ||
-          !(is_16_bit(input->type) || input->type == DataType::fp32))
+          (!is_16_bit(input->type) && input->type != DataType::fp32))
         continue;
       if (can_be_replaced(site)) {
         found.try_emplace({site.kind, input->dims, input->type}, site.kind, input)
