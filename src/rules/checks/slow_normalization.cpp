@@ -27,13 +27,30 @@ double calls_in(const std::vector<const Site*>& sites, Pass pass) {
   return calls;
 }
 
-bool is_cast_for(const Site& site, const Tensor& input) {
+/// Null unless its shape is known, and its type is one that our kernels take.
+const Tensor* input_of(const Site& site) {
+  const Tensor* input = site.largest_input();
+  return input != nullptr && (is_16_bit(input->type) || input->type == DataType::fp32) ? input
+                                                                                       : nullptr;
+}
+
+/// InstanceNorm's gradient goes by batch norm's name.
+bool is_gradient_for(const Site& site, const Layers& layers) {
+  if (layers.kind != OpKind::instance_norm || site.kind != OpKind::batch_norm ||
+      site.pass() != Pass::backward)
+    return false;
+  const Tensor* input = site.largest_input();
+  return input != nullptr && input->dims == layers.input->dims && input->type == layers.input->type;
+}
+
+bool is_cast_for(const Site& site, const Layers& layers) {
+  if (layers.kind != OpKind::group_norm || layers.input->type != DataType::fp32) return false;
   if (site.kind != OpKind::copy || site.op->name != "aten::copy_" || site.op->inputs.size() != 2)
     return false;
   const bool forward = site.pass() == Pass::forward;
   const Tensor& wide = site.op->inputs[forward ? 0 : 1];
   const Tensor& narrow = site.op->inputs[forward ? 1 : 0];
-  return wide.dims == input.dims && wide.type == DataType::fp32 && is_16_bit(narrow.type);
+  return wide.dims == layers.input->dims && wide.type == DataType::fp32 && is_16_bit(narrow.type);
 }
 
 /// An InstanceNorm that tracks running statistics, which ours does not, also takes those two.
@@ -43,38 +60,37 @@ bool can_be_replaced(const Site& site) {
          (site.kind == OpKind::instance_norm && site.op->inputs.size() <= input_scale_and_shift);
 }
 
-std::vector<Layers> find_layers(const Context& context) {
-  std::map<std::tuple<OpKind, Sizes, DataType>, Layers> found;
-  std::set<Sizes> of_batch_norm;
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    for (const Site& site : context.sites) {
-      const Tensor* input = site.largest_input();
-      if (site.pass() != pass || input == nullptr ||
-          (!is_16_bit(input->type) && input->type != DataType::fp32))
-        continue;
-      if (can_be_replaced(site)) {
-        found.try_emplace({site.kind, input->dims, input->type}, site.kind, input)
-            .first->second.passes.push_back(&site);
-      } else if (pass == Pass::forward) {
-        if (site.kind == OpKind::batch_norm || site.kind == OpKind::instance_norm)
-          of_batch_norm.insert(input->dims);
-      } else if (site.kind == OpKind::batch_norm && !of_batch_norm.contains(input->dims)) {
-        // InstanceNorm's gradient goes by batch norm's name.
-        const auto layers = found.find({OpKind::instance_norm, input->dims, input->type});
-        if (layers != found.end()) layers->second.passes.push_back(&site);
-      }
-    }
+/// The inputs of the batch norms and InstanceNorms that stay PyTorch's.
+std::set<Sizes> inputs_left_alone(const Context& context) {
+  std::set<Sizes> inputs;
+  for (const Site& site : context.sites) {
+    const Tensor* input = input_of(site);
+    if (input != nullptr && site.pass() == Pass::forward && !can_be_replaced(site) &&
+        (site.kind == OpKind::batch_norm || site.kind == OpKind::instance_norm))
+      inputs.insert(input->dims);
   }
-  std::vector<Layers> all;
+  return inputs;
+}
+
+using LayersByInput = std::map<std::tuple<OpKind, Sizes, DataType>, Layers>;
+
+LayersByInput find_layers(const Context& context) {
+  LayersByInput found;
+  for (const Site& site : context.sites) {
+    const Tensor* input = input_of(site);
+    if (input == nullptr || !can_be_replaced(site)) continue;
+    found.try_emplace({site.kind, input->dims, input->type}, site.kind, input)
+        .first->second.passes.push_back(&site);
+  }
+  const std::set<Sizes> left_alone = inputs_left_alone(context);
   for (auto& [key, layers] : found) {
-    if (layers.kind == OpKind::group_norm && layers.input->type == DataType::fp32) {
-      for (const Site& site : context.sites) {
-        if (is_cast_for(site, *layers.input)) layers.casts.push_back(&site);
-      }
+    for (const Site& site : context.sites) {
+      if (is_gradient_for(site, layers) && !left_alone.contains(layers.input->dims))
+        layers.passes.push_back(&site);
+      if (is_cast_for(site, layers)) layers.casts.push_back(&site);
     }
-    all.push_back(std::move(layers));
   }
-  return all;
+  return found;
 }
 
 /// The share of the calls in `these` that have a counterpart in `others`.
@@ -124,10 +140,11 @@ std::string idle_sms(const Context& context, const Site& site) {
 }
 
 /// Why the saving cannot be given; empty if it can.
-std::string doubt_about(const Context& context, const CostModel& cost) {
+std::string doubt_about(const Context& context) {
   // Eager PyTorch's host spends up to about 30 us on a launch; see docs/estimates.md.
   constexpr double least_mean_us = 40;
-  if (!cost.measured_on_this_architecture()) return "They have been timed only on Hopper";
+  if (context.device.architecture != architecture::hopper)
+    return "They have been timed only on Hopper";
   double launches = 0;
   double kernel_us = 0;
   for (const Site& site : context.sites) {
@@ -146,7 +163,7 @@ Outcome check_slow_normalization(const Context& context) {
   Draft draft(context);
   std::set<std::string> names;
   double least_us = 0;
-  for (const Layers& layers : find_layers(context)) {
+  for (const auto& [key, layers] : find_layers(context)) {
     if (!is_worth_replacing(context, cost, layers)) continue;
     names.insert(layers.kind == OpKind::group_norm ? "GroupNorm" : "InstanceNorm");
     for (const Site* site : layers.passes) {
@@ -159,7 +176,7 @@ Outcome check_slow_normalization(const Context& context) {
     }
   }
   if (context.share(draft.saving().value_or(Saving{}).likely) < least_share) return {};
-  const std::string doubt = doubt_about(context, cost);
+  const std::string doubt = doubt_about(context);
   if (!doubt.empty()) draft.withhold_saving();
   draft.why =
       fmt::format("{} {} {}, {:.1f} times the {} that moving the tensors through memory needs.{}",
