@@ -69,11 +69,6 @@ def perceptron(width: int, form: str = "amp", rows: int = 16384) -> Step:
     return step_of(model, torch.randn(rows, 1024), form)
 
 
-def group_norm_resnet(form: str) -> Step:
-    model = torchvision.models.resnet34(norm_layer=partial(nn.GroupNorm, 32))
-    return step_of(model, torch.randn(96, 3, 224, 224), form)
-
-
 def encoder(norm: Callable[[int], nn.Module], axes: int, *widths: int) -> nn.Module:
     """Two layers for each width, as on the way down a U-Net."""
     convolution = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[axes - 1]
@@ -91,6 +86,10 @@ def groups(count: int) -> Callable[[int], nn.Module]:
 def resnet(norm: Callable[[int], nn.Module]) -> nn.Module:
     model: nn.Module = torchvision.models.resnet34(norm_layer=norm)
     return model
+
+
+def group_norm_resnet(form: str) -> Step:
+    return step_of(resnet(groups(32)), torch.randn(96, 3, 224, 224), form)
 
 
 AFFINE_2D, AFFINE_3D = (partial(n, affine=True) for n in (nn.InstanceNorm2d, nn.InstanceNorm3d))
