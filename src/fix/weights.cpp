@@ -6,8 +6,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/float_formats.hpp"
 #include "base/numbers.hpp"
-#include "numerics/formats.hpp"
 
 namespace tensorpath::fix {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "numerics/formats.hpp"
+#include "base/float_formats.hpp"
 
 namespace tensorpath::numerics {
 

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "numerics/formats.hpp"
+#include "base/float_formats.hpp"
 
 namespace tensorpath::pim {
 

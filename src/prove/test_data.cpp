@@ -4,8 +4,8 @@
 #include <cstring>
 #include <random>
 
+#include "base/float_formats.hpp"
 #include "conv/host/elements.hpp"
-#include "numerics/formats.hpp"
 
 namespace tensorpath::proving {
 namespace {

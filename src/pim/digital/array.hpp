@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "numerics/formats.hpp"
+#include "base/float_formats.hpp"
 #include "pim/digital/program.hpp"
 
 namespace tensorpath::pim {

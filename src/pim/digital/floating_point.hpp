@@ -1,6 +1,6 @@
 #pragma once
 
-#include "numerics/formats.hpp"
+#include "base/float_formats.hpp"
 #include "pim/digital/program.hpp"
 
 namespace tensorpath::pim {

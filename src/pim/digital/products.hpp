@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "numerics/formats.hpp"
+#include "base/float_formats.hpp"
 
 namespace tensorpath::pim {
 

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/float_formats.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "numerics/formats.hpp"
 
 namespace tensorpath::numerics {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/float_formats.hpp"
 #include "base/numbers.hpp"
-#include "numerics/formats.hpp"
 #include "readers/onnx/folding.hpp"
 
 namespace tensorpath::onnx_model {
