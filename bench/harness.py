@@ -21,3 +21,26 @@ def read_table(path: Path) -> list[dict[str, str]]:
     csv.field_size_limit(1 << 24)
     with path.open() as file:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+class Worker:
+    """A process that answers each line of its input with a list in JSON."""
+
+    def __init__(self, command: list[str]) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+
+    def send(self, request: str) -> None:
+        print(request, file=self.process.stdin, flush=True)
+
+    def answer(self) -> list[Any]:
+        assert self.process.stdout is not None
+        answer: list[Any] = json.loads(self.process.stdout.readline())
+        return answer
+
+    def ask(self, request: str) -> list[Any]:
+        self.send(request)
+        return self.answer()
+
+    def end(self) -> None:
+        self.process.communicate()

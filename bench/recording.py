@@ -1,6 +1,7 @@
 """Measure `tensorpath record` on a GPU.
 
-overhead  step times with and without it; needs PyTorch
+steps     the step time, overhead, findings and savings of scripts, from --pairs; needs PyTorch
+overhead  step times with and without --whole; needs PyTorch
 truth     its units against Nsight Compute's, and its launches against torch.profiler's
 memory    ten million launches; needs nvcc
 """
@@ -11,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from harness import ROOT
-from recorder import memory, overhead, truth
+from recorder import memory, overhead, truth, whole_steps
 
 NETWORKS = ROOT / "bench/calibration/networks.py"
 USUAL = ["resnet50_amp", "resnet50_last", "vgg16_tf32", "densenet121_last", "mobilenet_v2_last"]
@@ -24,22 +25,33 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         "scripts/bench record", None, __doc__, formatter_class=formatter
     )
-    parser.add_argument("what", choices=["overhead", "truth", "memory"])
-    parser.add_argument("names", nargs="*", default=USUAL, metavar="NAME", help="workloads to run")
+    parser.add_argument("what", choices=["steps", "overhead", "truth", "memory"])
+    parser.add_argument("names", nargs="*", metavar="NAME", help="workloads to run")
     parser.add_argument(
         "--workloads",
         type=Path,
         default=NETWORKS,
         help="a Python file whose WORKLOADS maps each name to a function that returns a step",
     )
+    parser.add_argument(
+        "--pairs",
+        type=Path,
+        help="a Python file with WORKLOADS and their fixes, make_step, switch and trace",
+    )
+    parser.add_argument("--keep", type=Path, help="a folder for the recordings and traces")
     parser.add_argument("--launches", type=int, default=10_000_000)
     arguments = parser.parse_intermixed_args()
+    if arguments.what == "steps" and not arguments.pairs:
+        parser.error("steps needs --pairs")
     with tempfile.TemporaryDirectory() as scratch:
-        workloads, folder = arguments.workloads.resolve(), Path(scratch)
+        workloads, folder = arguments.workloads.resolve(), arguments.keep or Path(scratch)
+        names = arguments.names or USUAL
         if arguments.what == "truth":
-            return 0 if truth.run(workloads, arguments.names, folder) else 1
-        if arguments.what == "overhead":
-            overhead.run(workloads, arguments.names, folder)
+            return 0 if truth.run(workloads, names, folder) else 1
+        if arguments.what == "steps":
+            whole_steps.run(arguments.pairs.resolve(), arguments.names, folder)
+        elif arguments.what == "overhead":
+            overhead.run(workloads, names, folder)
         else:
             memory.run(arguments.launches, folder)
     return 0

@@ -1,4 +1,4 @@
-"""The command lines that the recorder's benchmarks run."""
+"""The commands that the recorder's benchmarks run."""
 
 import sys
 from pathlib import Path

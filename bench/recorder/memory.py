@@ -29,7 +29,7 @@ def run(launches: int, folder: Path) -> None:
     print(f"{few:>10} launches, plain:    {seconds:5.1f} s, {memory:.0f} MiB")
     for count in (few, launches):
         file, report = folder / f"{count}.tpr", folder / "report.json"
-        seconds, memory = measured(recorded([program, str(count)], file))
+        seconds, memory = measured(recorded([program, str(count)], file, "--whole"))
         reading, reader = measured([str(TENSORPATH), "explain", str(file), "-o", str(report)])
         read = json.loads(report.read_text())
         print(

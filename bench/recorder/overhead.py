@@ -1,36 +1,18 @@
-"""What recording adds to a step. Three processes take turns, so that they share the GPU's moods:
-one recorded, one plain, and a second plain one that shows the noise."""
+"""What recording every kernel adds to a step. Three processes take turns, so that they share the
+GPU's moods: one recorded, one plain, and a second plain one that shows the noise."""
 
 import itertools
-import json
 import statistics
-import subprocess
 import time
 from pathlib import Path
+
+from harness import Worker
 
 from recorder.commands import recorded, worker
 
 SECONDS_PER_WORKLOAD = 4.5
 TURN_SECONDS = 0.025
 LEAST_STEP_SECONDS = 1e-3
-
-
-class Worker:
-    def __init__(self, command: list[str]) -> None:
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
-
-    def send(self, request: str) -> None:
-        print(request, file=self.process.stdin, flush=True)
-
-    def answer(self) -> list[float]:
-        assert self.process.stdout is not None
-        times: list[float] = json.loads(self.process.stdout.readline())
-        return times
-
-    def ask(self, request: str) -> list[float]:
-        self.send(request)
-        return self.answer()
 
 
 def median_steps(workers: list[Worker]) -> list[float]:
@@ -47,7 +29,11 @@ def median_steps(workers: list[Worker]) -> list[float]:
 
 def run(workloads: Path, names: list[str], folder: Path) -> None:
     serving = worker(workloads, "serve")
-    workers = [Worker(serving), Worker(serving), Worker(recorded(serving, folder / "run.tpr"))]
+    workers = [
+        Worker(serving),
+        Worker(serving),
+        Worker(recorded(serving, folder / "run.tpr", "--whole", "--no-ops")),
+    ]
     overheads, noises = [], []
     print(f"{'workload':26} {'plain ms':>9} {'recorded':>9} {'noise':>7} {'in window':>10}")
     for name in names:
@@ -63,7 +49,7 @@ def run(workloads: Path, names: list[str], folder: Path) -> None:
             overheads.append(overhead)
             noises.append(abs(noise))
     for each in workers:
-        each.process.communicate()
+        each.end()
     if overheads:
         print(
             f"{len(overheads)} steps over 1 ms: median {statistics.median(overheads):+.1%}, "

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from tensorpath._accelerate import accelerate as accelerate
     from tensorpath._accelerate import acceleration as acceleration
     from tensorpath._accelerate import restore as restore
+    from tensorpath._accelerate.compiler import backend as backend
     from tensorpath._commands import check, diff, explain
     from tensorpath._convolution import Convolution, convolve
     from tensorpath._errors import Error, HardwareError, InputError, InputWarning
@@ -49,6 +50,7 @@ else:
     # command: under OMP_PROC_BIND, loading it would bind a recorded program to one core.
     _NAMES = {
         "_accelerate": ("Acceleration", "Change", "accelerate", "acceleration", "restore"),
+        "_accelerate.compiler": ("backend",),
         "_commands": ("check", "diff", "explain"),
         "_convolution": ("Convolution", "convolve"),
         "_errors": ("Error", "HardwareError", "InputError", "InputWarning"),
@@ -58,10 +60,12 @@ else:
         "_results": ("Check", "Comparison", "Report"),
     }
 
+    _OF_TORCH = (*_NAMES["_accelerate"], *_NAMES["_accelerate.compiler"])
+
     def __getattr__(name: str) -> object:
         if name in ("pim", "schema"):
             return importlib.import_module(f"tensorpath.{name}")
-        if name in _NAMES["_accelerate"] and not _has_torch():
+        if name in _OF_TORCH and not _has_torch():
             raise ModuleNotFoundError(f"tensorpath.{name} needs PyTorch", name="torch")
         for module, names in _NAMES.items():
             if name in names:
@@ -72,7 +76,7 @@ else:
     def __dir__() -> list[str]:
         # help() and completion fetch whatever is listed.
         special = [name for name in globals() if name.startswith("__")]
-        return [*special, *__all__, *(_NAMES["_accelerate"] if _has_torch() else ())]
+        return [*special, *__all__, *(_OF_TORCH if _has_torch() else ())]
 
     def _has_torch() -> bool:
         return importlib.util.find_spec("torch") is not None

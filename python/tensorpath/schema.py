@@ -94,10 +94,25 @@ class Instructions:
 
 
 @dataclass(frozen=True)
+class Counters:
+    """One launch, as `record --counters` measured it. Each use is a share of that unit's peak."""
+
+    memory_bytes: int
+    memory_use: float
+    tensor_use: float
+    fp32_use: float
+    fp64_use: float
+    bytes_per_load: int
+
+
+@dataclass(frozen=True)
 class MachineCode:
     compute_capability: str | None
     matrix: tuple[MatrixInstruction, ...]
     instructions: Instructions | None
+    registers: int | None
+    source: str | None
+    counters: Counters | None
 
 
 @dataclass(frozen=True)
@@ -174,6 +189,7 @@ class Step:
     rank: int | None
     traced_us: float
     wall_us: Saving
+    timed_steps: int
     budget_us: Budget
     phases_us: Phases
     mfu: float | None

@@ -33,8 +33,27 @@ TEST(OwnKernels, AProductOnOrdinaryCoresIsToldFromATunedOneAndFromAnActivation) 
   MachineCode product = code_with({64, 32, 0, 18, 0});
   EXPECT_THAT(fault_of(product, 4096), HasSubstr("probably a matrix product"));
   EXPECT_EQ(fault_of(code_with({64, 32, 0, 18, 8}), 4096), "");
-  product.matrix = {{.family = "HMMA", .inputs = "fp16", .count = 16}};
+  product.matrix = {{.family = "HGMMA", .inputs = "fp16", .count = 16}};
   EXPECT_EQ(fault_of(product, 4096), "");
+}
+
+TEST(OwnKernels, AnOlderMatrixInstructionIsNoFaultAtTheSpeedOfMemory) {
+  MachineCode code = code_with({0, 10, 0, 18, 0});
+  code.matrix = {{.family = "HMMA", .inputs = "fp16", .count = 16}};
+  code.features = {.registers = 40};
+  EXPECT_THAT(fault_of(code, 4096), HasSubstr("its tiles are tiny. That probably slows it"));
+  code.counters = {.memory_use = 100, .tensor_use = 200};
+  EXPECT_THAT(fault_of(code, 4096), testing::EndsWith("its tiles are tiny."));
+  code.counters = {.memory_use = 850, .tensor_use = 200};
+  EXPECT_EQ(fault_of(code, 4096), "");
+}
+
+TEST(OwnKernels, AKernelThatFillsNoUnitIsNotPassedOver) {
+  MachineCode code = code_with({0, 100, 0, 13, 1});
+  code.counters = {.memory_use = 50, .fp32_use = 80, .bytes_per_load = 128};
+  EXPECT_THAT(fault_of(code, 4096), HasSubstr("probably waits"));
+  code.counters->fp32_use = 600;
+  EXPECT_EQ(fault_of(code, 4096), "");
 }
 
 TEST(OwnKernels, Fp64IsSuspectOnlyBesideNarrowerTypes) {

@@ -26,7 +26,7 @@ target_compile_definitions(record_tests PRIVATE
   TENSORPATH_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TENSORPATH_CXX="${CMAKE_CXX_COMPILER}"
   TENSORPATH_CUDA_HEADERS="${NVTX_INCLUDE_DIR}")
 target_link_libraries(record_tests PRIVATE
-  fuzz_targets GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json)
+  fuzz_targets tensorpath_capture_launcher GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(record_tests tensorpath_cli stand_in_program stand_in_torch)
 if(NVTX_INCLUDE_DIR)
   target_include_directories(stand_in_program SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})

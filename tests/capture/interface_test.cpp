@@ -1,6 +1,7 @@
 // The stand-in shares our declarations, so only NVIDIA's headers can show one to be wrong.
 #include <fmt/format.h>
 
+#include "hardware/cuda/counters_api.hpp"
 #include "hardware/cuda/cupti_api.hpp"
 #include "hardware/cuda/nvtx_api.hpp"
 #include "support.hpp"
@@ -16,6 +17,10 @@ class Declarations : public testing::Test {
 
   void offset(std::size_t ours, std::string_view field) {
     source_ += fmt::format("static_assert(offsetof({}, {}) == {});\n", prefix, field, ours);
+  }
+
+  void include(std::string_view header) {
+    source_.insert(0, fmt::format("#include <{}>\n", header));
   }
 
   /// The environment has CUDA 12's headers, and a toolkit may have others.
@@ -65,7 +70,15 @@ TEST_F(Declarations, OfCuptiMatchItsHeaders) {
   value(CuptiActivity::kernel, "CONCURRENT_KERNEL");
   value(CuptiActivity::peer_copy, "MEMCPY2");
   prefix = "CUPTI_DRIVER_TRACE_CBID_cu";
-  constexpr std::array<std::string_view, driver_calls.size()> calls{
+  constexpr std::array launch_calls{DriverCall::launch,
+                                    DriverCall::launch_ptsz,
+                                    DriverCall::launch_ex,
+                                    DriverCall::launch_ex_ptsz,
+                                    DriverCall::launch_cooperative,
+                                    DriverCall::launch_cooperative_ptsz,
+                                    DriverCall::launch_graph,
+                                    DriverCall::launch_graph_ptsz};
+  constexpr std::array<std::string_view, launch_calls.size() + control_calls.size()> calls{
       "LaunchKernel",
       "LaunchKernel_ptsz",
       "LaunchKernelEx",
@@ -78,6 +91,8 @@ TEST_F(Declarations, OfCuptiMatchItsHeaders) {
       "StreamBeginCapture_v2_ptsz",
       "StreamBeginCaptureToGraph",
       "StreamBeginCaptureToGraph_ptsz",
+      "StreamEndCapture",
+      "StreamEndCapture_ptsz",
       "GraphExecUpdate_v2",
       "ProfilerStart",
       "ProfilerStop",
@@ -87,8 +102,13 @@ TEST_F(Declarations, OfCuptiMatchItsHeaders) {
       "GraphExecKernelNodeSetParams_v2",
       "GraphNodeSetParams",
       "GraphExecNodeSetParams"};
-  for (std::size_t i = 0; i < calls.size(); ++i) value(driver_calls[i], calls[i]);
+  for (std::size_t i = 0; i < calls.size(); ++i)
+    value(i < launch_calls.size() ? launch_calls[i] : control_calls[i - launch_calls.size()],
+          calls[i]);
   prefix = "CUpti_CallbackData";
+  offset(offsetof(DriverCallData, arguments), "functionParams");
+  offset(offsetof(DriverCallData, symbol), "symbolName");
+  offset(offsetof(DriverCallData, context), "context");
   offset(offsetof(DriverCallData, result), "functionReturnValue");
   offset(offsetof(DriverCallData, correlation), "correlationId");
   prefix = "CUpti_ResourceData";
@@ -115,12 +135,57 @@ TEST_F(Declarations, OfCuptiMatchItsHeaders) {
     offset(offsetof(CopyActivity, end), "end");
     offset(offsetof(CopyActivity, stream), "streamId");
   }
+  offset(offsetof(CopyActivity, peer_correlation), "correlationId");
+  prefix = "CUpti_ActivityMemset4";
+  offset(offsetof(CopyActivity, correlation), "correlationId");
+  prefix = "CUpti_ActivityMemcpy6";
+  offset(offsetof(CopyActivity, correlation), "correlationId");
+  offset(offsetof(CopyActivity, target_memory), "dstKind");
+  prefix = "CUPTI_ACTIVITY_MEMORY_KIND_";
+  value(pageable_memory, "PAGEABLE");
   prefix = "CUpti_ActivityDevice5";
   offset(offsetof(DeviceActivity, sms), "numMultiprocessors");
   offset(offsetof(DeviceActivity, major), "computeCapabilityMajor");
   offset(offsetof(DeviceActivity, id), "id");
   offset(offsetof(DeviceActivity, name), "name");
   check_against("cupti_activity.h");
+}
+
+TEST_F(Declarations, OfTheRangeProfilerMatchItsHeaders) {
+  using namespace cuda::cupti;
+  const auto sized = [&](auto ours, std::string_view theirs) {
+    prefix = fmt::format("CUpti_{}_Params", theirs);
+    value(ours.head.size, "_STRUCT_SIZE");
+  };
+  sized(HandleArguments{}, "RangeProfiler_Start");
+  sized(HandleArguments{}, "RangeProfiler_Disable");
+  sized(SizeArguments{}, "RangeProfiler_DecodeData");
+  sized(BufferArguments{}, "RangeProfiler_CounterDataImage_Initialize");
+  sized(EnableArguments{}, "RangeProfiler_Enable");
+  offset(offsetof(EnableArguments, profiler), "pRangeProfilerObject");
+  sized(DataSizeArguments{}, "RangeProfiler_GetCounterDataSize");
+  offset(offsetof(DataSizeArguments, nodes), "maxNumRangeTreeNodes");
+  sized(StopArguments{}, "RangeProfiler_Stop");
+  sized(ConfigurationArguments{}, "RangeProfiler_SetConfig");
+  offset(offsetof(ConfigurationArguments, data), "pCounterDataImage");
+  offset(offsetof(ConfigurationArguments, replay_kernels), "replayMode");
+  offset(offsetof(ConfigurationArguments, first_level), "minNestingLevel");
+  sized(ChipArguments{}, "Device_GetChipName");
+  sized(SizeArguments{}, "Profiler_Host_GetConfigImageSize");
+  sized(BufferArguments{}, "Profiler_Host_GetConfigImage");
+  sized(MetricArguments{}, "Profiler_Host_ConfigAddMetrics");
+  sized(EvaluatorArguments{}, "Profiler_Host_Initialize");
+  offset(offsetof(EvaluatorArguments, chip), "pChipName");
+  sized(ValueArguments{}, "Profiler_Host_EvaluateToGpuValues");
+  offset(offsetof(ValueArguments, names), "ppMetricNames");
+  prefix = "CUPTI_";
+  value(ConfigurationArguments{}.range_per_kernel, "AutoRange");
+  value(ConfigurationArguments{}.replay_kernels, "KernelReplay");
+  value(not_permitted, "ERROR_INSUFFICIENT_PRIVILEGES");
+  value(not_permitted_in_vm, "ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES");
+  include("cupti_target.h");
+  include("cupti_profiler_host.h");
+  check_against("cupti_range_profiler.h");
 }
 
 TEST_F(Declarations, OfNvtxMatchItsHeaders) {

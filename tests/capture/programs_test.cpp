@@ -1,4 +1,5 @@
-// Real programs: recorded now where there is a GPU, and from their stored recordings everywhere.
+// Real programs, by their kernels and the libraries' logs alone: recorded now where there is a GPU,
+// and from their stored recordings everywhere. tests/python/test_record_gpu.py has steps and ops.
 #include <fmt/format.h>
 
 #include <csignal>
@@ -151,12 +152,12 @@ class OnGpu : public testing::Test {
   }
 
   [[nodiscard]] Ran run(const std::string& script) const {
-    return shell(
-        scratch,
-        fmt::format("record='tensorpath record -o run/ --'; at='{}/tests/capture/programs'\n"
-                    "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "
-                    "XLA_PYTHON_CLIENT_PREALLOCATE=false\n{}",
-                    source_folder().string(), script));
+    return shell(scratch,
+                 fmt::format("record='tensorpath record --whole --no-ops -o run/ --'; "
+                             "at='{}/tests/capture/programs'\n"
+                             "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "
+                             "XLA_PYTHON_CLIENT_PREALLOCATE=false\n{}",
+                             source_folder().string(), script));
   }
 
   Scratch scratch;

@@ -165,8 +165,8 @@ TEST(RecordingFile, CutAnywhereGivesWhatCameBefore) {
               testing::AllOf(testing::Gt(5000), testing::Le(20'000)));
   EXPECT_THAT(refusal_of(scratch.write("start.tpr", whole.substr(0, 12))),
               HasSubstr("at its start"));
-  damaged[recording::magic.size()] = 3;
-  EXPECT_THAT(refusal_of(scratch.write("new.tpr", damaged)), HasSubstr("is in format 3"));
+  damaged[recording::magic.size()] = 4;
+  EXPECT_THAT(refusal_of(scratch.write("new.tpr", damaged)), HasSubstr("is in format 4"));
 }
 
 TEST(RecordingFile, KindsAndFieldsOfALaterVersionArePassedOver) {

@@ -217,7 +217,7 @@ TEST_F(Recording, NamesTorchProfilerAndCountsWhatItTook) {
   const std::string torch =
       fmt::format("dlopen:{}/tests/capture/libtorch_cpu.so", build_folder().string());
   const Json found =
-      report_of(torch + " init await-log:1 launch:k:2 rival-takes-records launch:k:30");
+      report_of(torch + " init await-log:1 launch:k:2 rival-takes-records launch:k:30", "--no-ops");
   EXPECT_THAT(found["warnings"], ElementsAre(HasSubstr("torch.profiler ran too"),
                                              HasSubstr("30 launches made but never reported")));
 }

@@ -2,7 +2,8 @@ find_program(TENSORPATH_TEST_PYTHON NAMES python3 HINTS ${PROJECT_SOURCE_DIR}/bu
   DOC "A Python with the packages of tests/python/environment.yml")
 
 # Threads that spin would hold up the tests that run beside these.
-set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_WAIT_POLICY=passive)
+set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_WAIT_POLICY=passive
+  TENSORPATH_BUILD=${PROJECT_BINARY_DIR})
 if(TENSORPATH_SANITIZE)
   # Python is not instrumented, and frees little at exit. The sanitizer must load first, and
   # finds the function that throws only if the C++ runtime is there by then.

@@ -55,6 +55,26 @@ def edited_example(example):
 
 
 @pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("TENSORPATH_BUILD", ROOT / "build/release"))
+
+
+@pytest.fixture
+def record(build, tmp_path):
+    """Runs a command under `tensorpath record`, and gives its result and the report."""
+
+    def run(*command, options=(), launcher=()):
+        program, report = build / "tensorpath", tmp_path / "report.json"
+        options = ["-f", "-o", f"{tmp_path}/run/", "--report", report, *options]
+        line = [*launcher, program, "record", *options, "--", *command]
+        ran = subprocess.run(line, capture_output=True, text=True, timeout=300, cwd=tmp_path)
+        assert report.exists(), ran.stderr
+        return ran, json.loads(report.read_text())
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def command():
     """Runs `python -m tensorpath`."""
 

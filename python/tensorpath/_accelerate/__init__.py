@@ -11,7 +11,7 @@ from torch import nn
 if torch.__version__ < "2.7":
     raise ImportError(f"tensorpath.accelerate needs PyTorch 2.7 or later, not {torch.__version__}")
 
-from . import patch
+from . import compiled_call, patch
 from .report import Acceleration, Change
 from .search.step import Step
 from .search.whole_model import search
@@ -59,6 +59,7 @@ def accelerate(
     *,
     precision: Literal["bf16", "fp16"] | None = None,
     layouts: bool = True,
+    compile: bool = False,
     time_limit: float = 300,
     verbose: bool = True,
 ) -> Model:
@@ -70,6 +71,7 @@ def accelerate(
     example_inputs: one argument, a tuple of arguments, or a dictionary of keyword arguments.
     precision: lets an fp32 model run under autocast to this type, if that pays.
     layouts: whether tensors inside the model may become channels-last.
+    compile: also try torch.compile, with and without our kernels, and CUDA graphs.
     time_limit: the seconds after which no further replacement is tried.
     verbose: whether to print the report to standard error.
     """
@@ -78,21 +80,34 @@ def accelerate(
         raise ValueError(f'precision must be "bf16", "fp16" or None, not {precision!r}')
     if not isinstance(time_limit, int | float) or not time_limit > 0:
         raise ValueError(f"time_limit must be a number of seconds over 0, not {time_limit!r}")
+    if compile and (hasattr(model, "_orig_mod") or compiled_call.is_compiled_by_the_user(inner)):
+        raise ValueError("the model is compiled already; pass the plain one with compile=True")
     _refuse_unless_timeable(inner)
     step = Step(inner, example_inputs)
     is_fp32 = all(p.dtype == torch.float32 for p in inner.parameters() if p.is_floating_point())
     if precision is not None and (step.autocast is not None or not is_fp32):
         raise ValueError("precision is for an fp32 model outside autocast; this one has its own")
 
-    patches = patch.installed(inner)
+    patches, call = patch.installed(inner), compiled_call.installed(inner)
     try:
         patch.remove(inner)
+        compiled_call.install(inner, None)
         # Compiled parts would be compiled again for each variant.
         with step.undone_afterwards(), torch.compiler.set_stance("force_eager"):
             found, report = search(step, _PRECISIONS[precision], layouts, time_limit)
-        patches = patch.merged(patches if layouts else patch.without_layouts(patches), found)
+        if compile:
+            from .search.compiling import search_compiled  # which loads Inductor
+
+            with step.undone_afterwards():
+                best, report = search_compiled(step, found, report)
+        if compile and best.call:
+            patches, call = best.patches, best.call
+        else:
+            earlier = patches if layouts else patch.without_layouts(patches)
+            patches, call = patch.merged(earlier, found), None
     finally:
         patch.install(inner, patches)
+        compiled_call.install(inner, call)
     _reports[inner] = report
     if verbose:
         print(report, file=sys.stderr)
@@ -109,5 +124,6 @@ def restore(model: Model) -> Model:
     inner = _unwrapped(model)
     patch.remove(inner)
     for module in inner.modules():
+        compiled_call.install(module, None)
         _reports.pop(module, None)
     return model

@@ -1,6 +1,7 @@
 """What accelerate tried, and what came of it."""
 
 import dataclasses
+import math
 
 MOST_LINES = 12
 
@@ -51,7 +52,7 @@ class Acceleration:
     after_us: float
     """The same as before_us if nothing was kept."""
     output_difference: float
-    """From the plain model on the example, relative, in the 2-norm."""
+    """From the plain model on the example, relative, in the 2-norm. NaN if it cannot be told."""
     gradient_difference: float | None
     output_sensitivity: float
     """How far the plain model's outputs move if its layers round otherwise."""
@@ -73,7 +74,7 @@ class Acceleration:
                 ("Outputs", self.output_difference, self.output_sensitivity),
                 ("Gradients", self.gradient_difference, self.gradient_sensitivity),
             ):
-                if difference is not None:
+                if difference is not None and not math.isnan(difference):
                     lines.append(
                         f"{name} differ by {difference:.1e}; "
                         f"rounding alone moves the plain model's by {sensitivity:.1e}"

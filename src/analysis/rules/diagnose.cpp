@@ -132,7 +132,7 @@ void add_step(const JobStep& step, const std::vector<Ranked>& ranked, Diagnosis&
   const bool has_lines = std::ranges::any_of(rank.graph.host.scopes, [](const HostScope& scope) {
     return scope.line != 0 || scope.library_line != 0;
   });
-  if (!ranked.empty() && rank.has_phases && !has_lines)
+  if (!ranked.empty() && rank.has_phases && !has_lines && !rank.graph.host.knows_its_cost)
     diagnosis.notes.emplace_back(rank.graph.host.modules.empty()
                                      ? "For your own lines and modules, record with "
                                        "with_stack=True, or with tensorpath.profile(model=model)."

@@ -93,13 +93,13 @@ const Rule slow_kernel{
         "slower.",
     .fires =
         "For a kernel that takes 15% of kernel time, over 100 us a call, and ten times what its "
-        "op's "
-        "arithmetic and bytes need, unless another finding explains it. That needs shapes and a "
-        "catalogued GPU. Also for a kernel of your own that takes 5% and whose machine code is "
-        "known: if "
-        "it looks like a product without matrix instructions, mixes fp64 with narrower types, or "
-        "has "
-        "blocks for under half of the SMs.",
+        "op's arithmetic and bytes need, unless another finding explains it. That needs shapes and "
+        "a catalogued GPU. Also for a kernel of your own that takes 5%, over 50 us a call, and "
+        "whose machine code is known: if it sums products without matrix instructions, uses "
+        "mma.sync on Hopper, spills to local memory, converts to fp64 and back, or has blocks for "
+        "under half of the SMs. With `record --counters`, also if its loads are not coalesced or "
+        "no unit reaches 30% of its peak; and a kernel at 70% of memory bandwidth is not blamed "
+        "for its arithmetic.",
     .saving =
         "For a convolution on Hopper, the time of tensorpath's own kernel. Otherwise unknown.",
     .fix = "Another kernel: tensorpath's, an autotuned one, or a compiled one.",

@@ -13,6 +13,9 @@
 namespace tensorpath {
 namespace {
 
+constexpr double most_host_factor = 4;
+constexpr double clock_spread = 0.1;
+
 bool collectives_match(const Profile& profile, const std::deque<RankStep>& ranks) {
   const auto shape_of = [](const RankStep& rank) {
     return std::tuple(
@@ -47,6 +50,8 @@ JobStep::JobStep(const Profile& profile, std::optional<double> measured_us) {
     doubt_ = 3;
     warnings_.push_back(slowest().damage + ", so the ranges of the step's times are wider");
   }
+  const bool is_given = measured_us.has_value();
+  if (!is_given) measured_us = timed_step_us();
   if (measured_us) fit_to(*measured_us);
   for (const HostSpeed speed : {HostSpeed::slow, HostSpeed::likely, HostSpeed::fast})
     unedited_us_[index_of(speed)] = wall_us({}, speed, FixOutlook::likely);
@@ -54,6 +59,7 @@ JobStep::JobStep(const Profile& profile, std::optional<double> measured_us) {
       report_on(slowest(), std::move(run({}, HostSpeed::likely, FixOutlook::likely)[slowest_]));
   report_.graph = static_cast<std::uint32_t>(slowest_);
   report_.wall_is_given = measured_us.has_value();
+  if (measured_us && !is_given) report_.timed_steps = slowest().graph.host.timed_steps;
   if (!measured_us) report_.wall = wall({});
 }
 
@@ -146,24 +152,59 @@ void JobStep::scale_times(double host_factor, double gpu_factor) {
   }
 }
 
+/// What the profile's other steps took, if those that were recorded stand for them.
+std::optional<double> JobStep::timed_step_us() {
+  constexpr std::int64_t least_steps = 2;
+  constexpr double host_spread = 1.5;
+  // Once CUPTI has recorded kernels, each launch stays this much slower.
+  constexpr double lasting_launch_cost = 0.15;
+  const HostSide& host = slowest().graph.host;
+  if (host.timed_steps < least_steps) return std::nullopt;
+  const double timed_us = to_us(host.timed_step_ns);
+  const double least_us = (1 - clock_spread) * wall_with_host_us(1 / most_host_factor);
+  const double most_us = std::max((1 + clock_spread) * likely_wall_us({}),
+                                  host_sets_pace() ? wall_with_host_us(host_spread) : 0);
+  if (timed_us >= least_us && timed_us <= most_us) {
+    const StepEdit slowed = [](StepEditor& editor) {
+      for (std::size_t call = 1; call < editor.rank.calls.size(); ++call) {
+        if (editor.rank.kind_of(call) == CallKind::launch)
+          editor.add_host(call, lasting_launch_cost * editor.rank.launch_us);
+      }
+    };
+    return timed_us * likely_wall_us({}) / std::max(likely_wall_us({&slowed}), 1e-3);
+  }
+  // A host that has only filled the GPU's queue says nothing by being early.
+  constexpr double queued_launches = 2048;
+  const double launches = slowest().per_step(static_cast<double>(host.calls.size()));
+  if (timed_us < least_us && launches * static_cast<double>(host.timed_steps) < queued_launches)
+    return std::nullopt;
+  doubt_ = 3;
+  warnings_.push_back(fmt::format(
+      "the {} that were only timed took {} each, but those in this report about {}; the steps "
+      "differ, "
+      "so record more of them, with --steps",
+      count_of(host.timed_steps, "step"), format_time(timed_us), format_time(likely_wall_us({}))));
+  return std::nullopt;
+}
+
+double JobStep::wall_with_host_us(double factor) const {
+  const StepEdit scale = [=](StepEditor& editor) { editor.scale_host(factor); };
+  return likely_wall_us({&scale});
+}
+
+bool JobStep::host_sets_pace() const { return wall_with_host_us(1.1) > 1.02 * likely_wall_us({}); }
+
 /// The GPU's times are measured, so the host's take up the difference. A small one on a step that
 /// the GPU paces is the GPU's clock instead: no slower host is needed to explain it.
 void JobStep::fit_to(double measured_us) {
-  constexpr double most_factor = 4;
-  constexpr double clock_spread = 0.1;
   const double predicted_us = likely_wall_us({});
-  const auto with_host = [&](double factor) {
-    const StepEdit scale = [=](StepEditor& editor) { editor.scale_host(factor); };
-    return likely_wall_us({&scale});
-  };
   if (predicted_us <= 0) return;
-  const bool host_matters = with_host(1.1) - predicted_us > 0.02 * predicted_us;
-  if (host_matters || std::abs((measured_us / predicted_us) - 1) > clock_spread) {
-    double low = 1 / most_factor;
-    double high = most_factor;
+  if (host_sets_pace() || std::abs((measured_us / predicted_us) - 1) > clock_spread) {
+    double low = 1 / most_host_factor;
+    double high = most_host_factor;
     for (int halvings = 0; halvings < 16; ++halvings) {
       const double middle = std::sqrt(low * high);
-      (with_host(middle) < measured_us ? low : high) = middle;
+      (wall_with_host_us(middle) < measured_us ? low : high) = middle;
     }
     scale_times(low, 1);
   }

@@ -43,6 +43,9 @@ class JobStep {
   [[nodiscard]] TimeRange range_around(double likely_us, double by_host_a, double by_host_b,
                                        double by_outlook_a, double by_outlook_b,
                                        double least_us) const;
+  [[nodiscard]] double wall_with_host_us(double factor) const;
+  [[nodiscard]] bool host_sets_pace() const;
+  std::optional<double> timed_step_us();
   void fit_to(double measured_us);
   void scale_times(double host_factor, double gpu_factor);
 

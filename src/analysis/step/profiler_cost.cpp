@@ -23,10 +23,13 @@ constexpr double most_us_per_event = 16;
 // A compiler's runtime, such as XLA's, records few events and is slowed much by each.
 constexpr double runtime_lost_share = 0.6;
 constexpr double most_us_per_runtime_event = 70;
+// What a profiler that times itself cannot time: CUPTI's part of a call, and PyTorch's of an op.
+constexpr double untimed_call_us = 4.5;
+constexpr double untimed_op_us = 1.2;
 
 }  // namespace
 
-ProfilerCost::ProfilerCost(const StepGraph& graph) {
+ProfilerCost::ProfilerCost(const StepGraph& graph) : is_timed_(graph.host.knows_its_cost) {
   // A launch into a full queue waits, so it tells nothing of the host's speed.
   constexpr double longest_launch_us = 40;
   std::vector<double> launches;
@@ -43,6 +46,7 @@ ProfilerCost::ProfilerCost(const StepGraph& graph) {
 double ProfilerCost::us(const HostCall& call, HostWork work, double traced_us) const {
   const RecordedEvents& events = call.recorded;
   const double calls = events.calls + (call.kind == CallKind::boundary ? 0.0 : 1.0);
+  if (is_timed_) return slowness_ * ((untimed_call_us * calls) + (untimed_op_us * events.ops));
   const double noted_us = slowness_ * ((tensor_us * events.tensors) + (frame_us * events.frames));
   if (is_compiled_ && !records_ops_ && work != HostWork::input)
     return std::min(runtime_lost_share * traced_us,

@@ -17,6 +17,7 @@ class ProfilerCost {
  private:
   double launch_us_ = 0;
   double slowness_ = 1;
+  bool is_timed_ = false;
   bool records_ops_ = false;
   bool is_compiled_ = false;
 };

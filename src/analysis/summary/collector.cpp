@@ -28,6 +28,18 @@ void Collector::process(const Process& process) {
   if (rank_) source_.processes.back().process.rank = rank_;
 }
 
+void Collector::start_over() {
+  steps_ = {};
+  close_process();
+  source_.processes.clear();
+  source_.fingerprint = 0;
+  summary_.gpus = 0;
+  summary_.timeline = {};
+  summary_.step_ns.clear();
+  std::ranges::fill(summary_.ranges, RangeWork{});
+  tracks_ = {};
+}
+
 std::optional<StepGraph> Collector::finish_steps() {
   StepCollector steps = std::exchange(steps_, {});
   const auto busiest = std::ranges::max_element(

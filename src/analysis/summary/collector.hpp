@@ -23,6 +23,7 @@ class Collector final : public EventSink {
       : cache_(cache), keeps_tracks_(keeps_tracks) {}
 
   void process(const Process& process) override;
+  void start_over() override;
   void rank(int rank) override { rank_ = rank; }
   void device(int id, const Device& device) override;
   std::uint32_t op(Op op) override;

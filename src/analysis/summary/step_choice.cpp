@@ -46,7 +46,10 @@ class StepChooser {
       launches.push_back(whole_.activities[i].call);
     }
     const std::optional<Repetition> run = longest_repetition(kernels);
-    if (!run || run->period < 2 || (run->rounds() < 3 && run->period < telling_period)) return {};
+    // One kernel that repeats is a step only if the host waits for each.
+    const std::size_t least_period = whole_.host.knows_its_cost ? 1 : 2;
+    if (!run || run->period < least_period || (run->rounds() < 3 && run->period < telling_period))
+      return {};
     StepCuts steps{.seen = run->rounds()};
     for (std::size_t at = run->end - (run->rounds() * run->period); at < run->end;
          at += run->period) {
@@ -55,9 +58,10 @@ class StepChooser {
       steps.cuts.push_back(launches[at] - 1);
     }
     const bool ends_it = run->end == kernels.size();
-    const bool fits =
-        (ends_it && (run->begin == 0 || !whole_.host.recorded)) ||
-        (whole_.host.may_hold_start_up && meets_the_host(steps.cuts[0], steps.cuts[1]));
+    const bool fits = (ends_it && run->period > 1 &&
+                       (run->begin == 0 || !whole_.host.recorded || whole_.host.knows_its_cost)) ||
+                      ((whole_.host.may_hold_start_up || whole_.host.knows_its_cost) &&
+                       meets_the_host(steps.cuts[0], steps.cuts[1]));
     return fits ? steps : StepCuts{};
   }
 
@@ -96,7 +100,10 @@ class StepChooser {
     StepGraph graph{
         .host = {.program = whole_.host.program,
                  .recorded = whole_.host.recorded,
-                 .may_hold_start_up = whole_.host.may_hold_start_up},
+                 .may_hold_start_up = whole_.host.may_hold_start_up,
+                 .knows_its_cost = whole_.host.knows_its_cost,
+                 .timed_steps = whole_.host.timed_steps,
+                 .timed_step_ns = whole_.host.timed_step_ns},
         .activities = {activities.begin(), activities.end()},
         .bounds = steps.bounds,
         .steps = static_cast<std::uint32_t>(count),

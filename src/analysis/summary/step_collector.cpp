@@ -126,7 +126,18 @@ void StepCollector::infer_calls() {
   }
 }
 
+/// The calls of a whole program with no steps are mostly its start-up, such as loading each kernel.
+/// Its reader has told that from the GPU's other waits.
 std::optional<StepGraph> StepCollector::finish(std::int64_t waited_ns) {
+  if (!host_.knows_its_cost || !host_.may_hold_start_up) return make_graph(waited_ns);
+  StepCollector without_host;
+  without_host.held_ = held_;
+  without_host.is_complete_ = is_complete_;
+  std::optional<StepGraph> graph = make_graph(waited_ns);
+  return graph && !graph->holds_start_up() ? graph : without_host.make_graph(waited_ns);
+}
+
+std::optional<StepGraph> StepCollector::make_graph(std::int64_t waited_ns) {
   if (held_.empty()) return std::nullopt;
   if (host_.calls.empty()) {
     infer_calls();

@@ -29,6 +29,7 @@ class StepCollector {
   };
 
   void hold(const Held& held);
+  std::optional<StepGraph> make_graph(std::int64_t waited_ns);
   void join_to_calls();
   void infer_calls();
 

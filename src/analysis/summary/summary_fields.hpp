@@ -62,8 +62,12 @@ void fields(auto& visit, Device& v) {
 void fields(auto& visit, MatrixInstruction& v) {
   visit(v.family, v.inputs, v.accumulator, v.sparse, v.count);
 }
+void fields(auto& visit, InstructionMix& v) { InstructionMix::fields(v, visit); }
+void fields(auto& visit, CodeFeatures& v) { CodeFeatures::fields(v, visit); }
+void fields(auto& visit, KernelCounters& v) { KernelCounters::fields(v, visit); }
 void fields(auto& visit, MachineCode& v) {
   visit(v.architecture, v.matrix, v.instructions, v.arithmetic);
+  visit.added(v.features, v.counters);
 }
 
 void fields(auto& visit, Item& v) {
@@ -93,6 +97,7 @@ void fields(auto& visit, ProgramFacts& v) {
 }
 void fields(auto& visit, HostSide& v) {
   visit(v.calls, v.scopes, v.texts, v.modules, v.program, v.recorded, v.may_hold_start_up);
+  visit.added(v.knows_its_cost, v.timed_steps, v.timed_step_ns);
 }
 void fields(auto& visit, GpuActivity& v) {
   visit(v.kind, v.call, v.work, v.device, v.stream, v.start_ns, v.duration_ns);

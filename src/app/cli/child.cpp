@@ -115,12 +115,21 @@ void stop_like(int wait_status) {
   pthread_sigmask(SIG_BLOCK, &one, nullptr);
 }
 
-int wait_and_forward(pid_t child, const Witness& witness, const sigset_t& watched) {
+int wait_and_forward(pid_t child, const Witness& witness, const sigset_t& watched,
+                     std::function<bool()> meanwhile) {
+  constexpr timespec a_while{.tv_nsec = 250'000'000};
   for (int status = 0;;) {
     const pid_t changed = waitpid(child, &status, WNOHANG | WUNTRACED);
     if (changed != 0 && (changed < 0 || !WIFSTOPPED(status))) return status;
     if (changed != 0) stop_like(status);
-    const int signal = sigwaitinfo(&watched, nullptr);
+    const int signal = sigtimedwait(&watched, nullptr, meanwhile ? &a_while : nullptr);
+    if (signal < 0 && meanwhile && meanwhile()) {
+      meanwhile = nullptr;
+      // A report that could not be written must not end the command.
+      const sigset_t raised = signal_set({SIGPIPE, SIGXFSZ});
+      for (const timespec at_once{}; sigtimedwait(&raised, nullptr, &at_once) > 0;) {
+      }
+    }
     if (signal <= 0 || signal == SIGCHLD) continue;
     if (signal == SIGCONT) witness.resume();
     if (signal == SIGCONT || !witness.also_got(signal) || getpgid(child) != getpgrp())
@@ -143,7 +152,8 @@ void become(const std::vector<std::string>& command) {
   _exit(error == ENOENT ? not_found : cannot_execute);
 }
 
-int run_child(const std::vector<std::string>& command, bool let_go) {
+int run_child(const std::vector<std::string>& command, bool let_go,
+              std::function<bool()> meanwhile) {
   sigset_t watched;
   sigfillset(&watched);
   sigset_t before;
@@ -159,7 +169,7 @@ int run_child(const std::vector<std::string>& command, bool let_go) {
       become(command);
     }
     if (let_go) let_go_of_descriptors(witness.descriptor());
-    status = wait_and_forward(child, witness, watched);
+    status = wait_and_forward(child, witness, watched, std::move(meanwhile));
   }
   // What ended the command must not end its report too. The next signal may.
   for (const timespec at_once{}; sigtimedwait(&watched, nullptr, &at_once) > 0;) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,9 @@ namespace tensorpath::cli {
 
 /// Runs the command, passes signals on to it, and returns its status as waitpid() gives it. With
 /// `let_go`, this process keeps only standard error open, so that a pipe ends when the command
-/// closes it.
-int run_child(const std::vector<std::string>& command, bool let_go);
+/// closes it. `meanwhile` is called a few times a second, until it returns true.
+int run_child(const std::vector<std::string>& command, bool let_go,
+              std::function<bool()> meanwhile);
 
 /// Whether the command could not be started at all.
 bool never_started(int wait_status);

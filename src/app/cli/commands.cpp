@@ -177,6 +177,20 @@ struct RecordCommand {
         ->add_option("--profile-from-start", request.from_start,
                      "With off, wait for cudaProfilerStart()")
         ->type_name("on|off");
+    CLI::Option* whole = command->add_flag("--whole", request.whole,
+                                           "Record every kernel, and not only a few steady steps");
+    command
+        ->add_option("--steps", request.steps,
+                     "Record this many steady steps and report at once; the program runs on")
+        ->type_name("N")
+        ->check(CLI::Range(1, 100'000))
+        ->excludes(whole);
+    command
+        ->add_flag("--counters", request.counters,
+                   "Also measure the heavy kernels' pipes and memory traffic")
+        ->excludes(whole);
+    command->add_flag("--no-ops", request.no_ops,
+                      "Leave PyTorch and Python alone: no ops and no lines");
     command->add_flag("--no-shapes", request.no_shapes, "Leave the logs of cuBLAS and cuDNN off");
     CLI::Option* quiet = command->add_flag("--no-report", request.no_report, "Only record");
     command

@@ -153,15 +153,21 @@ std::vector<std::string> Destination::earlier_run(bool overwrite) const {
 Destination::Found Destination::find(const record::RecorderSettings& settings) const {
   Found found;
   std::set<std::uint32_t> ended;
+  std::size_t files_ended = 0;
+  std::size_t ranks = 0;
   for (const std::string& path : candidates()) {
     const std::optional<recording::ProcessRecord> process = process_in(path);
     const bool is_fellow_rank = process && process->rank && settings.job != settings.run &&
                                 written_since(path, settings.started_ns);
     if (!process || (process->run != settings.run && !is_fellow_rank)) continue;
     found.paths.push_back(path);
-    if (process->rank && has_end(path)) ended.insert(*process->rank);
+    if (!has_end(path)) continue;
+    ++files_ended;
+    if (process->rank) ended.insert(*process->rank);
+    ranks = std::max<std::size_t>(ranks, process->ranks.value_or(0));
   }
   found.ranks_ended = ended.size();
+  found.is_complete = files_ended > 0 && files_ended == found.paths.size() && ended.size() >= ranks;
   return found;
 }
 

@@ -24,6 +24,7 @@ class Destination {
   struct Found {
     std::vector<std::string> paths;
     std::size_t ranks_ended = 0;
+    bool is_complete = false;  ///< There are some, all have ended, and no rank is missing.
   };
   /// The recordings of this run and, under a launcher, those that other ranks wrote since it
   /// started.

@@ -149,7 +149,12 @@ Error run_recorded(const RecordRequest& request) try {
       .duration_ns = static_cast<std::int64_t>(request.duration_s * second_ns),
       .from_start = request.from_start,
       .shapes = !request.no_shapes,
-      .overwrite = request.force};
+      .overwrite = request.force,
+      .ops = !request.no_ops,
+      // A program that starts the profiler itself has chosen what to record.
+      .whole = request.whole || (!request.from_start && request.steps == 0 && !request.counters),
+      .counters = request.counters,
+      .steps = request.steps};
   settings.job = alone ? settings.run : record::launcher_job();
   const std::string usual = alone ? new_folder() : fmt::format("tensorpath-{}/", settings.job);
   const Destination destination(request.destination.empty() ? usual : request.destination);
@@ -165,7 +170,20 @@ Error run_recorded(const RecordRequest& request) try {
   inject(recorder, settings);
   if (request.no_report || rank.number != 0) become(request.command);
 
-  const int status = run_child(request.command, !reports_to_descriptor(request.report));
+  bool has_reported = false;
+  const auto report_if_recorded = [&] {
+    try {
+      const Destination::Found found = destination.find(settings);
+      has_reported = found.is_complete;
+      if (has_reported) report_on(destination.shortest_name_for(found.paths), request);
+    } catch (const std::exception& error) {
+      say(fmt::format("no report: {}", error.what()));
+    }
+    return has_reported;
+  };
+  const int status = run_child(request.command, !reports_to_descriptor(request.report),
+                               request.steps > 0 ? report_if_recorded : std::function<bool()>());
+  if (has_reported) exit_like(status);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {

@@ -16,6 +16,10 @@ struct RecordRequest {
   double duration_s = 0;
   bool from_start = true;
   bool no_shapes = false;
+  bool no_ops = false;
+  bool whole = false;
+  bool counters = false;
+  std::uint32_t steps = 0;
   bool no_report = false;
   bool all = false;
   Output report{.option = "--report"};

@@ -20,6 +20,7 @@ struct RunWriter {
 
   void operator()(const auto&... fields) const { (put(fields), ...); }
   void put(std::uint64_t number) const { append_varint(*bytes, number); }
+  void put(const ThreadSpan& span) const { ThreadSpan::fields(span, *this); }
   void put(Time time) const { put(zigzag(time.ns - std::exchange(*last_ns, time.ns))); }
 };
 
@@ -31,6 +32,16 @@ std::string framed(std::string_view payload) {
     for (int shift = 0; shift < 32; shift += 8) chunk.push_back(static_cast<char>(word >> shift));
   }
   return chunk.append(payload);
+}
+
+Encoder::Encoder(bool starts_file) {
+  if (starts_file) finished_ = std::string(magic) + format_version;
+}
+
+void Encoder::add_chunks(std::string_view chunks) {
+  if (chunks.empty()) return;
+  finish_chunk();
+  finished_ += chunks;
 }
 
 void Encoder::add(const Record& record) {

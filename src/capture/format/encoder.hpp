@@ -9,7 +9,12 @@ namespace tensorpath::recording {
 /// Turns records into the bytes of a recording, a checked chunk at a time.
 class Encoder {
  public:
+  /// With `starts_file`, the bytes begin with the format's mark.
+  explicit Encoder(bool starts_file = true);
+
   void add(const Record& record);
+  /// What another encoder's take() gave.
+  void add_chunks(std::string_view chunks);
   /// All bytes since the last call. They end on a whole chunk.
   std::string take();
   [[nodiscard]] std::size_t size() const { return finished_.size() + chunk_.size() + run_.size(); }
@@ -18,7 +23,7 @@ class Encoder {
   void finish_run();
   void finish_chunk();
 
-  std::string finished_ = std::string(magic) + format_version;
+  std::string finished_;
   std::string chunk_;
   std::string run_;  // packed records that are not yet in the chunk
   std::int64_t last_ns_ = 0;

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "core/model/machine_code.hpp"
 
@@ -16,7 +17,7 @@
 namespace tensorpath::recording {
 
 inline constexpr std::string_view magic = "\x89TPR\r\n\x1a\n";
-inline constexpr char format_version = 2;
+inline constexpr char format_version = 3;
 inline constexpr std::string_view extension = ".tpr";
 
 /// Nanoseconds since 1970.
@@ -186,21 +187,136 @@ struct End {
   static void fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
+/// A Python frame, or a module of the model, inside its caller. They are numbered as kernels are.
+struct FrameRecord {
+  std::uint32_t parent = 0;
+  std::string file;  ///< Empty for a module.
+  std::uint32_t line = 0;
+  std::string name;  ///< A function's, or a module's class.
+  std::string path;  ///< A module's, within its model.
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.parent, self.file, self.line, self.name, self.path);
+  }
+};
+
+struct OpArgument {
+  std::optional<std::uint16_t> type;  ///< A tensor's, as PyTorch's ScalarType numbers it.
+  std::vector<std::int64_t> dims;
+  std::vector<std::int64_t> strides;
+  /// Whole numbers and flags, only of convolutions, attention and collectives.
+  std::vector<std::int64_t> settings;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.type, self.dims, self.strides, self.settings);
+  }
+};
+
+/// One of PyTorch's ops with its arguments' sizes, or a `record_function`. Numbered likewise.
+struct OpRecord {
+  std::string name;
+  bool is_annotation = false;
+  std::vector<OpArgument> arguments;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.name, self.is_annotation, self.arguments);
+  }
+};
+
+/// A stretch of one thread's time.
+struct ThreadSpan {
+  std::uint32_t thread = 0;
+  Time start;
+  std::uint64_t duration_ns = 0;
+
+  static void fields(auto& self, auto& visit) { visit(self.thread, self.start, self.duration_ns); }
+};
+
+struct OpRun {
+  std::uint32_t op = 0;
+  ThreadSpan span;
+  std::uint64_t sequence = 0;  ///< Autograd's number plus one; 0 for none.
+  bool is_gradient = false;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.op, self.span, self.sequence, self.is_gradient);
+  }
+};
+
+/// Where in Python a thread was during an op or a call.
+struct StackRecord {
+  std::uint32_t frame = 0;  ///< The innermost.
+  ThreadSpan span;
+
+  static void fields(auto& self, auto& visit) { visit(self.frame, self.span); }
+};
+
+/// Time that the recorder itself took on one of the program's threads.
+struct CostRecord {
+  ThreadSpan span;
+
+  static void fields(auto& self, auto& visit) { visit(self.span); }
+};
+
+struct DriverCallRecord {
+  std::uint8_t kind = 0;  ///< As CallKind numbers it.
+  ThreadSpan span;
+  std::uint32_t id = 0;
+
+  static void fields(auto& self, auto& visit) { visit(self.kind, self.span, self.id); }
+};
+
+/// The driver call that made the next launch or copy.
+struct CauseRecord {
+  std::uint32_t call = 0;
+  bool pageable = false;  ///< Of a copy: whether the host's memory is.
+
+  static void fields(auto& self, auto& visit) { visit(self.call, self.pageable); }
+};
+
+/// Steps in a row, by the host's clock: one that is recorded in detail, or some that are only
+/// timed.
+struct StepsRecord {
+  std::uint32_t loop = 0;  ///< The same for all steps of one kind.
+  Time start;
+  std::uint64_t duration_ns = 0;
+  std::uint32_t steps = 0;
+  bool detailed = false;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.loop, self.start, self.duration_ns, self.steps, self.detailed);
+  }
+};
+
+/// What the hardware counted in one launch of the kernels of this name.
+struct CountersRecord {
+  std::string kernel;
+  KernelCounters counters;
+
+  static void fields(auto& self, auto& visit) { visit(self.kernel, self.counters); }
+};
+
 /// A record's tag is its index here, so new ones go last.
-using Record = std::variant<End, ProcessRecord, DeviceRecord, KernelRecord, ConfigurationRecord,
-                            CallRecord, RangeName, LaunchRecord, Origin, CopyRecord, RangeRecord,
-                            Clocks, CollectionRecord, Losses, Warning>;
+using Record =
+    std::variant<End, ProcessRecord, DeviceRecord, KernelRecord, ConfigurationRecord, CallRecord,
+                 RangeName, LaunchRecord, Origin, CopyRecord, RangeRecord, Clocks, CollectionRecord,
+                 Losses, Warning, FrameRecord, OpRecord, OpRun, StackRecord, CostRecord,
+                 DriverCallRecord, CauseRecord, StepsRecord, CountersRecord>;
 
 /// These come by the million, and so are stored without tags. More about them goes into a new kind
 /// of record.
 template <typename Value>
 concept PackedRecord = std::same_as<Value, LaunchRecord> || std::same_as<Value, Origin> ||
-                       std::same_as<Value, CopyRecord> || std::same_as<Value, RangeRecord>;
+                       std::same_as<Value, CopyRecord> || std::same_as<Value, RangeRecord> ||
+                       std::same_as<Value, OpRun> || std::same_as<Value, StackRecord> ||
+                       std::same_as<Value, CostRecord> || std::same_as<Value, DriverCallRecord> ||
+                       std::same_as<Value, CauseRecord>;
 
 void fields_of(auto& value, auto& visit) {
   using Value = std::remove_cvref_t<decltype(value)>;
   if constexpr (std::is_same_v<Value, MachineCode>) {
     visit(value.architecture, value.matrix, value.instructions, value.arithmetic);
+    visit.added(value.features);
   } else if constexpr (std::is_same_v<Value, MatrixInstruction>) {
     visit(value.family, value.inputs, value.accumulator, value.sparse, value.count);
   } else {

@@ -18,6 +18,10 @@ struct RecorderSettings {
   bool from_start = true;
   bool shapes = true;
   bool overwrite = false;
+  bool ops = true;     ///< PyTorch's, and Python's stacks.
+  bool whole = false;  ///< Every kernel, steady steps or not.
+  bool counters = false;
+  std::uint32_t steps = 0;  ///< To record before it ends; 0 to go on.
   /// Names in the output's folder, to be removed once there is a new recording. Without commas.
   std::vector<std::string> replaced;
   std::string output;  ///< An absolute path pattern.

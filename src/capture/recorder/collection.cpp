@@ -18,7 +18,8 @@ bool Collection::update() {
   const std::scoped_lock lock(mutex_);
   const std::int64_t now = monotonic_ns();
   if (duration_ns_ > 0 && first_on_ns_ != 0 && now - first_on_ns_ >= duration_ns_) over_ = true;
-  const bool wanted = requested_ && now >= earliest_ns_ && !over_;
+  wanted_ = requested_ && now >= earliest_ns_ && !over_;
+  const bool wanted = wanted_ && !resting_;
   if (wanted == on_) return false;
   // Launches are counted only while CUPTI is sure to record them.
   on_ = false;
@@ -37,6 +38,11 @@ bool Collection::update() {
 
 bool Collection::request(bool on) {
   requested_ = on;
+  return update();
+}
+
+bool Collection::rest(bool resting) {
+  resting_ = resting;
   return update();
 }
 

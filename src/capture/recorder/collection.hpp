@@ -16,12 +16,15 @@ class Collection {
   Collection(const cuda::cupti::Api& cupti, const RecorderSettings& settings);
 
   [[nodiscard]] bool is_on() const { return on_; }
+  /// Whether it is on, or would be but for a rest.
+  [[nodiscard]] bool is_wanted() const { return wanted_; }
   /// Whether it can never be on again.
   [[nodiscard]] bool is_over() const { return over_; }
 
   /// Each brings CUPTI up to date, and returns whether that turned collection on. Throws Failure.
   bool update();
   bool request(bool on);
+  bool rest(bool resting);
   void stop();
 
   std::vector<recording::CollectionRecord> take_changes();
@@ -31,6 +34,8 @@ class Collection {
   std::int64_t earliest_ns_;
   std::int64_t duration_ns_;
   std::atomic<bool> requested_;
+  std::atomic<bool> resting_ = false;
+  std::atomic<bool> wanted_ = false;
   std::atomic<bool> on_ = false;
   std::atomic<bool> over_ = false;
   std::mutex mutex_;  // no callback of CUPTI's own threads takes it

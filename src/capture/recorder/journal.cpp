@@ -12,7 +12,11 @@ namespace tensorpath::record {
 
 Journal::Journal(const cuda::cupti::Api& cupti, const RecorderSettings& settings,
                  Observations& seen)
-    : cupti_(cupti), seen_(seen), file_(settings), transcriber_(encoder_, seen.code, seen.origins) {
+    : cupti_(cupti),
+      seen_(seen),
+      wants_counters_(settings.counters),
+      file_(settings),
+      transcriber_(encoder_, seen.code, seen.origins, seen.host) {
   recording::ProcessRecord process{.job = settings.job,
                                    .run = settings.run,
                                    .host = host_name(),
@@ -29,6 +33,14 @@ Journal::Journal(const cuda::cupti::Api& cupti, const RecorderSettings& settings
   encoder_.add(process);
 }
 
+void Journal::add_steps(bool last) {
+  for (const recording::StepsRecord& steps : seen_.steps.take_steps(last)) {
+    if (std::exchange(last_loop_, steps.loop) != steps.loop) loop_start_ns_ = steps.start.ns;
+    if (wants_counters_ && !steps.detailed) transcriber_.heavy_kernels().count_from(loop_start_ns_);
+    encoder_.add(steps);
+  }
+}
+
 void Journal::transcribe(bool last) {
   // Before the flush, so that a launch made meanwhile does not look lost.
   const std::uint64_t launches = seen_.launches;
@@ -36,6 +48,8 @@ void Journal::transcribe(bool last) {
   std::vector<FilledBuffer> buffers = seen_.buffers.take();
 
   // After the buffers, so that whatever their launches refer to is here.
+  add_steps(last);
+  encoder_.add_chunks(seen_.host.take());
   const Ranges::Batch ranges = Ranges::instance().take();
   for (const auto& name : ranges.names) encoder_.add(name);
   for (const auto& range : ranges.ended) encoder_.add(range);
@@ -46,6 +60,11 @@ void Journal::transcribe(bool last) {
     buffer.for_each(cupti_, [&](const auto* record) { transcriber_.add(record); });
   seen_.buffers.recycle(std::move(buffers), transcriber_.take_busy_ns());
   if (const auto start_ns = transcriber_.take_new_work()) seen_.calls.count_new_work(*start_ns);
+  if (wants_counters_) {
+    seen_.counters.want(transcriber_.heavy_kernels().names());
+    for (const recording::Record& record : seen_.counters.take(last || seen_.collection.is_over()))
+      encoder_.add(record);
+  }
 
   const std::uint64_t accounted = transcriber_.launches() + seen_.buffers.dropped();
   const recording::Losses losses{seen_.buffers.dropped(), transcriber_.untimed(),
@@ -76,7 +95,7 @@ void Journal::write(bool last) {
   }
   // A program that runs on unrecorded may well be killed, and has lost nothing by it.
   const bool at_rest =
-      encoder_.size() == 0 && !seen_.collection.is_on() && losses_.outstanding == 0;
+      encoder_.size() == 0 && !seen_.collection.is_wanted() && losses_.outstanding == 0;
   if ((last || at_rest) && !std::exchange(ended_, true)) encoder_.add(recording::End{});
   if (encoder_.size() > 0) file_.append(encoder_.take());
 }

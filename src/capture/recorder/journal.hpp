@@ -3,8 +3,10 @@
 #include <atomic>
 #include <string>
 
+#include "capture/launcher/step_watch.hpp"
 #include "capture/recorder/buffers.hpp"
 #include "capture/recorder/collection.hpp"
+#include "capture/recorder/counters.hpp"
 #include "capture/recorder/library_calls.hpp"
 #include "capture/recorder/output_file.hpp"
 #include "capture/recorder/transcriber.hpp"
@@ -15,6 +17,9 @@ namespace tensorpath::record {
 struct Observations {
   Collection collection;
   LibraryCalls calls;
+  StepWatch steps;
+  Counters counters;
+  HostLog host;
   Buffers buffers;
   LoadedCode code;
   Origins origins;
@@ -34,9 +39,13 @@ class Journal {
 
  private:
   void transcribe(bool last);
+  void add_steps(bool last);
 
   const cuda::cupti::Api& cupti_;
   Observations& seen_;
+  bool wants_counters_;
+  std::optional<std::uint32_t> last_loop_;
+  std::int64_t loop_start_ns_ = 0;
   OutputFile file_;
   recording::Encoder encoder_;
   Transcriber transcriber_;

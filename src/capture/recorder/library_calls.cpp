@@ -122,7 +122,7 @@ recording::Origin LibraryCalls::next_launch() {
 void LibraryCalls::apply_window() {
   const std::scoped_lock switching(switch_mutex_);
   std::unique_lock lock(mutex_);
-  const bool open = window_.is_open() && !stopped_;
+  const bool open = window_.is_open() && !held_ && !stopped_;
   lock.unlock();
   if (open == (opening_ != 0)) return;
   opening_ = 0;
@@ -155,6 +155,14 @@ void LibraryCalls::update() {
   {
     const std::scoped_lock lock(mutex_);
     window_.update(wall_ns());
+  }
+  apply_window();
+}
+
+void LibraryCalls::hold(bool held) {
+  {
+    const std::scoped_lock lock(mutex_);
+    held_ = held;
   }
   apply_window();
 }

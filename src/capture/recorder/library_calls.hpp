@@ -31,6 +31,8 @@ class LibraryCalls {
   bool attach();
   /// Opens or closes the window, as is due.
   void update();
+  /// Keeps the logs off, whatever the window says.
+  void hold(bool held);
   /// For good.
   void stop();
 
@@ -50,6 +52,7 @@ class LibraryCalls {
   ShapeWindow window_;
   Numbering<recording::CallRecord> calls_;
   std::size_t call_bytes_ = 0;
+  bool held_ = false;
   bool stopped_ = false;
   std::vector<std::string> warnings_;
 };

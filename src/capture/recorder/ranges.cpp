@@ -125,6 +125,8 @@ void Ranges::close(Stacks::iterator stack, std::size_t index) {
 }
 
 int Ranges::push(const void* domain, std::string_view name) {
+  // NCCL ends these through an extension of NVTX, which does not reach the recorder.
+  if (name.starts_with("NCCL:ncclComm")) return -1;
   return open({.domain = domain, .name = std::string(without_counters(name))});
 }
 

@@ -8,6 +8,8 @@
 #include "capture/recorder/guest.hpp"
 #include "capture/recorder/ranges.hpp"
 #include "core/base/clock.hpp"
+#include "core/base/failure.hpp"
+#include "core/base/hash.hpp"
 
 namespace tensorpath::record {
 namespace {
@@ -22,6 +24,13 @@ struct Launching {
   bool counts = false;
 };
 thread_local Launching launching;
+
+/// Any call that this thread is making, while those are logged.
+struct Calling {
+  std::uint32_t id = 0;
+  std::int64_t start_ns = 0;
+};
+thread_local Calling calling;
 
 /// Returns early when the semaphore is posted.
 void wait_for(sem_t& semaphore, std::int64_t duration_ns) {
@@ -39,15 +48,25 @@ void Recorder::with_instance(auto work) noexcept {
 
 Recorder::Recorder(const RecorderSettings& settings)
     : wants_shapes_(settings.shapes),
-      seen_{.collection = {cupti_, settings},
-            .calls = {
-                [](int /*level*/, const char* function, const char* message) {
-                  with_instance(
-                      [&](Recorder& self) { self.seen_.calls.hear_matmul(function, message); });
-                },
-                [](int /*severity*/, void* /*user*/, const void* /*details*/, const char* lines) {
-                  with_instance([&](Recorder& self) { self.seen_.calls.hear_cudnn(lines); });
-                }}},
+      wants_ops_(settings.ops),
+      wants_steps_(!settings.whole),
+      seen_{
+          .collection = {cupti_, settings},
+          .calls = {
+              [](int /*level*/, const char* function, const char* message) {
+                with_instance(
+                    [&](Recorder& self) { self.seen_.calls.hear_matmul(function, message); });
+              },
+              [](int /*severity*/, void* /*user*/, const void* /*details*/, const char* lines) {
+                with_instance([&](Recorder& self) { self.seen_.calls.hear_cudnn(lines); });
+              }},
+          .steps = {{settings.steps, settings.counters}, wall_ns, [this] { sem_post(&look_now_); }},
+          .counters = Counters(cupti_)},
+      torch_ops_(seen_.host, stacks_,
+                 [this] {
+                   if (wants_steps_ && seen_.collection.is_wanted() && captures_ == 0)
+                     seen_.steps.updated();
+                 }),
       journal_(cupti_, settings, seen_) {
   for (sem_t* semaphore : {&look_now_, &write_now_, &finished_}) sem_init(semaphore, 0, 0);
 }
@@ -68,7 +87,10 @@ void Recorder::start(const RecorderSettings& settings) {
       recorder->cupti_.unsubscribe(recorder->cupti_.subscriber);
     throw;
   }
-  pthread_atfork(nullptr, nullptr, [] { instance = nullptr; });
+  pthread_atfork(nullptr, nullptr, [] {
+    instance = nullptr;
+    recorder->stacks_.stop();
+  });
   std::atexit([] { with_instance([](Recorder& self) { self.on_exit(); }); });
 }
 
@@ -82,14 +104,13 @@ void Recorder::connect() {
       }
     });
   });
-  const auto listen = [&](cupti::Domain domain, auto id) {
-    return cupti_.enable_callback(1, cupti_.subscriber, domain, static_cast<std::uint32_t>(id));
-  };
   for (const auto event :
-       {ResourceEvent::module_loaded, ResourceEvent::node_created, ResourceEvent::node_cloned})
-    cupti_.check(listen(cupti::Domain::resource, event), "report loaded code");
-  // The runtime's calls all reach the driver's. An older CUPTI may refuse the newest of these.
-  for (const DriverCall call : cupti::driver_calls) listen(cupti::Domain::driver, call);
+       {ResourceEvent::module_loaded, ResourceEvent::node_created, ResourceEvent::node_cloned}) {
+    cupti_.check(cupti_.enable_callback(1, cupti_.subscriber, cupti::Domain::resource,
+                                        static_cast<std::uint32_t>(event)),
+                 "report loaded code");
+  }
+  driver_calls_.hear(cupti_);
   cupti_.check(cupti_.use_buffers(
                    [](std::uint8_t** buffer, std::size_t* size, std::size_t* most_records) {
                      std::span<std::uint8_t> lent;
@@ -107,7 +128,30 @@ void Recorder::connect() {
                    }),
                "take buffers");
   cupti_.enable(cupti::CuptiActivity::device);
-  if (seen_.collection.update()) open_window();
+  set_up();
+}
+
+void Recorder::set_up() {
+  // A program with no steady steps gets this much detail, and then only its kernels.
+  constexpr std::int64_t most_early_events = 200'000;
+  constexpr std::int64_t most_early_cost_ns = 400 * millisecond_ns;
+  const std::scoped_lock lock(set_up_mutex_);
+  const WatchStage stage = seen_.steps.stage();
+  if (stage == WatchStage::over) seen_.collection.stop();
+  const bool is_seeking = stage == WatchStage::seeking;
+  const bool has_detail =
+      stage == WatchStage::window || (is_seeking && seen_.host.events() < most_early_events &&
+                                      seen_.host.cost_ns() < most_early_cost_ns);
+  // PyTorch's ops have the shapes, but not those of a graph's replays.
+  const bool needs_logs = captures_ > 0 || (is_seeking && !(has_detail && torch_ops_.uses_gpu()));
+  seen_.calls.hold(!needs_logs);
+  if (seen_.collection.rest(!is_seeking && stage != WatchStage::window)) open_window();
+  const bool logs_host = has_detail && seen_.collection.is_on();
+  seen_.host.turn(logs_host);
+  // A loader's worker may start CUDA too, but loads no kernel.
+  torch_ops_.turn(logs_host && has_loaded_code_);
+  if (seen_.collection.is_over()) seen_.calls.stop();
+  seen_.steps.is_set_up_for(is_seeking && logs_host && !needs_logs ? WatchStage::window : stage);
 }
 
 void Recorder::open_window() {
@@ -116,6 +160,8 @@ void Recorder::open_window() {
 
 void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data) {
   const bool entering = data.is_exit == 0;
+  const std::optional<CallKind> kind = driver_calls_.kind_of(static_cast<std::uint32_t>(call));
+  if (kind && !entering) log_call(*kind, data);
   switch (call) {
     case DriverCall::launch:
     case DriverCall::launch_ptsz:
@@ -123,19 +169,26 @@ void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data
     case DriverCall::launch_ex_ptsz:
     case DriverCall::launch_cooperative:
     case DriverCall::launch_cooperative_ptsz:
-      on_launch(data);
+      on_launch(call, data);
       break;
     case DriverCall::launch_graph:
     case DriverCall::launch_graph_ptsz:
-      if (!entering) break;
-      seen_.origins.launched(data.correlation, {.range = Ranges::instance().current()});
-      notice_torch_profiler();
+      if (entering) on_graph_launch(data);
       break;
     case DriverCall::begin_capture:
     case DriverCall::begin_capture_ptsz:
     case DriverCall::capture_to_graph:
     case DriverCall::capture_to_graph_ptsz:
-      if (entering) open_window();
+      if (!entering && *data.result != 0) --captures_;
+      if (!entering) break;
+      ++captures_;
+      seen_.steps.interrupt();
+      set_up();
+      open_window();
+      break;
+    case DriverCall::end_capture:
+    case DriverCall::end_capture_ptsz:
+      if (!entering && --captures_ < 0) captures_ = 0;
       break;
     case DriverCall::update_graph:
     case DriverCall::update_kernel_node:
@@ -146,24 +199,57 @@ void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data
       break;
     case DriverCall::profiler_start:
     case DriverCall::profiler_stop:
-      if (!entering && seen_.collection.request(call == DriverCall::profiler_start)) open_window();
+      if (entering) break;
+      if (call == DriverCall::profiler_stop) seen_.steps.interrupt();
+      if (seen_.collection.request(call == DriverCall::profiler_start)) open_window();
+      set_up();
       break;
     case DriverCall::destroy_context:
     case DriverCall::reset_device:
       if (entering) cupti_.flush(0);
       break;
   }
+  if (kind && entering && seen_.host.is_on()) calling = {data.correlation, wall_ns()};
 }
 
-void Recorder::on_launch(const cupti::DriverCallData& data) {
+void Recorder::log_call(CallKind kind, const cupti::DriverCallData& data) {
+  const Calling begun = std::exchange(calling, {});
+  if (begun.start_ns == 0 || begun.id != data.correlation || *data.result != 0) return;
+  const recording::ThreadSpan span = own_span(begun.start_ns, wall_ns());
+  seen_.host.add_call({static_cast<std::uint8_t>(kind), span, data.correlation});
+  if (wants_ops_ && !torch_ops_.note_driver_call()) stacks_.note_call(span);
+}
+
+void Recorder::watch_launch(const void* kernel) {
+  if (wants_steps_ && captures_ == 0 && seen_.collection.is_wanted())
+    seen_.steps.launched(
+        static_cast<std::uint32_t>(mixed(0, reinterpret_cast<std::uintptr_t>(kernel))) | 1U);
+}
+
+void Recorder::on_launch(DriverCall call, const cupti::DriverCallData& data) {
   if (data.is_exit != 0) {
     if (launching.counts && seen_.collection.is_on() && *data.result == 0) ++seen_.launches;
     launching = {};
+    seen_.counters.after_launch();
     return;
   }
-  launching = {seen_.calls.next_launch(), seen_.collection.is_on()};
+  const bool is_extended = call == DriverCall::launch_ex || call == DriverCall::launch_ex_ptsz;
+  watch_launch(data.arguments[is_extended ? 1 : 0]);
+  const bool is_on = seen_.collection.is_on();
+  if (!is_on && captures_ == 0) {
+    if (seen_.steps.stage() == WatchStage::counting)
+      seen_.counters.before_launch(data.symbol, data.context);
+    return;
+  }
+  launching = {seen_.calls.next_launch(), is_on};
   launching.origin.range = Ranges::instance().current();
   seen_.origins.launched(data.correlation, launching.origin);
+  notice_torch_profiler();
+}
+
+void Recorder::on_graph_launch(const cupti::DriverCallData& data) {
+  watch_launch(data.arguments[0]);
+  seen_.origins.launched(data.correlation, {.range = Ranges::instance().current()});
   notice_torch_profiler();
 }
 
@@ -176,6 +262,7 @@ void Recorder::notice_torch_profiler() {
 void Recorder::on_resource(ResourceEvent event, const void* details) {
   if (event == ResourceEvent::module_loaded) {
     const auto& module = *static_cast<const cupti::ModuleData*>(details);
+    has_loaded_code_ = true;
     sem_post(&look_now_);  // a library may just have started
     if (module.cubin != nullptr && !seen_.collection.is_over())
       seen_.code.add({module.cubin, module.size});
@@ -203,17 +290,29 @@ void Recorder::on_exit() {
   wait_for(finished_, patience_ns);
 }
 
+void Recorder::attach_to_torch(const cuda::Library& library) try {
+  torch_ops_.attach(library);
+} catch (const Failure& failure) {
+  seen_.host.add(recording::Warning{fmt::format(
+      "this PyTorch's ops could not be recorded, so shapes come only from cuBLAS and cuDNN: {}",
+      failure.what())});
+}
+
 /// Not on the program's threads, where calling into a library could re-enter CUDA.
 void Recorder::look_around() {
   const std::uint64_t loaded = cuda::libraries_loaded();
   if (std::exchange(libraries_loaded_, loaded) == loaded) return;
-  if (const auto torch = cuda::Library::if_loaded("libtorch_cpu.so")) {
+  bool uses_library = wants_shapes_ && seen_.calls.attach();
+  if (const auto torch = cuda::Library::if_loaded("libtorch_cpu.so");
+      torch && !std::exchange(has_met_torch_, true)) {
     // torch::profiler::impl::profilerType()
     torch_profiler_kind_ =
         reinterpret_cast<int (*)()>(torch->find("_ZN5torch8profiler4impl12profilerTypeEv"));
+    if (wants_ops_) attach_to_torch(*torch);
+    uses_library = true;
   }
   // Handlers run in reverse, so this one runs before that library takes itself apart.
-  if (wants_shapes_ && seen_.calls.attach())
+  if (uses_library)
     std::atexit([] { with_instance([](Recorder& self) { self.libraries_closing_ = true; }); });
 }
 
@@ -222,7 +321,7 @@ void Recorder::give_up(const std::string& reason) {
     warn(reason + "; the program goes on unrecorded");
     if (exiting_) return;
     seen_.collection.stop();
-    seen_.calls.stop();
+    set_up();
   });
 }
 
@@ -230,10 +329,10 @@ void Recorder::keep_time() {
   constexpr std::int64_t tick_ns = 20 * millisecond_ns;
   try {
     for (; !libraries_closing_; wait_for(look_now_, tick_ns)) {
-      if (seen_.collection.update()) open_window();
-      if (seen_.collection.is_over()) seen_.calls.stop();
-      seen_.calls.update();
       look_around();
+      seen_.steps.tick(seen_.host.cost_ns());
+      set_up();
+      seen_.calls.update();
     }
   } catch (const std::exception& error) {
     give_up(error.what());

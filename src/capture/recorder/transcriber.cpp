@@ -40,6 +40,12 @@ bool Transcriber::is_timed(std::uint64_t start, std::uint64_t end) {
 
 void Transcriber::add_copy(const cuda::cupti::CopyActivity& copy) {
   if (!is_timed(copy.start, copy.end)) return;
+  const std::uint32_t call =
+      copy.kind == CuptiActivity::peer_copy ? copy.peer_correlation : copy.correlation;
+  const bool pageable =
+      copy.kind == CuptiActivity::copy && (copy.source_memory == cuda::cupti::pageable_memory ||
+                                           copy.target_memory == cuda::cupti::pageable_memory);
+  if (host_.covers(call)) encoder_.add(recording::CauseRecord{call, pageable});
   encoder_.add(recording::CopyRecord{
       copy.kind == CuptiActivity::memset ? recording::CopyRecord::memset : copy.direction,
       copy.device,
@@ -55,6 +61,9 @@ void Transcriber::add_kernel(const cuda::cupti::KernelActivity& kernel) {
   const std::uint16_t slot = slot_of(kernel);
   const recording::Origin origin = origins_.find(kernel.correlation, kernel.graph_node);
   if (origin.call != 0 || origin.range != 0) encoder_.add(origin);
+  if (host_.covers(kernel.correlation)) encoder_.add(recording::CauseRecord{kernel.correlation});
+  if (heavy_ && kernel.name != nullptr)
+    heavy_->add(kernel.name, static_cast<std::int64_t>(kernel.start), kernel.end - kernel.start);
   encoder_.add(recording::LaunchRecord{
       slot, {static_cast<std::int64_t>(kernel.start)}, kernel.end - kernel.start});
 }

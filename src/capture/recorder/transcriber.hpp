@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "capture/format/encoder.hpp"
+#include "capture/launcher/heavy_kernels.hpp"
+#include "capture/recorder/host_log.hpp"
 #include "capture/recorder/loaded_code.hpp"
 #include "capture/recorder/origins.hpp"
 #include "hardware/cuda/cupti_api.hpp"
@@ -16,8 +18,9 @@ namespace tensorpath::record {
 /// Rewrites CUPTI's records as a recording's, with each kernel and configuration said once.
 class Transcriber {
  public:
-  Transcriber(recording::Encoder& encoder, const LoadedCode& code, const Origins& origins)
-      : encoder_(encoder), code_(code), origins_(origins) {}
+  Transcriber(recording::Encoder& encoder, const LoadedCode& code, const Origins& origins,
+              const HostLog& host)
+      : encoder_(encoder), code_(code), origins_(origins), host_(host) {}
 
   void add(const cuda::cupti::CuptiActivity* record);
 
@@ -29,6 +32,8 @@ class Transcriber {
   std::uint64_t take_busy_ns() { return std::exchange(busy_ns_, 0); }
   /// When the latest new configuration first ran, if there was one since the last call.
   std::optional<std::int64_t> take_new_work() { return std::exchange(new_work_ns_, std::nullopt); }
+  /// Those of the kernels since the first call.
+  HeavyKernels& heavy_kernels() { return heavy_ ? *heavy_ : heavy_.emplace(); }
 
  private:
   struct KnownKernel {
@@ -46,6 +51,8 @@ class Transcriber {
   recording::Encoder& encoder_;
   const LoadedCode& code_;
   const Origins& origins_;
+  const HostLog& host_;
+  std::optional<HeavyKernels> heavy_;
   std::unordered_map<std::size_t, KnownKernel> kernels_;  // by a hash of name and registers
   std::map<recording::ConfigurationRecord, std::uint16_t> slots_;
   std::uint32_t kernels_written_ = 0;

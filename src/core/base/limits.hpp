@@ -20,6 +20,8 @@ inline constexpr std::size_t range_places = 20'000;
 inline constexpr std::size_t demangled_bytes = std::size_t{64} << 10;
 /// Of a process, only the latest launches are searched for steps, and only the latest calls kept.
 inline constexpr std::size_t step_events = std::size_t{1} << 18;
+/// A recording's ops, stacks and calls, and likewise the launches that they made.
+inline constexpr std::size_t recorded_events = std::size_t{1} << 24;
 inline constexpr int json_depth = 256;
 /// Longer durations and later timestamps are damage. The bounds keep sums of the two in 64 bits.
 inline constexpr std::int64_t duration_ns = 10'000'000'000'000'000;

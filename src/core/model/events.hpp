@@ -133,6 +133,9 @@ class EventSink {
   virtual ~EventSink() = default;
 
   virtual void process(const Process& process) = 0;
+  /// Forgets the file's processes and their work so far, which has turned out to be start-up. Ops,
+  /// machine code and ranges keep their numbers.
+  virtual void start_over() = 0;
   /// The rank of the processes that follow, where a launcher marked their lines.
   virtual void rank(int rank) = 0;
   /// `device` holds only what the file says.

@@ -54,6 +54,10 @@ enum class CallKind : std::uint8_t {
   release,
 };
 
+/// What a call of CUDA's or HIP's runtime or driver does. Nothing for one that neither gives the
+/// GPU work nor can wait for it.
+std::optional<CallKind> kind_of_call(std::string_view name);
+
 inline bool is_sync(CallKind kind) {
   return kind >= CallKind::event_sync && kind <= CallKind::device_sync;
 }
@@ -103,6 +107,11 @@ struct HostSide {
   bool recorded = false;  ///< Otherwise the calls are inferred from the GPU's gaps.
   /// Whether the profile may begin before the steady steps, as one of a whole program does.
   bool may_hold_start_up = true;
+  /// The profiler timed its own work, all of which is among the calls' stalls.
+  bool knows_its_cost = false;
+  /// Steps like these that were only timed, with next to no profiler, and what one of them took.
+  std::int64_t timed_steps = 0;
+  std::int64_t timed_step_ns = 0;
 };
 
 enum class ActivityKind : std::uint8_t {

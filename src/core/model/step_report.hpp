@@ -48,7 +48,8 @@ struct StepReport {
   std::uint32_t graph = 0;  ///< The slowest rank's, in Profile::step_graphs.
   double traced_us = 0;
   TimeRange wall;
-  bool wall_is_given = false;  ///< By the user.
+  bool wall_is_given = false;    ///< By the user, or by steps that were timed.
+  std::int64_t timed_steps = 0;  ///< How many those were.
   std::array<double, budget_names.size()> budget_us{};
   std::array<double, phase_names.size()> phases_us{};
   /// Shares of the 16-bit peak: of the model's arithmetic, and of all that ran.

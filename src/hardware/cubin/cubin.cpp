@@ -8,7 +8,10 @@
 #include <set>
 
 #include "core/base/input_error.hpp"
+#include "core/model/device.hpp"
+#include "hardware/cubin/features.hpp"
 #include "hardware/cubin/instructions.hpp"
+#include "hardware/cubin/source_lines.hpp"
 
 namespace tensorpath::machine_code {
 namespace {
@@ -158,6 +161,19 @@ bool is_system_call(std::string_view name) {
          name.starts_with("cuda") || name.starts_with("cnp");
 }
 
+SourceLines source_lines_of(const Elf& elf) {
+  std::map<std::uint64_t, std::uint32_t> symbols;
+  for (const auto& [name, size] : {std::pair(".rel.debug_line", sizeof(Elf64_Rel)),
+                                   std::pair(".rela.debug_line", sizeof(Elf64_Rela))}) {
+    const std::string_view relocations = elf.section(name);
+    for (std::size_t at = 0; at + size <= relocations.size(); at += size) {
+      const auto relocation = value_at<Elf64_Rel>(relocations, at);
+      symbols[relocation.r_offset] = ELF64_R_SYM(relocation.r_info);
+    }
+  }
+  return {elf.section(".debug_line"), symbols};
+}
+
 std::optional<MachineCode> code_of(const Elf& elf, const CallGraph& calls, std::uint32_t kernel) {
   if (!can_decode(elf.architecture())) return std::nullopt;
   std::set<std::uint32_t> sections;
@@ -186,14 +202,19 @@ std::vector<CompiledKernel> scan_cubin(std::string_view bytes) {
   const Elf elf(bytes);
   const CallGraph calls(elf.section(".nv.callgraph"));
   std::map<std::uint32_t, int> registers = register_counts(elf.section(".nv.info"));
+  const SourceLines lines = source_lines_of(elf);
   std::vector<CompiledKernel> kernels;
   for (std::uint32_t i = 0; i < elf.symbol_count(); ++i) {
     const Elf64_Sym symbol = elf.symbol(i);
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & is_entry_point) != 0 &&
-        symbol.st_shndx != SHN_UNDEF) {
-      kernels.push_back(
-          {elf.name(i), registers[i], code_of(elf, calls, i), elf.content(elf.home(i))});
-    }
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & is_entry_point) == 0 ||
+        symbol.st_shndx == SHN_UNDEF)
+      continue;
+    CompiledKernel& kernel = kernels.emplace_back(CompiledKernel{
+        elf.name(i), registers[i], code_of(elf, calls, i), elf.content(elf.home(i))});
+    if (!kernel.code || elf.architecture() < architecture::volta) continue;
+    const FunctionMix mix = mix_of(kernel.text, elf.architecture());
+    kernel.code->features = {mix.whole, mix.loop, static_cast<std::uint32_t>(kernel.registers),
+                             lines.at(i, mix.work_at)};
   }
   return kernels;
 }

@@ -3,7 +3,6 @@
 #include "hardware/cubin/instructions.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 
 #include "core/base/names.hpp"
@@ -11,21 +10,6 @@
 
 namespace tensorpath::machine_code {
 namespace {
-
-/// From Volta on, every instruction has 128 bits.
-struct Instruction {
-  std::array<std::uint64_t, 2> words{};
-
-  [[nodiscard]] unsigned bits(unsigned first, unsigned count = 1) const {
-    return static_cast<unsigned>(words[first / 64] >> (first % 64)) & ((1U << count) - 1);
-  }
-  [[nodiscard]] bool has(unsigned bit) const { return bits(bit) != 0; }
-  /// The opcode without the three bits that choose the form of its operands.
-  [[nodiscard]] unsigned operation() const { return bits(0, 9); }
-  [[nodiscard]] bool never_runs() const { return bits(12, 4) == 0xf; }
-  [[nodiscard]] bool discards_result() const { return bits(16, 8) == 0xff; }
-  [[nodiscard]] bool first_operand_is_zero() const { return bits(24, 8) == 0xff; }
-};
 
 const char* float_sum(bool wide) { return wide ? "fp32" : "fp16"; }
 
@@ -135,32 +119,31 @@ bool can_decode(int architecture) {
   return (architecture >= 20 && architecture < 70) || std::ranges::count(known, architecture) > 0;
 }
 
+bool is_matrix_instruction(const Instruction& code, int architecture) {
+  return matrix_of(code, architecture).has_value();
+}
+
 void count_instructions(std::string_view function, MachineCode& code) {
-  constexpr unsigned padding = 0x118;  // NOP
   if (code.architecture < architecture::volta) return;
-  Instruction next;
-  for (; function.size() >= sizeof next.words; function.remove_prefix(sizeof next.words)) {
-    std::memcpy(next.words.data(), function.data(), sizeof next.words);
-    if (next.operation() == padding || next.never_runs()) continue;
+  for_each_instruction(function, [&](const Instruction& next) {
+    if (next.is_padding() || next.never_runs()) return;
     ++code.instructions;
     if (auto matrix = matrix_of(next, code.architecture)) {
       count_matrix(std::move(*matrix), code.matrix);
     } else if (const auto kind = arithmetic_of(next, code.architecture)) {
       ++code.arithmetic[index_of(*kind)];
     }
-  }
+  });
 }
 
 std::uint32_t count_shared_loads(std::string_view function, bool matrices, int lane_bytes) {
   const unsigned doublings = lane_bytes / 8;
   std::uint32_t count = 0;
-  Instruction next;
-  for (; function.size() >= sizeof next.words; function.remove_prefix(sizeof next.words)) {
-    std::memcpy(next.words.data(), function.data(), sizeof next.words);
+  for_each_instruction(function, [&](const Instruction& next) {
     const bool wanted = matrices ? next.operation() == 0x3b && next.bits(72, 2) == doublings
                                  : next.operation() == 0x184 && next.bits(73, 3) == 4 + doublings;
     if (wanted && !next.never_runs()) ++count;
-  }
+  });
   return count;
 }
 

@@ -23,6 +23,8 @@ struct Api {
   Function<Status(void*)> unsubscribe{library, "cuptiUnsubscribe"};
   Function<Status(std::uint32_t, void*, Domain, std::uint32_t)> enable_callback{
       library, "cuptiEnableCallback"};
+  Function<Status(Domain, std::uint32_t, const char**)> callback_name{library,
+                                                                      "cuptiGetCallbackName"};
   Function<Status(BufferRequest, BufferReturn)> use_buffers{library,
                                                             "cuptiActivityRegisterCallbacks"};
   Function<Status(CuptiActivity)> enable{library, "cuptiActivityEnable"};

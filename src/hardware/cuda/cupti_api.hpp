@@ -24,6 +24,8 @@ enum class DriverCall : std::uint32_t {
   launch_ptsz = 442,
   launch_cooperative = 477,
   launch_cooperative_ptsz = 478,
+  end_capture = 497,
+  end_capture_ptsz = 498,
   launch_graph = 514,
   launch_graph_ptsz = 515,
   begin_capture = 539,
@@ -40,27 +42,12 @@ enum class DriverCall : std::uint32_t {
   capture_to_graph_ptsz = 721,
 };
 
-inline constexpr std::array driver_calls{DriverCall::launch,
-                                         DriverCall::launch_ptsz,
-                                         DriverCall::launch_ex,
-                                         DriverCall::launch_ex_ptsz,
-                                         DriverCall::launch_cooperative,
-                                         DriverCall::launch_cooperative_ptsz,
-                                         DriverCall::launch_graph,
-                                         DriverCall::launch_graph_ptsz,
-                                         DriverCall::begin_capture,
-                                         DriverCall::begin_capture_ptsz,
-                                         DriverCall::capture_to_graph,
-                                         DriverCall::capture_to_graph_ptsz,
-                                         DriverCall::update_graph,
-                                         DriverCall::profiler_start,
-                                         DriverCall::profiler_stop,
-                                         DriverCall::destroy_context,
-                                         DriverCall::reset_device,
-                                         DriverCall::edit_kernel_node,
-                                         DriverCall::update_kernel_node,
-                                         DriverCall::edit_node,
-                                         DriverCall::update_node};
+inline constexpr std::array control_calls{
+    DriverCall::begin_capture,         DriverCall::begin_capture_ptsz, DriverCall::capture_to_graph,
+    DriverCall::capture_to_graph_ptsz, DriverCall::end_capture,        DriverCall::end_capture_ptsz,
+    DriverCall::update_graph,          DriverCall::profiler_start,     DriverCall::profiler_stop,
+    DriverCall::destroy_context,       DriverCall::reset_device,       DriverCall::edit_kernel_node,
+    DriverCall::update_kernel_node,    DriverCall::edit_node,          DriverCall::update_node};
 
 enum class ResourceEvent : std::uint32_t { module_loaded = 6, node_created = 13, node_cloned = 20 };
 
@@ -82,9 +69,14 @@ struct SubscriberParameters {
 
 struct DriverCallData {
   std::uint32_t is_exit = 0;
-  std::array<const void*, 2> unused_a{};
+  const void* unused_a = nullptr;
+  /// The call's arguments. A launch's first is its function or its graph, but after the
+  /// configuration in cuLaunchKernelEx.
+  const void* const* arguments = nullptr;
   const int* result = nullptr;
-  std::array<std::uint64_t, 4> unused_b{};
+  const char* symbol = nullptr;  ///< Of the kernel that it launches.
+  void* context = nullptr;
+  std::array<std::uint64_t, 2> unused_b{};
   std::uint32_t correlation = 0;
 };
 
@@ -132,13 +124,19 @@ struct KernelActivity {
 struct CopyActivity {
   CuptiActivity kind = CuptiActivity::copy;
   std::uint8_t direction = 0;
+  std::uint8_t source_memory = 0;
+  std::uint8_t target_memory = 0;
   std::uint64_t bytes = 0;
   std::uint64_t start = 0;
   std::uint64_t end = 0;
   std::uint32_t device = 0;
   std::uint32_t context = 0;
   std::uint32_t stream = 0;
+  std::uint32_t correlation = 0;  ///< But not between devices, where it comes later.
+  std::array<std::uint32_t, 3> unused{};
+  std::uint32_t peer_correlation = 0;
 };
+inline constexpr std::uint8_t pageable_memory = 1;
 
 struct DeviceActivity {
   CuptiActivity kind = CuptiActivity::device;

@@ -35,7 +35,9 @@ std::span<const ProfileReader> profile_readers() {
   namespace f = formats;
   // Of each kind, those whose marks are the most distinct go first.
   static const std::vector<ProfileReader> readers{
-      {.formats = {&f::recording}, .claims = is_recording, .file = read_recording},
+      {.formats = {&f::recording, &f::recording_of_ops},
+       .claims = is_recording,
+       .file = read_recording},
       {.claims = machine_code::is_elf, .file = read_cubin},
       {.claims = looks_like_xplane, .file = read_xplane},
       {.claims = looks_like_rocprofv3_json, .file = read_rocprofv3_json},

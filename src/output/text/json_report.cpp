@@ -50,6 +50,14 @@ Json problems_json(const Profile& profile) {
   return problems;
 }
 
+Json counters_json(const std::optional<KernelCounters>& counters) {
+  if (!counters) return {};
+  return {
+      {"memory_bytes", counters->memory_bytes},      {"memory_use", counters->memory_use / 1000.0},
+      {"tensor_use", counters->tensor_use / 1000.0}, {"fp32_use", counters->fp32_use / 1000.0},
+      {"fp64_use", counters->fp64_use / 1000.0},     {"bytes_per_load", counters->bytes_per_load}};
+}
+
 Json code_json(const MachineCode* code) {
   if (code == nullptr) return {};
   Json matrix = Json::array();
@@ -70,7 +78,10 @@ Json code_json(const MachineCode* code) {
   }
   return {{"compute_capability", capability_json(code->architecture)},
           {"matrix", matrix},
-          {"instructions", mix}};
+          {"instructions", mix},
+          {"registers", code->features ? Json(code->features->registers) : Json()},
+          {"source", code->features ? text_or_null(code->features->source) : Json()},
+          {"counters", counters_json(code->counters)}};
 }
 
 Json processes_json(const Profile& profile) {

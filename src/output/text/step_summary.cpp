@@ -49,6 +49,9 @@ std::vector<std::string> step_parts(const Explanation& explanation) {
   std::string time = (step->wall_is_given ? "" : "about ") + format_time(step->wall.likely);
   if (graph.bounds == StepBounds::none) {
     time = "In all, " + time;
+  } else if (step->timed_steps > 0) {
+    time = fmt::format("{} of {}, as timed over {} more", count_of(graph.steps_seen, "step"), time,
+                       step->timed_steps);
   } else {
     time = fmt::format("{}{} of {}", count_of(graph.steps_seen, "step"),
                        graph.bounds == StepBounds::found ? " (found by repetition)" : "", time);
@@ -156,6 +159,7 @@ Json step_json(const Explanation& explanation) {
           {"rank", rank ? Json(*rank) : Json()},
           {"traced_us", to_thousandths(step->traced_us)},
           {"wall_us", range_json(step->wall)},
+          {"timed_steps", step->timed_steps},
           {"budget_us", named_times(budget_names, step->budget_us)},
           {"phases_us", named_times(phase_names, step->phases_us)},
           {"mfu", number_or_null(step->mfu)},

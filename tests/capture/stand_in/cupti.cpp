@@ -12,6 +12,7 @@
 
 #include "core/base/clock.hpp"
 #include "driver.hpp"
+#include "hardware/cuda/counters_api.hpp"
 #include "hardware/cuda/cupti_api.hpp"
 
 namespace {
@@ -56,8 +57,10 @@ std::uint64_t now() { return static_cast<std::uint64_t>(wall_ns()); }
 
 void notify(Domain domain, auto id, const void* data) {
   const auto number = static_cast<std::uint32_t>(id);
-  if (machine().callback != nullptr && machine().callbacks.contains({domain, number}))
-    machine().callback(nullptr, domain, number, data);
+  std::unique_lock lock(machine().mutex);
+  const bool is_heard = machine().callbacks.contains({domain, number});
+  lock.unlock();
+  if (machine().callback != nullptr && is_heard) machine().callback(nullptr, domain, number, data);
 }
 
 void notify_resource(ResourceEvent event, const void* details) {
@@ -70,9 +73,16 @@ void notify_node(ResourceEvent event, std::uint64_t node, std::uint64_t original
   notify_resource(event, &data);
 }
 
-void driver_call(auto id, auto work) {
+constexpr std::uint32_t upload_call = 277;
+constexpr std::uint32_t synchronize_call = 17;
+
+void driver_call(auto id, auto work, const char* kernel = "graph") {
   const int success = 0;
-  DriverCallData data{.result = &success, .correlation = ++machine().correlation};
+  const void* const handle = kernel;
+  DriverCallData data{.arguments = &handle,
+                      .result = &success,
+                      .symbol = kernel,
+                      .correlation = ++machine().correlation};
   notify(Domain::driver, id, &data);
   work(data.correlation);
   data.is_exit = 1;
@@ -132,30 +142,43 @@ void stand_in_load(const char* cubin, std::uint64_t size) {
 void stand_in_launch(const char* name, int registers, std::uint32_t blocks,
                      std::uint64_t duration_ns) {
   Machine& gpu = machine();
-  driver_call(DriverCall::launch, [&](std::uint32_t correlation) {
-    KernelActivity kernel{.registers = static_cast<std::uint16_t>(registers),
-                          .end = duration_ns,
-                          .stream = 7,
-                          .grid = {blocks, 1, 1},
-                          .block = {128, 1, 1},
-                          .correlation = correlation,
-                          .name = gpu.names.insert(name).first->c_str()};
-    if (gpu.capturing) {
-      kernel.graph_node = ++gpu.last_node;
-      gpu.graph.push_back(kernel);
-      notify_node(ResourceEvent::node_created, kernel.graph_node, 0);
-    } else {
-      run(kernel);
-    }
-  });
+  name = gpu.names.insert(name).first->c_str();
+  driver_call(
+      DriverCall::launch,
+      [&](std::uint32_t correlation) {
+        KernelActivity kernel{.registers = static_cast<std::uint16_t>(registers),
+                              .end = duration_ns,
+                              .stream = 7,
+                              .grid = {blocks, 1, 1},
+                              .block = {128, 1, 1},
+                              .correlation = correlation,
+                              .name = name};
+        if (gpu.capturing) {
+          kernel.graph_node = ++gpu.last_node;
+          gpu.graph.push_back(kernel);
+          notify_node(ResourceEvent::node_created, kernel.graph_node, 0);
+        } else {
+          run(kernel);
+        }
+      },
+      name);
 }
 
 void stand_in_copy(std::uint64_t duration_ns) {
-  run(CopyActivity{.direction = 1, .bytes = 4096, .end = duration_ns});
+  driver_call(upload_call, [&](std::uint32_t correlation) {
+    run(CopyActivity{.direction = 1,
+                     .source_memory = pageable_memory,
+                     .bytes = 4096,
+                     .end = duration_ns,
+                     .stream = 7,
+                     .correlation = correlation});
+  });
 }
 
 void stand_in_synchronize() {
-  while (now() < machine().busy_until) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  driver_call(synchronize_call, [](std::uint32_t /*correlation*/) {
+    while (now() < machine().busy_until) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  });
 }
 
 void stand_in_call(std::uint32_t id) {
@@ -174,6 +197,7 @@ void stand_in_end_capture() {
     notify_node(ResourceEvent::node_cloned, ++gpu.last_node, kernel.graph_node);
     kernel.graph_node = gpu.last_node;
   }
+  driver_call(DriverCall::end_capture, [](std::uint32_t /*correlation*/) {});
 }
 
 void stand_in_replay() {
@@ -221,11 +245,24 @@ Status cuptiUnsubscribe(void* /*subscriber*/) {
   return 0;
 }
 
-Status cuptiEnableCallback(std::uint32_t /*on*/, void* /*subscriber*/, Domain domain,
+Status cuptiEnableCallback(std::uint32_t on, void* /*subscriber*/, Domain domain,
                            std::uint32_t id) {
+  const std::scoped_lock lock(machine().mutex);
+  // The real one would lose count of its calls.
+  if (on == 0) std::abort();
   machine().callbacks.emplace(domain, id);
   return 0;
 }
+
+Status cuptiGetCallbackName(Domain /*domain*/, std::uint32_t id, const char** name) {
+  if (DriverCall{id} == DriverCall::launch) *name = "cuLaunchKernel";
+  if (DriverCall{id} == DriverCall::launch_graph) *name = "cuGraphLaunch";
+  if (id == upload_call) *name = "cuMemcpyHtoDAsync_v2";
+  if (id == synchronize_call) *name = "cuCtxSynchronize";
+  return 0;
+}
+
+Status cuptiProfilerInitialize(void* /*arguments*/) { return not_permitted; }
 
 Status cuptiActivityRegisterCallbacks(BufferRequest request, BufferReturn give_back) {
   machine().request = request;

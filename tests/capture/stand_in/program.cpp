@@ -79,6 +79,23 @@ void steps(const Words& words) {
   }
 }
 
+/// loop:STEPS:LAYERS:MICROSECONDS:NAME is a model whose layers each take that long, and which waits
+/// for its result.
+void loop(const Words& words) {
+  const std::string name = words.all.size() > 4 ? words.all[4] : "layer";
+  for (int step = 0; step < words.number(1); ++step) {
+    stand_in_launch((name + "_first").c_str(), 32, 1, 1000);
+    for (int layer = 0; layer < words.number(2); ++layer)
+      stand_in_launch(name.c_str(), 32, 1024, words.number(3) * 1000ULL);
+    stand_in_synchronize();
+  }
+}
+
+void await_file(const Words& words) {
+  wait_until([&] { return std::filesystem::exists(words.text(1)); });
+  if (std::filesystem::exists(words.text(1))) std::cout << words.text(1) << " is there\n";
+}
+
 void fork_and_exit() {
   const pid_t child = fork();
   if (child == 0) std::exit(0);  // NOLINT(concurrency-mt-unsafe): as programs do
@@ -136,6 +153,8 @@ std::map<std::string, std::function<void(const Words&)>> actions() {
       {"launch", launch},
       {"stream", stream},
       {"steps", steps},
+      {"loop", loop},
+      {"await-file", await_file},
       {"copy", [](W words) { stand_in_copy(words.number(1) * 1000ULL); }},
       {"sync", [](W) { stand_in_synchronize(); }},
       {"capture", [](W) { stand_in_begin_capture(); }},

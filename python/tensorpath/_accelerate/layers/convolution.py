@@ -36,6 +36,13 @@ def switches() -> tuple[bool, bool]:
     return tf32, cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
 
 
+def has_own_kernels(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether ours may run without changing what the user asked of PyTorch."""
+    tf32, deterministic = switches()
+    lacks = torch.float16 if device.type == "cpu" else None if tf32 else torch.float32
+    return not deterministic and dtype != lacks
+
+
 def _is_frozen_norm(module: nn.Module) -> bool:
     return (
         type(module) in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..operators.normalize import NormalizationProblem, normalize
-from ..operators.problem import memory_format
+from ..operators.problem import DATA_GRADIENT, memory_format, parse
 from .call import Call, autocast_dtype, can_be_skipped, takes
 from .layout import before_conversion
 from .transforms import is_transformed
@@ -50,16 +50,28 @@ class Normalization:
         return "our normalisation"
 
     def run(self, layer: Any, x: Tensor, chain: Sequence[nn.Module]) -> Tensor:
-        scale = None if layer.weight is None else layer.weight.float()
-        shift = None if layer.bias is None else layer.bias.float()
         layout = memory_format(x.dim(), self.problem.channels_last)
         x = before_conversion(x, layout).contiguous(memory_format=layout)
+        return self.apply(x, layer.weight, layer.bias)
+
+    def apply(self, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+        scale = None if weight is None else weight.float()
+        shift = None if bias is None else bias.float()
         y: Tensor
         if torch.is_grad_enabled():
             y = _Normalize.apply(x, scale, shift, self)  # type: ignore[no-untyped-call]
         else:
             y = normalize(x, scale, shift, None, None, self.forward)[0]
         return y
+
+
+def normalization_for(problem: NormalizationProblem) -> Normalization:
+    backward = dataclasses.replace(problem, direction=DATA_GRADIENT)
+    return Normalization(problem, problem.text(), backward.text())
+
+
+def normalized(x: Tensor, weight: Tensor | None, bias: Tensor | None, text: str) -> Tensor:
+    return normalization_for(parse(text)).apply(x, weight, bias)
 
 
 def _by_pytorch(

@@ -123,3 +123,10 @@ def define(
     torch.library.impl(f"tensorpath::{name}", devices, run, lib=_library)
     torch.library.register_fake(f"tensorpath::{name}", results, lib=_library)
     return getattr(torch.ops.tensorpath, name).default
+
+
+def define_composite(name: str, schema: str, run: Callable[..., Any]) -> Any:
+    """One that autograd and compilers see through. A graph with a plain function is not cached."""
+    torch.library.define(f"tensorpath::{name}", schema, lib=_library)
+    torch.library.impl(f"tensorpath::{name}", "CompositeImplicitAutograd", run, lib=_library)
+    return getattr(torch.ops.tensorpath, name).default

@@ -7,11 +7,11 @@ rounding, and a change may move the results a few times as far as that did.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..layers import convolution
 from ..layers.call import has_hook_on_last_op
@@ -21,12 +21,20 @@ from .step import Results, Step
 MARGIN = 4
 
 
-def _rounding(site: Site) -> float:
-    if site.dtype != torch.float32:
-        return torch.finfo(site.dtype).eps
-    if site.call.device_type == "cuda" and convolution.switches()[0]:
+def rounding_of(dtype: torch.dtype, device_type: str) -> float:
+    if dtype != torch.float32:
+        return torch.finfo(dtype).eps
+    if device_type == "cuda" and convolution.switches()[0]:
         return 2**-10  # TF32
     return 2**-19  # what a long sum in another order, or Winograd's transform, moves
+
+
+def roundings_at(sites: Sequence[Site]) -> dict[nn.Module, float]:
+    return {
+        layer: rounding_of(site.dtype, site.call.device_type)
+        for site in sites
+        for layer in site.members
+    }
 
 
 def _size(tensor: Tensor) -> float:
@@ -55,7 +63,7 @@ def difference(found: Sequence[Tensor], plain: Sequence[Tensor]) -> float:
     return math.hypot(*_distances(found, plain)) / (math.hypot(*map(_size, plain)) or 1)
 
 
-def _jittered(step: Step, sites: Sequence[Site]) -> Results:
+def _jittered(step: Step, roundings: Mapping[nn.Module, float]) -> Results:
     def jitter(rounding: float, layer: Any, args: Any, output: Tensor) -> Tensor:
         # Seeded on each call, so that a checkpoint's second run equals its first.
         generator = torch.Generator(output.device).manual_seed(output.numel())
@@ -63,16 +71,11 @@ def _jittered(step: Step, sites: Sequence[Site]) -> Results:
         factor.uniform_(1 - rounding, 1 + rounding, generator=generator)
         return (output * factor).to(output.dtype)
 
-    roundings = {
-        layer: _rounding(site)
-        for site in sites
-        for layer in site.members
-        if not has_hook_on_last_op(layer)
-    }
     return step.results(
         lambda: (
             layer.register_forward_hook(functools.partial(jitter, rounding))
             for layer, rounding in roundings.items()
+            if not has_hook_on_last_op(layer)
         )
     )
 
@@ -98,14 +101,20 @@ def shows_layout(found: Results, plain: Results) -> bool:
     )
 
 
+def fault_in_kind(found: Results, plain: Results) -> str:
+    """Empty if the results have the same shapes and types, and are finite where they were."""
+    unlike = any(math.isinf(difference(*pair)) for pair in zip(found, plain, strict=True))
+    return "its results overflow, or change shape or type" if unlike else ""
+
+
 class Agreement:
-    def __init__(self, step: Step, sites: Sequence[Site]) -> None:
+    def __init__(self, step: Step, roundings: Mapping[nn.Module, float]) -> None:
         self.plain = step.results()
         self.strided_leftovers = step.strided_leftovers()
-        jittered = _jittered(step, sites)
+        jittered = _jittered(step, roundings)
         self.sensitivities = [difference(*pair) for pair in zip(jittered, self.plain, strict=True)]
         """Of the outputs, and of the gradients."""
-        rounding = max(map(_rounding, sites), default=2**-19)
+        rounding = max(roundings.values(), default=2**-19)
         self._output_limits = _limits(jittered.outputs, self.plain.outputs, rounding)
         # A rounding flips about that share of the ReLUs, each of which changes a whole term.
         floor = math.sqrt(rounding) / 2

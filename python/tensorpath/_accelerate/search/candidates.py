@@ -78,10 +78,7 @@ class _Convolutions(Candidates):
         self.pass_us = dict.fromkeys(self._passes(), 0.0)
 
     def _passes(self) -> list[int]:
-        """Those that our kernels may take without changing what the user asked of PyTorch."""
-        tf32, deterministic = convolution.switches()
-        lacks = torch.float16 if self.device.type == "cpu" else None if tf32 else torch.float32
-        if deterministic or self.site.dtype == lacks:
+        if not convolution.has_own_kernels(self.device, self.site.dtype):
             return []
         wanted = {
             FORWARD: True,
@@ -150,8 +147,7 @@ class _Normalizations(Candidates):
             slope=slope,
             epsilon=epsilon,
         )
-        backward = dataclasses.replace(problem, direction=DATA_GRADIENT)
-        return normalization.Normalization(problem, problem.text(), backward.text())
+        return normalization.normalization_for(problem)
 
     def drafts(self) -> list[str]:
         if self.site.output.dtype not in (self.site.input.dtype, torch.float32):

@@ -34,7 +34,7 @@ def _are_same(first: list[Any], second: list[Any]) -> bool:
 
 
 def _is_ours(key: object) -> bool:
-    return type(key) is str and key.startswith("_tensorpath_")
+    return type(key) is str and key.startswith(("_tensorpath_", "_compiled_call_impl"))
 
 
 def _save_dict(item: dict[Any, Any]) -> Undo:

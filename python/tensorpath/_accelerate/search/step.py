@@ -87,7 +87,7 @@ class Step:
         self._other_mode: bool | None = None
 
     def __call__(self) -> None:
-        self._run(self._inputs, compared=False)
+        self._run(self._inputs, contextlib.nullcontext(), compared=False)
 
     def rewind(self) -> None:
         """Puts back whatever running the model has changed."""
@@ -97,13 +97,33 @@ class Step:
             for module in self.model.modules():
                 module.training = self._other_mode
 
-    def results(self, add_hooks: Callable[[], Iterable[RemovableHandle]] = tuple) -> Results:
+    def results(
+        self, add_hooks: Callable[[], Iterable[RemovableHandle]] = tuple, keep_dropout: bool = False
+    ) -> Results:
         """The same on each call, unless the model was changed. The hooks last for this one."""
         self.rewind()
         with contextlib.ExitStack() as hooks, seeded(self.device):
             for hook in add_hooks():
                 hooks.enter_context(hook)
-            return self._run(self._copy_of_example(), compared=True)
+            mode = contextlib.nullcontext() if keep_dropout else _WithoutDropout()
+            return self._run(self._copy_of_example(), mode, compared=True)
+
+    def draws_random_numbers(self) -> bool:
+        def states() -> list[Tensor]:
+            on_gpu = [torch.cuda.get_rng_state(self.device)] if self.device.type == "cuda" else []
+            return [torch.get_rng_state(), *on_gpu]
+
+        before = states()
+        self()
+        return not all(map(torch.equal, before, states()))
+
+    def keeps_tensors(self) -> bool:
+        """Whether a step leaves some in the model, or in an output that cannot be copied."""
+        self.rewind()
+        args, kwargs = self._copy_of_example()
+        with pass_under(self.device, self.autocast, self.training):
+            returned = self.model(*args, **kwargs)
+        return bool(structure.hidden_tensors_in(returned) or self._saved.new_tensors())
 
     def strided_leftovers(self) -> int:
         """How many of the tensors that the last run left in the state are not contiguous."""
@@ -147,9 +167,10 @@ class Step:
             lambda t: t.detach().clone().requires_grad_(t.requires_grad), self._example
         )
 
-    def _run(self, inputs: Any, compared: bool) -> Results:
+    def _run(
+        self, inputs: Any, mode: contextlib.AbstractContextManager[Any], compared: bool
+    ) -> Results:
         args, kwargs = inputs
-        mode = _WithoutDropout() if compared else contextlib.nullcontext()
         with pass_under(self.device, self.autocast, self.training), mode:
             returned = self.model(*args, **kwargs)
         outputs = list(filter(torch.is_floating_point, structure.tensors_in(returned)))

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
 
 import torch
@@ -58,7 +57,7 @@ class _Search:
         step.rewind()
         regions = regions_of(step.model) if layouts else []
         sites = observe(step, regions)
-        self.agreement = agreement.Agreement(step, sites)
+        self.agreement = agreement.Agreement(step, agreement.roundings_at(sites))
         self.first_us = self.step_us = _race(step, [self.base], rounds=3)[0].us
         self.layouts = [Layout(step, sites, self.step_us, base)]
         self.changes: list[Change] = []
@@ -80,7 +79,7 @@ class _Search:
             self.region_names = tuple(name for name, each in named if name and each in regions)
             # Where the plain model fails in the other mode too, there is nothing to break.
             with contextlib.suppress(Exception), step.in_the_other_mode():
-                self.other_mode = agreement.Agreement(step, sites)
+                self.other_mode = agreement.Agreement(step, agreement.roundings_at(sites))
             self.layouts.append(Layout(step, sites, self.step_us, base, regions))
 
     def run(self) -> Outcome:
@@ -218,10 +217,6 @@ def _device_name(device: torch.device) -> str:
     return f"{threads} CPU thread{'s' * (threads > 1)}"
 
 
-def _is_unlike(found: Results, plain: Results) -> bool:
-    return any(math.isinf(agreement.difference(*pair)) for pair in zip(found, plain, strict=True))
-
-
 def _results_in_the_other_mode(step: Step, patches: Patches) -> Results | None:
     patch.install(step.model, patches)
     with contextlib.suppress(Exception), step.in_the_other_mode():
@@ -239,11 +234,11 @@ def _try_precision(step: Step, boundary: Boundary, plain: Results) -> Change:
         results = step.results()
     except RuntimeError as error:  # some ops refuse autocast
         return Change((), name, False, first_line(error), None, None)
-    if _is_unlike(results, plain):
-        return Change((), name, False, "its results overflow, or change shape or type", None, None)
+    if fault := agreement.fault_in_kind(results, plain):
+        return Change((), name, False, fault, None, None)
     if (expected := _results_in_the_other_mode(step, Patches())) is not None:
         found = _results_in_the_other_mode(step, Patches(boundary=boundary))
-        if found is None or _is_unlike(found, expected):
+        if found is None or agreement.fault_in_kind(found, expected):
             return Change((), name, False, _breaks_the_other_mode(step), None, None)
     before, after = _race(step, [Patches(), Patches(boundary=boundary)])
     kept = after.us < HOPELESS * before.us

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/rules/support/own_kernels.hpp"
 #include "analysis/rules/support/rocm.hpp"
 #include "core/base/numbers.hpp"
 #include "core/base/text.hpp"
@@ -210,6 +211,7 @@ std::vector<std::string> general_notes(const Context& context, bool has_estimate
       unknown_time_note(context),    copies_note(context),
       untuned_matmuls_note(context), device_note(context, has_estimates)};
   std::erase(notes, "");
+  for (std::string& note : own_kernel_notes(context)) notes.push_back(std::move(note));
   return notes;
 }
 

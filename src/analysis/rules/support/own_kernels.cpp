@@ -2,88 +2,77 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "analysis/classify/classify.hpp"
-#include "core/base/numbers.hpp"
+#include "analysis/rules/support/kernel_faults.hpp"
 #include "core/base/text.hpp"
+#include "core/patterns/pattern.hpp"
 
 namespace tensorpath {
 namespace {
 
-struct KernelFault {
-  std::string why;
-  std::string fix;
-};
-
-double count_in(const MachineCode& code, Arithmetic kind) {
-  return code.arithmetic[index_of(kind)];
+/// People call their kernels sgemm too. A library's has a namespace, a template or a tile's size.
+bool is_of_a_library(const Kernel& kernel) {
+  static const Pattern marked(R"(::|<|\dx\d|^(triton|tensorpath|nvjet|gemm_fusion)_)");
+  const Kernel named = classify_name(kernel.name);
+  return named.unit != Unit::unknown &&
+         (named.role != Role::matmul || marked.found_in(kernel.name));
 }
 
-/// A product's inner loop converts or multiplies 16-bit values and little else. An activation or a
-/// norm also needs exponentials or roots.
-std::optional<KernelFault> product_without_matrix_units(const Context& context,
-                                                        const MachineCode& code) {
-  using enum Arithmetic;
-  constexpr double least_share = 0.4;
-  const double narrow = count_in(code, fp16);
-  if (!context.has_tensor_cores() || !code.matrix.empty() || count_in(code, special_function) > 0 ||
-      narrow < count_in(code, fp32) / 2 ||
-      narrow + count_in(code, fp32) < least_share * code.instructions)
-    return std::nullopt;
-  return KernelFault{
-      fmt::format("It has no Tensor Core instruction, and {} of its code is arithmetic on 16-bit "
-                  "values or their sums, so it is probably a matrix product.",
-                  format_share((narrow + count_in(code, fp32)) / code.instructions)),
-      "If it is, call cuBLAS, or write it with CUTLASS, Triton's tl.dot or wmma."};
-}
-
-std::optional<KernelFault> stray_fp64(const MachineCode& code) {
-  using enum Arithmetic;
-  // Code that means to use fp64 has little of the other types beside it.
-  const double wide = count_in(code, fp64);
-  const double narrow = count_in(code, fp32) + count_in(code, fp16);
-  if (wide < 0.1 * code.instructions || narrow < 0.05 * code.instructions) return std::nullopt;
-  return KernelFault{
-      fmt::format("{} of its code is fp64 beside narrower types, which is often an accident.",
-                  format_share(wide / code.instructions)),
-      "Write constants as 0.5f, and call expf and sqrtf, unless you need the precision."};
-}
-
-std::optional<KernelFault> too_few_blocks(const Context& context, const Use& use) {
-  const double blocks = product({use.grid.begin(), use.grid.end()});
-  if (blocks <= 0 || 2 * blocks >= context.device.sms) return std::nullopt;
-  return KernelFault{
-      fmt::format("It has {} for {} SMs, so most of the GPU is idle.",
-                  count_of(static_cast<std::int64_t>(blocks), "block"), context.device.sms),
-      "Split the work into more blocks, such as one for each row."};
+/// Null unless the site's longest kernel is heavy, is of no known library, and has machine code.
+const MachineCode* heavy_own_code(const Context& context, const Site& site, double least_share) {
+  // A shorter kernel is bound by its latency.
+  constexpr double least_call_us = 50;
+  const Use& use = site.uses.front();
+  const Kernel& kernel = *use.kernel;
+  if (!kernel.code || site.is_own() || context.share(use.time_us) < least_share ||
+      use.time_us < least_call_us * static_cast<double>(use.launches) ||
+      (site.op != nullptr && site.op->name.starts_with("aten::")) || is_of_a_library(kernel))
+    return nullptr;
+  return &context.profile.codes[*kernel.code];
 }
 
 }  // namespace
 
 std::optional<FindingBuilder> judge_own_kernel(const Context& context, const Site& site) {
   constexpr double least_share = 0.05;
-  constexpr double least_call_us = 100;
+  const MachineCode* code = heavy_own_code(context, site, least_share);
+  if (code == nullptr) return std::nullopt;
   const Use& use = site.uses.front();
-  const Kernel& kernel = *use.kernel;
-  if (!kernel.code || site.is_own() || context.share(use.time_us) < least_share ||
-      use.time_us < least_call_us * static_cast<double>(use.launches) ||
-      classify_name(kernel.name).unit != Unit::unknown)
-    return std::nullopt;
-  const MachineCode& code = context.profile.codes[*kernel.code];
-  if (code.instructions == 0) return std::nullopt;
   FindingBuilder draft(context);
-  for (const std::optional<KernelFault>& fault : {product_without_matrix_units(context, code),
-                                                  stray_fp64(code), too_few_blocks(context, use)}) {
-    if (!fault) continue;
-    draft.why += " " + fault->why;
-    draft.fix.push_back(fault->fix);
+  const bool has_source = code->features && !code->features->source.empty();
+  draft.why = fmt::format("One kernel{} takes {}.",
+                          has_source ? ", at " + code->features->source + "," : "",
+                          context.describe_share(use.time_us));
+  if (code->counters) draft.why += fmt::format(" It {}.", describe_use(*code->counters));
+  for (const KernelFault& fault : faults_of(context, use, *code)) {
+    draft.why += " " + fault.why;
+    draft.fix.push_back(fault.fix);
   }
   if (draft.fix.empty()) return std::nullopt;
-  draft.blame(site, std::nullopt, [&](const Kernel& other) { return &other == &kernel; });
-  draft.why.insert(0, fmt::format("One kernel takes {}.", context.describe_share(use.time_us)));
+  draft.blame(site, std::nullopt, [&](const Kernel& other) { return &other == use.kernel; });
   draft.yields_to_others = true;
   return draft;
+}
+
+std::vector<std::string> own_kernel_notes(const Context& context) {
+  constexpr double dominant_share = 0.25;
+  std::vector<std::string> notes;
+  for (const Site& site : context.sites) {
+    const MachineCode* code = heavy_own_code(context, site, dominant_share);
+    const Use& use = site.uses.front();
+    if (code == nullptr || !faults_of(context, use, *code).empty()) continue;
+    const std::string known =
+        code->counters
+            ? fmt::format("It {}", describe_use(*code->counters))
+            : fmt::format(
+                  "{}; `tensorpath record --counters` measures how near it is to the GPU's limits",
+                  code->instructions > 0
+                      ? "Its machine code shows no fault"
+                      : "Several kernels have its name, so its code is not judged");
+    notes.push_back(fmt::format("{} takes {}. {}.", shorten(use.kernel->name, 60),
+                                context.describe_share(use.time_us), known));
+  }
+  return notes;
 }
 
 }  // namespace tensorpath

@@ -8,7 +8,6 @@
 
 #include "core/base/limits.hpp"
 #include "core/base/table.hpp"
-#include "ingest/profiles/host_calls.hpp"
 
 namespace tensorpath {
 

@@ -12,7 +12,7 @@ namespace {
 
 class HostSideBuilder {
  public:
-  HostSideBuilder(Trace& trace, const HostIndex& index)
+  HostSideBuilder(const Trace& trace, const HostIndex& index)
       : trace_(trace), index_(index), scopes_(trace) {}
 
   HostSide build(const std::vector<std::int64_t>& step_bounds) {
@@ -143,7 +143,7 @@ class HostSideBuilder {
     }
   }
 
-  Trace& trace_;
+  const Trace& trace_;
   const HostIndex& index_;
   HostScopes scopes_;
   HostSide host_{.recorded = true, .may_hold_start_up = false};
@@ -152,12 +152,9 @@ class HostSideBuilder {
 
 }  // namespace
 
-void emit_host_side(Trace& trace, const HostIndex& index, const LaunchSteps& steps,
-                    EventSink& sink) {
-  if (trace.calls.empty()) return;
-  std::vector<std::int64_t> bounds = steps.marks.bounds();
-  HostSide host = HostSideBuilder(trace, index).build(bounds);
-  sink.host_side(std::move(host), std::move(bounds));
+HostSide host_side_of(const Trace& trace, const HostIndex& index,
+                      const std::vector<std::int64_t>& step_bounds) {
+  return HostSideBuilder(trace, index).build(step_bounds);
 }
 
 }  // namespace tensorpath::pytorch

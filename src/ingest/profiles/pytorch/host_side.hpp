@@ -2,12 +2,11 @@
 
 #include "core/model/events.hpp"
 #include "ingest/profiles/pytorch/host_index.hpp"
-#include "ingest/profiles/pytorch/steps.hpp"
 
 namespace tensorpath::pytorch {
 
-/// After emit_waits(), which merges the trace's stalls.
-void emit_host_side(Trace& trace, const HostIndex& index, const LaunchSteps& steps,
-                    EventSink& sink);
+/// With a boundary at each of `step_bounds`. The trace's stalls must be merged.
+HostSide host_side_of(const Trace& trace, const HostIndex& index,
+                      const std::vector<std::int64_t>& step_bounds);
 
 }  // namespace tensorpath::pytorch

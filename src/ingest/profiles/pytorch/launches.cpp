@@ -15,7 +15,7 @@ class LaunchEmitter {
         opened_(trace.spans.size()),
         timed_(trace.spans.size()) {}
 
-  void run(const LaunchSteps& steps) {
+  void run(const LaunchSteps& steps, const LaunchAmender& amend) {
     for (const LaunchCall& wait : trace_.other_calls) {
       // An autotuner times each trial by an event.
       if (wait.kind != CallKind::event_sync) continue;
@@ -35,14 +35,17 @@ class LaunchEmitter {
                          activity.start_ns, activity.duration_ns, activity.device, activity.stream,
                          activity.correlation});
       } else {
-        emit(activity, outside || steps.count == 0 ? MarkedSteps::none : *step);
+        Launch launch =
+            launch_of(activity, outside || steps.count == 0 ? MarkedSteps::none : *step);
+        if (amend) amend(static_cast<std::size_t>(step - steps.by_activity.begin()), launch);
+        sink_.launch(launch);
       }
       ++step;
     }
   }
 
  private:
-  void emit(const Activity& activity, int step) {
+  Launch launch_of(const Activity& activity, int step) {
     const KernelVariant& variant = trace_.variants[activity.variant];
     const LaunchCall* call = host_.call_of(activity);
     const Surroundings around = ops_.surroundings_of(host_.span_of(activity, call));
@@ -62,7 +65,7 @@ class LaunchEmitter {
       launch.trial |= timed_[around.owner];
       opened_[around.owner] = true;
     }
-    sink_.launch(launch);
+    return launch;
   }
 
   const Trace& trace_;
@@ -76,8 +79,8 @@ class LaunchEmitter {
 }  // namespace
 
 void emit_launches(const Trace& trace, const HostIndex& host, const LaunchSteps& steps,
-                   EventSink& sink) {
-  LaunchEmitter(trace, host, sink).run(steps);
+                   EventSink& sink, const LaunchAmender& amend) {
+  LaunchEmitter(trace, host, sink).run(steps, amend);
 }
 
 }  // namespace tensorpath::pytorch

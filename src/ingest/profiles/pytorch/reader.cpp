@@ -147,8 +147,10 @@ void emit_process(Trace& trace, Process process, std::string_view metadata, Even
   } else {
     emit_devices(trace, metadata, sink);
     emit_launches(trace, host, steps, sink);
+    merge_stalls(trace);
     emit_waits(trace, host, steps, sink);
-    emit_host_side(trace, host, steps, sink);
+    const std::vector<std::int64_t> bounds = steps.marks.bounds();
+    if (!trace.calls.empty()) sink.host_side(host_side_of(trace, host, bounds), bounds);
   }
   if (sink.keeps_tracks()) emit_interludes(trace, sink);
 }

@@ -7,7 +7,6 @@
 #include "core/base/numbers.hpp"
 #include "core/base/text.hpp"
 #include "core/patterns/pattern.hpp"
-#include "ingest/profiles/host_calls.hpp"
 #include "ingest/profiles/pytorch/python_frames.hpp"
 
 namespace tensorpath::pytorch {
@@ -78,6 +77,19 @@ std::uint32_t tensors_in(std::string_view dims) {
 constexpr char key_separator = '\x1f';  // JSON text holds no raw control character like this one
 
 }  // namespace
+
+void ProcessEvents::keep(const LaunchCall& call) {
+  const Interval time{call.start_ns, call.start_ns + call.duration_ns};
+  (call.kind <= CallKind::blocking_copy ? calls : other_calls).push_back(call);
+  if (is_sync(call.kind)) stalls[index_of(WaitCause::synchronization)].push_back(time);
+  if (call.kind >= CallKind::allocation) stalls[index_of(WaitCause::allocation)].push_back(time);
+}
+
+void ProcessEvents::keep(const Span& span, const Signature& signature) {
+  if (signature.wait_cause)
+    stalls[index_of(*signature.wait_cause)].push_back({span.start_ns, span.end_ns});
+  spans.push_back(span);
+}
 
 void Trace::add(const RawEvent& event) {
   const Category category = category_of(event);
@@ -202,19 +214,15 @@ void Trace::add_call(const RawEvent& event, Interval time) {
     host.minor_calls.push_back(time.start_ns);
     return;
   }
-  const LaunchCall call{
-      .start_ns = time.start_ns,
-      .duration_ns = time.end_ns - time.start_ns,
-      .correlation = id_from(event.correlation),
-      .thread = thread_of(event),
-      .kind = *kind,
-      .launches_kernel = contains(name, "LaunchKernel") || *kind == CallKind::graph_launch};
-  (*kind <= CallKind::blocking_copy ? host.calls : host.other_calls).push_back(call);
-  if (is_sync(*kind)) host.stalls[index_of(WaitCause::synchronization)].push_back(time);
-  if (*kind >= CallKind::allocation) host.stalls[index_of(WaitCause::allocation)].push_back(time);
+  host.keep({.start_ns = time.start_ns,
+             .duration_ns = time.end_ns - time.start_ns,
+             .correlation = id_from(event.correlation),
+             .thread = thread_of(event),
+             .kind = *kind,
+             .launches_kernel = contains(name, "LaunchKernel") || *kind == CallKind::graph_launch});
 }
 
-void Trace::add_span(const RawEvent& event, Interval time, SpanRole role) {
+std::uint32_t Trace::signature_of(const RawEvent& event, SpanRole role) {
   const std::string caller = event.call_stack.empty() ? "" : user_frame(unescape(event.call_stack));
   key_.assign(1, static_cast<char>(role)).append(event.name).append(caller);
   for (const std::string_view part :
@@ -226,19 +234,20 @@ void Trace::add_span(const RawEvent& event, Interval time, SpanRole role) {
   if (is_new)
     signatures.push_back({unescape(event.name), role, wait_cause_of(event.name), caller,
                           event.category != "python_function", tensors_in(event.dims)});
-  ProcessEvents& host = host_of(event);
-  if (const std::optional<WaitCause> cause = signatures[signature].wait_cause) {
-    host.stalls[index_of(*cause)].push_back(time);
-  }
+  return signature;
+}
+
+void Trace::add_span(const RawEvent& event, Interval time, SpanRole role) {
+  const std::uint32_t signature = signature_of(event, role);
   const bool numbered = !event.sequence.empty() && event.sequence.front() != '-';
-  host.spans.push_back(
-      {.start_ns = time.start_ns,
-       .end_ns = time.end_ns,
-       .signature = signature,
-       .thread = thread_of(event),
-       .external_id = id_from(event.external_id),
-       .sequence = numbered ? id_from(event.sequence) + 1 : 0,
-       .is_gradient = !event.forward_thread.empty() && event.forward_thread != "0"});
+  host_of(event).keep({.start_ns = time.start_ns,
+                       .end_ns = time.end_ns,
+                       .signature = signature,
+                       .thread = thread_of(event),
+                       .external_id = id_from(event.external_id),
+                       .sequence = numbered ? id_from(event.sequence) + 1 : 0,
+                       .is_gradient = !event.forward_thread.empty() && event.forward_thread != "0"},
+                      signatures[signature]);
 }
 
 void Trace::add_python_frame(const RawEvent& event, Interval time) {

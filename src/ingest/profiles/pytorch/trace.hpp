@@ -92,6 +92,10 @@ struct ProcessEvents {
   std::array<std::deque<Interval>, index_of(WaitCause::synchronization) + 1> stalls;
   std::int64_t host_events = 0;
   std::optional<int> rank;  ///< Only in a file that holds several.
+
+  /// Each also notes whether the host was held up meanwhile.
+  void keep(const LaunchCall& call);
+  void keep(const Span& span, const Signature& signature);
 };
 
 /// A file's events, before it is known whose the GPUs' are.
@@ -111,6 +115,8 @@ class Trace : public ProcessEvents {
   /// After the last event.
   FileEvents take_events();
 
+  /// Of an event's name and inputs. Its times are not looked at.
+  std::uint32_t signature_of(const RawEvent& event, SpanRole role);
   /// The JSON text of a signature's inputs, as the fields of an event.
   [[nodiscard]] RawEvent inputs_of(std::uint32_t signature) const;
 

@@ -103,8 +103,10 @@ std::int64_t overlap_ns(const std::deque<Interval>& intervals, Interval gap) {
   return total;
 }
 
-void emit_waits(Trace& trace, const HostIndex& host, const LaunchSteps& steps, EventSink& sink) {
-  std::ranges::for_each(trace.stalls, merge_overlaps);
+void merge_stalls(Trace& trace) { std::ranges::for_each(trace.stalls, merge_overlaps); }
+
+void emit_waits(const Trace& trace, const HostIndex& host, const LaunchSteps& steps,
+                EventSink& sink) {
   WaitEmitter emitter(trace, host, sink);
   std::map<int, std::int64_t> idle_since;
   auto step = steps.by_activity.begin();

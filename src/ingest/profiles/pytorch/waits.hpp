@@ -7,12 +7,15 @@
 
 namespace tensorpath::pytorch {
 
-/// Emits each GPU's busy time, and each of its gaps with what the host was doing meanwhile.
-/// Activities and steps must be sorted.
-void emit_waits(Trace& trace, const HostIndex& host, const LaunchSteps& steps, EventSink& sink);
+/// Puts each kind of stall in order, and joins those that overlap.
+void merge_stalls(Trace& trace);
 
-/// How much of `gap` they cover. They must be in order and apart, as emit_waits() leaves the
-/// stalls.
+/// Emits each GPU's busy time, and each of its gaps with what the host was doing meanwhile.
+/// Activities and steps must be sorted, and stalls merged.
+void emit_waits(const Trace& trace, const HostIndex& host, const LaunchSteps& steps,
+                EventSink& sink);
+
+/// How much of `gap` they cover. They must be in order and apart, as merged stalls are.
 std::int64_t overlap_ns(const std::deque<Interval>& intervals, Interval gap);
 
 }  // namespace tensorpath::pytorch

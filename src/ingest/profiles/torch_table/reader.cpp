@@ -9,7 +9,6 @@
 #include "core/base/input_error.hpp"
 #include "core/base/numbers.hpp"
 #include "core/patterns/pattern.hpp"
-#include "ingest/profiles/host_calls.hpp"
 #include "ingest/profiles/pytorch/aten_ops.hpp"
 #include "ingest/profiles/tables/cells.hpp"
 #include "ingest/profiles/torch_table/format.hpp"

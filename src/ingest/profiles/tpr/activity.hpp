@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "core/base/hash.hpp"
 
@@ -25,6 +26,9 @@ struct PendingActivity {
   std::uint32_t range = 0;
   std::uint32_t problem = 0;  ///< The op of its library call.
   std::uint32_t algorithm = 0;
+  std::uint32_t call = 0;  ///< The driver's, if the host's side was recorded.
+  std::string_view copy_name = "Copy or memset";
+  std::int64_t excused_ns = 0;  ///< Of the wait before it, what is not the steady program's own.
   Hint hint = Hint::none;
   bool logged = false;
   bool replayed = false;  ///< Logged earlier, when its graph was captured.

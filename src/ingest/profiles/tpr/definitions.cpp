@@ -9,16 +9,10 @@
 #include "core/patterns/demangle.hpp"
 #include "core/patterns/pattern.hpp"
 #include "ingest/profiles/libraries/calls.hpp"
+#include "ingest/profiles/tpr/numbered.hpp"
 
 namespace tensorpath::recording {
 namespace {
-
-template <typename Value>
-const Value& numbered(const std::vector<Value>& values, std::size_t number) {
-  if (number == 0 || number > values.size())
-    throw InputError("this recording refers to something that it does not define");
-  return values[number - 1];
-}
 
 std::string key_of(const Op& op) {
   std::string key = fmt::format("{} {} {} {}", op.name, op.describe_shape(), op.backward,
@@ -61,7 +55,20 @@ Definitions::Definitions(EventSink& sink) : sink_(sink) {
 void Definitions::add(const KernelRecord& kernel) {
   KnownKernel& known = kernels_.emplace_back(KnownKernel{demangled(kernel.name)});
   known.hint = hint_of(std::string_view(known.name).substr(0, 200));
-  if (kernel.code) known.code = sink_.machine_code(*kernel.code);
+  if (!kernel.code) return;
+  known.code = sink_.machine_code(*kernel.code);
+  codes_[hash_bytes(kernel.name)] = {kernels_.size() - 1, *kernel.code};
+}
+
+void Definitions::add(const CountersRecord& counted) {
+  const auto found = codes_.find(hash_bytes(counted.kernel));
+  if (found == codes_.end()) return;
+  auto& [place, code] = found->second;
+  code.counters = counted.counters;
+  kernels_[place].code = sink_.machine_code(code);
+  // The tensor pipe also takes some plain fp16 arithmetic.
+  if (!code.matrix.empty())
+    kernels_[place].counted = counted.counters.tensor_use > 0 ? Counted::pipe_used : Counted::idle;
 }
 
 void Definitions::add(const ConfigurationRecord& configuration) {
@@ -135,7 +142,8 @@ tensorpath::Launch Definitions::launch_of(const PendingActivity& activity) {
                             .duration_ns = activity.duration_ns,
                             .grid = {activity.grid[0], activity.grid[1], activity.grid[2]},
                             .shared_bytes = activity.shared_bytes,
-                            .code = kernel.code};
+                            .code = kernel.code,
+                            .counted = kernel.counted};
   if (activity.range != 0) launch.range = range(activity.range);
   if (activity.problem == 0) return launch;
   const std::uint32_t place = activity.range == 0 ? 0 : ranges_[activity.range - 1].place;

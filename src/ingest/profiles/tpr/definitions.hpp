@@ -25,6 +25,7 @@ class Definitions {
   void add(const ConfigurationRecord& configuration);
   void add(const CallRecord& call);
   void add(const RangeName& name);
+  void add(const CountersRecord& counted);
 
   [[nodiscard]] PendingActivity activity_of(const LaunchRecord& launch, const Origin& origin) const;
   /// As the sink takes it. Passes on its op, the first time that it has that one.
@@ -35,6 +36,9 @@ class Definitions {
                ? 0
                : problems_[activity.problem - 1].matmul.value_or(Matmul{.k = 0}).k;
   }
+  [[nodiscard]] const std::string& kernel_name(std::uint32_t kernel) const {
+    return kernels_[kernel - 1].name;
+  }
   /// The sink's number.
   [[nodiscard]] std::uint32_t range(std::uint32_t name) const;
 
@@ -43,6 +47,7 @@ class Definitions {
     std::string name;
     std::optional<std::uint32_t> code;
     Hint hint = Hint::none;
+    Counted counted = Counted::nothing;
   };
   struct KnownCall {
     std::uint32_t problem = 0;
@@ -56,6 +61,8 @@ class Definitions {
 
   EventSink& sink_;
   std::vector<KnownKernel> kernels_;
+  /// The latest kernel of each mangled name, by its hash.
+  std::map<std::uint64_t, std::pair<std::size_t, MachineCode>> codes_;
   std::vector<std::optional<PendingActivity>> configurations_;
   std::vector<KnownCall> calls_;
   std::vector<KnownRange> ranges_;

@@ -9,15 +9,23 @@
 #include "capture/decoder/decoder.hpp"
 #include "core/base/input_error.hpp"
 #include "core/base/text.hpp"
-#include "ingest/profiles/tables/idle_time.hpp"
 #include "ingest/profiles/tpr/definitions.hpp"
-#include "ingest/profiles/tpr/format.hpp"
+#include "ingest/profiles/tpr/emitter.hpp"
 #include "ingest/profiles/tpr/repeats.hpp"
 #include "ingest/profiles/tpr/trials.hpp"
 #include "ingest/profiles/tpr/unfolding.hpp"
 
 namespace tensorpath::recording {
 namespace {
+
+/// As PyTorch's traces name it.
+std::string_view name_of_copy(const CopyRecord& copy, bool pageable) {
+  constexpr std::uint32_t upload = 1;
+  constexpr std::uint32_t download = 2;
+  if (copy.kind == upload) return pageable ? "Memcpy HtoD (Pageable -> Device)" : "Memcpy HtoD";
+  if (copy.kind == download) return pageable ? "Memcpy DtoH (Device -> Pageable)" : "Memcpy DtoH";
+  return copy.kind == CopyRecord::memset ? "Memset" : "Memcpy";
+}
 
 /// Activities pass through two queues of fixed length. The first puts those of several threads in
 /// order. The second holds them back, so that what follows can tell their shapes and trials.
@@ -28,29 +36,29 @@ class RecordingReader {
   void operator()(const ProcessRecord& process) {
     if (std::exchange(has_process_, true))
       throw InputError("this recording names its process twice");
+    started_ns_ = process.start.ns;
     const auto small = [](std::optional<std::uint32_t> number) {
       return number && *number <= INT32_MAX ? std::optional<int>(*number) : std::nullopt;
     };
-    sink_.process({.format = &formats::recording,
-                   .rank = small(process.rank),
-                   .run = process.run,
-                   .ranks = small(process.ranks),
-                   .host = process.host,
-                   .job = process.job,
-
-                   .identity = fmt::format("{} {} {} {}", process.run, process.host, process.pid,
-                                           process.start.ns)});
+    emitter_.set_process({.rank = small(process.rank),
+                          .run = process.run,
+                          .ranks = small(process.ranks),
+                          .host = process.host,
+                          .job = process.job,
+                          .identity = fmt::format("{} {} {} {}", process.run, process.host,
+                                                  process.pid, process.start.ns)});
   }
 
   void operator()(const DeviceRecord& device) {
     constexpr std::uint32_t largest = 10'000;
-    sink_.device(static_cast<int>(device.id),
+    emitter_.add(static_cast<int>(device.id),
                  {.name = device.name,
                   .architecture = static_cast<int>(std::min(device.architecture, largest)),
                   .sms = static_cast<int>(std::min(device.sms, largest))});
   }
 
   void operator()(const Origin& origin) { origin_ = origin; }
+  void operator()(const CauseRecord& cause) { cause_ = cause; }
   void operator()(const LaunchRecord& launch) {
     enqueue(definitions_.activity_of(launch, std::exchange(origin_, {})));
   }
@@ -58,37 +66,54 @@ class RecordingReader {
   void operator()(const CopyRecord& copy) {
     if (copy.duration_ns > limits::duration_ns)
       throw InputError("this recording holds a copy that is not valid");
-    enqueue({.start_ns = copy.start.ns,
-             .duration_ns = static_cast<std::int64_t>(copy.duration_ns),
-             .device = copy.device});
+    PendingActivity activity{.start_ns = copy.start.ns,
+                             .duration_ns = static_cast<std::int64_t>(copy.duration_ns),
+                             .device = copy.device,
+                             .stream = copy.stream};
+    // Without its call, the kind of memory is not known.
+    if (cause_.call != 0) activity.copy_name = name_of_copy(copy, cause_.pageable);
+    enqueue(activity);
   }
 
   void operator()(const CollectionRecord& change) {
+    constexpr std::int64_t late_ns = 500'000'000;
     if (change.on) resumed_ns_.insert(change.time.ns);
+    if (change.on && first_on_ns_ == 0) first_on_ns_ = change.time.ns;
+    if (!change.on && first_on_ns_ - started_ns_ > late_ns) emitter_.note_chosen_part();
   }
 
-  void operator()(const RangeRecord& range) { sink_.range_ended(definitions_.range(range.name)); }
+  void operator()(const RangeRecord& range) { emitter_.add(range); }
+  void operator()(const StepsRecord& steps) { loops_.add(steps); }
   void operator()(const Losses& losses) { losses_ = losses; }
   void operator()(const Warning& warning) { sink_.warning(shorten(warning.text, 400)); }
   void operator()(const Clocks& /*clocks*/) {}
   void operator()(const End& /*end*/) {}
-  void operator()(const auto& definition) { definitions_.add(definition); }
+  void operator()(const auto& record) {
+    if constexpr (requires { host_.add(record); }) {
+      host_.add(record);
+    } else {
+      definitions_.add(record);
+    }
+  }
 
   [[nodiscard]] bool has_process() const { return has_process_; }
 
   void finish(bool ended, bool damaged) {
     while (!unordered_.empty()) order_one();
     while (!held_.empty()) emit_one();
+    // What follows the steps that are reported takes nothing from them.
+    const bool has_steps = emitter_.finish();
     if (damaged) {
       sink_.loss("the recording is damaged, and was read up to there");
-    } else if (!ended) {
+    } else if (!ended && !has_steps) {
       sink_.loss(
           "the recording has no end, so up to its last second is missing: the process was killed, "
           "left by _exit or is still running, or the file is cut off");
     }
     report_lost(losses_.dropped, "record", "dropped for lack of buffer space");
-    report_lost(losses_.untimed, "record",
-                "left out for lack of times, as when the program exits before its kernels end");
+    if (!has_steps)
+      report_lost(losses_.untimed, "record",
+                  "left out for lack of times, as when the program exits before its kernels end");
     if (losses_.ranges > 0)
       sink_.warning(
           fate_of(losses_.ranges, "NVTX range", "left out: too many, or nested too deep"));
@@ -96,7 +121,7 @@ class RecordingReader {
       report_lost(
           losses_.outstanding, "launch",
           "made but never reported by CUPTI: another profiler, such as torch.profiler, took them");
-    if (repeated_) {
+    if (repeated_ && !emitter_.has_ops()) {
       sink_.note(
           "Shapes were logged for part of the run. Other launches take the shape of their like: "
           "the same kernel, after the same kernels, for about as long.");
@@ -119,8 +144,9 @@ class RecordingReader {
     if (count > 0) sink_.loss(fate_of(count, noun, fate));
   }
 
-  void enqueue(const PendingActivity& activity) {
+  void enqueue(PendingActivity activity) {
     constexpr std::size_t most_unordered = 1U << 16;
+    activity.call = std::exchange(cause_, {}).call;
     unordered_.push(activity);
     if (unordered_.size() > most_unordered) order_one();
   }
@@ -154,43 +180,39 @@ class RecordingReader {
 
   void emit_one() {
     PendingActivity& activity = held_.front();
-    const std::int64_t excused = excused_ns(activity);
-    if (activity.kernel == 0) {
-      sink_.copies(activity.duration_ns);
-      sink_.interlude({.name = "Copy or memset",
-                       .start_ns = activity.start_ns,
-                       .duration_ns = activity.duration_ns,
-                       .device = static_cast<int>(activity.device)});
-    } else {
+    activity.excused_ns = excused_ns(activity);
+    if (activity.kernel != 0) {
       repeats_.complete(activity);
       repeated_ = repeated_ || (activity.problem != 0 && !activity.logged);
       if (unfolding_.includes_front(held_, definitions_.inner_size(activity))) {
         activity.problem = Definitions::unfolded_convolution;
         activity.opens_call = activity.hint != Hint::none;
       }
-      sink_.launch(definitions_.launch_of(activity));
     }
-    idle_.add(sink_, static_cast<int>(activity.device), activity.start_ns, activity.duration_ns,
-              activity.kernel == 0, excused);
+    emitter_.add(activity);
     trials_.forget(activity);
     held_.pop_front();
   }
 
   EventSink& sink_;
   Definitions definitions_;
+  HostDetail host_;
+  SteadyLoops loops_;
+  WorkEmitter emitter_{sink_, definitions_, host_, loops_};
   Origin origin_;
+  CauseRecord cause_;
   Losses losses_;
   std::priority_queue<PendingActivity, std::vector<PendingActivity>, StartsLater> unordered_;
   std::deque<PendingActivity> held_;
   Repeats repeats_;
   Trials trials_;
   Unfolding unfolding_;
-  IdleTime idle_;
   std::int64_t undisturbed_ = 0;
+  std::int64_t started_ns_ = 0;
+  std::int64_t first_on_ns_ = 0;
   std::set<std::int64_t> resumed_ns_;
   std::set<std::uint32_t> launched_;
   bool has_process_ = false;
-
   bool repeated_ = false;
 };
 

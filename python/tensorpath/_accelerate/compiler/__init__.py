@@ -1,0 +1,67 @@
+"""The backend for torch.compile: Inductor, with our kernels where they are faster."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._inductor
+from torch import fx
+from torch._inductor.custom_graph_pass import CustomGraphPass
+
+from tensorpath import _native
+
+from ..layers.convolution import switches
+from ..layers.transforms import needs_plain_ops
+from . import blocks, convolutions
+
+_PASS_OPTION = "post_grad_custom_pre_pass"
+
+
+@functools.cache
+def _code_hash() -> str:
+    package = Path(__file__).parents[1]
+    sources = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
+    return hashlib.sha256(sources + _native.__version__.encode()).hexdigest()
+
+
+class _ChooseConvolutions(CustomGraphPass):
+    """Inductor keeps what it compiled on disk, and so our choices with it."""
+
+    def __init__(self, earlier: Any) -> None:
+        several = isinstance(earlier, list | tuple)
+        self.earlier = [each for each in (earlier if several else [earlier]) if each is not None]
+
+    def __call__(self, graph: fx.Graph) -> None:
+        for each in self.earlier:
+            each(graph)
+        convolutions.rewrite(graph)
+
+    def uuid(self) -> object:
+        earlier = [each.uuid() if hasattr(each, "uuid") else None for each in self.earlier]
+        return (
+            None
+            if None in earlier
+            else (_code_hash(), switches(), torch.get_num_threads(), earlier)
+        )
+
+
+def backend(
+    graph: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """For `torch.compile(model, backend="tensorpath")`. `mode` and `options` are Inductor's."""
+    settings = {**torch._inductor.list_mode_options(mode or "default"), **(options or {})}
+    _, deterministic = switches()
+    if not deterministic and not needs_plain_ops():
+        blocks.rewrite(graph)
+        earlier = settings.get(_PASS_OPTION, getattr(torch._inductor.config, _PASS_OPTION))
+        settings[_PASS_OPTION] = _ChooseConvolutions(earlier)
+    compiled: Any = torch._inductor.compile(graph, list(example_inputs), settings)
+    run: Callable[..., Any] = compiled
+    return run

@@ -1,0 +1,131 @@
+"""Times each pass of a graph's convolutions, by PyTorch and by us, and chooses their layout."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import torch
+
+from ..layers.convolution import Convolution
+from ..operators.convolve import ConvolutionProblem
+from ..operators.problem import DATA_GRADIENT, FORWARD, existing_plan
+from ..search.planning import Planner
+from ..search.step import random_like
+from ..search.timing import Contender, race
+
+LEAST_SAVING_US = 15
+"""In each call. Ours takes about that much longer to launch."""
+LEAST_GAIN = 1.05
+TRIED_SHARE = 0.005
+TUNED_SHARE = 0.03
+PLANNING_SECONDS = 120
+
+
+class Passes(NamedTuple):
+    """Those of one graph that have the same type and axes."""
+
+    counts: Mapping[ConvolutionProblem, int]
+    bias_unfused: Collection[ConvolutionProblem]
+    """After the others, Inductor adds the bias in the next kernel, for nothing."""
+    converted_bytes: Mapping[bool, int]
+    """For channels-first and channels-last, the size of the operands that come in the other."""
+    device: torch.device
+
+
+class Choice(NamedTuple):
+    us: float
+    text: str
+    """Of our problem, or empty for PyTorch's kernel."""
+
+
+class Choices(NamedTuple):
+    channels_last: bool
+    ours: dict[ConvolutionProblem, str]
+
+
+def _pass_times(
+    problem: ConvolutionProblem, texts: list[str], device: torch.device, bias_unfused: bool
+) -> list[float]:
+    like = torch.empty(0, device=device)
+    x, weight, dy = (
+        random_like(problem.empty(like, shape))
+        for shape in (problem.input, problem.weight, problem.output)
+    )
+    bias = x.new_zeros(problem.output[1]) if problem.bias else None
+
+    def run(text: str) -> object:
+        variant = Convolution(problem, (text,) * 3)
+        if problem.direction == FORWARD:
+            return variant.forward(x, weight, bias if text or bias_unfused else None)
+        wants_input = problem.direction == DATA_GRADIENT
+        return variant.gradients(x, weight, dy, (wants_input, not wants_input))
+
+    contenders = [Contender(functools.partial(run, text)) for text in texts]
+    return [each.us for each in race(contenders, device, rounds=3, kernels=True)]
+
+
+class _Layout:
+    """The best kernel so far for each pass."""
+
+    def __init__(self, passes: Passes, channels_last: bool) -> None:
+        self.passes, self.channels_last = passes, channels_last
+        self.best = {
+            problem: Choice(self._times(problem, [""])[0], "") for problem in passes.counts
+        }
+
+    def _times(self, problem: ConvolutionProblem, texts: list[str]) -> list[float]:
+        unfused = problem in self.passes.bias_unfused
+        return _pass_times(self._variant(problem), texts, self.passes.device, unfused)
+
+    def _variant(self, problem: ConvolutionProblem, tuned: bool = False) -> ConvolutionProblem:
+        return dataclasses.replace(problem, channels_last=self.channels_last, tuned=tuned)
+
+    def us(self) -> float:
+        return sum(self.best[problem].us * count for problem, count in self.passes.counts.items())
+
+    def heavy(self, least_us: float, tuned: bool) -> dict[ConvolutionProblem, str]:
+        """The heaviest first, with the texts of our problems for them."""
+        weights = {p: self.best[p].us * count for p, count in self.passes.counts.items()}
+        return {
+            problem: self._variant(problem, tuned).text()
+            for problem in sorted(weights, key=weights.__getitem__, reverse=True)
+            if weights[problem] >= least_us and self.best[problem].us > 2 * LEAST_SAVING_US
+        }
+
+    def offer(self, texts: Mapping[ConvolutionProblem, str]) -> None:
+        for problem, text in texts.items():
+            plan = existing_plan(text, self.passes.device)
+            if plan is None or plan.implementation == "direct":
+                continue
+            ours = [each for each in (self.best[problem].text, text) if each]
+            theirs, *times = self._times(problem, ["", *ours])
+            fastest = Choice(*min(zip(times, ours, strict=True)))
+            pays = LEAST_GAIN * fastest.us + LEAST_SAVING_US < theirs
+            self.best[problem] = fastest if pays else Choice(theirs, "")
+
+
+def _byte_us(device: torch.device) -> float:
+    """What a byte's change of layout takes, at about half the speed of a plain copy."""
+    sample = torch.empty(1 << 26, dtype=torch.uint8, device=device)
+    return 2 * race([Contender(sample.clone)], device, rounds=3, kernels=True)[0].us / len(sample)
+
+
+@torch.no_grad()
+def choose(passes: Passes, may_use_ours: bool) -> Choices:
+    device, converted_bytes = passes.device, passes.converted_bytes
+    planner = Planner(device, PLANNING_SECONDS)
+    layouts = [_Layout(passes, channels_last) for channels_last in (False, True)]
+    least_us = TRIED_SHARE * min(layout.us() for layout in layouts)
+    drafts = [layout.heavy(least_us, tuned=False) if may_use_ours else {} for layout in layouts]
+    planner.make((text for texts in drafts for text in texts.values()), tuned=False)
+    for layout, texts in zip(layouts, drafts, strict=True):
+        layout.offer(texts)
+    byte_us = _byte_us(device)
+    best = min(layouts, key=lambda each: each.us() + byte_us * converted_bytes[each.channels_last])
+    tuned = best.heavy(TUNED_SHARE * best.us(), tuned=True) if may_use_ours else {}
+    planner.make(tuned.values(), tuned=True)
+    best.offer(tuned)
+    return Choices(
+        best.channels_last, {p: choice.text for p, choice in best.best.items() if choice.text}
+    )

@@ -1,0 +1,155 @@
+"""Changes layouts inside a graph of ATen ops, so that no op but ours can tell."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch._inductor.inductor_prims
+from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from ..operators.problem import memory_format
+
+aten = torch.ops.aten
+# Inductor has the op before write this layout, and copies only what it cannot.
+_with_strides = torch.ops.prims.inductor_force_stride_order.default
+
+_INDIFFERENT = {
+    *("reshape", "permute", "squeeze", "unsqueeze", "expand", "slice", "select", "alias"),
+    *("split", "split_with_sizes", "cat", "constant_pad_nd", "index", "_unsafe_index"),
+    *("sum", "mean", "amax", "var_mean", "convert_element_type", "clone", "rev"),
+    *("inductor_force_stride_order", "avg_pool2d", "_low_memory_max_pool_with_offsets"),
+}
+"""Beside the pointwise ops, those that take any strides."""
+
+
+def _takes_any_strides(node: fx.Node) -> bool:
+    target: Any = node.target
+    if node.op == "output" or target is operator.getitem:
+        return True
+    return getattr(target, "namespace", "") in ("aten", "prims") and (
+        torch.Tag.pointwise in target.tags or target.overloadpacket.__name__ in _INDIFFERENT
+    )
+
+
+def _strides_of(value: object) -> object:
+    if isinstance(value, tuple | list):
+        return [_strides_of(each) for each in value]
+    return [str(stride) for stride in value.stride()] if isinstance(value, Tensor) else None
+
+
+class Relayout:
+    """Walks a graph in order. Where a result has new strides, the ops after it follow suit if they
+    can, and else get the old strides back."""
+
+    def __init__(self, graph: fx.Graph, fake_mode: Any) -> None:
+        self.graph, self._fake_mode = graph, fake_mode
+        self._pinned = _views_whose_memory_is_read(graph)
+        self._old_values: dict[fx.Node, Any] = {}
+        self._laid_out: dict[tuple[fx.Node, tuple[int, ...]], fx.Node] = {}
+
+    def call(self, target: Callable[..., Any], *args: Any) -> fx.Node:
+        node = self.graph.call_function(target, args)
+        node.meta["val"] = self._evaluate(node)
+        return node
+
+    def in_layout(self, node: fx.Node, channels_last: bool) -> fx.Node:
+        value = node.meta["val"]
+        layout = memory_format(value.dim(), channels_last)
+        like = torch.empty(value.shape, device="meta", memory_format=layout)
+        return self._with_strides(node, tuple(like.stride()))
+
+    def replace(self, old: fx.Node, new: fx.Node) -> None:
+        old.replace_all_uses_with(new)
+        self._note_change(new, old.meta["val"])
+
+    def walk(self, rewrite: Callable[[fx.Node], bool]) -> None:
+        """`rewrite` is given each node with the graph inserting before it, and says whether it
+        has replaced it."""
+        for node in list(self.graph.nodes):
+            if node.op not in ("call_function", "output") or not (node.users or node.is_impure()):
+                continue
+            with self.graph.inserting_before(node):
+                if not rewrite(node):
+                    self._follow(node)
+        self.graph.eliminate_dead_code()
+
+    def _evaluate(self, node: fx.Node) -> Any:
+        args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+        target: Any = node.target
+        with self._fake_mode:
+            return target(*args, **kwargs)
+
+    def _note_change(self, node: fx.Node, old_value: object) -> None:
+        if _strides_of(old_value) != _strides_of(node.meta["val"]):
+            self._old_values[node] = old_value
+
+    def _with_strides(self, node: fx.Node, strides: tuple[int, ...]) -> fx.Node:
+        if (node, strides) not in self._laid_out:
+            forced = self._laid_out[node, strides] = self.graph.call_function(
+                _with_strides, (node, strides)
+            )
+            value = node.meta["val"]
+            with self._fake_mode:
+                forced.meta["val"] = value.new_empty_strided(value.shape, strides)
+        return self._laid_out[node, strides]
+
+    def _follow(self, node: fx.Node) -> None:
+        changed = [each for each in node.all_input_nodes if each in self._old_values]
+        if not changed or node.op == "output":
+            return
+        values = [each.meta.get("val") for each in (node, *changed)]
+        follows = _takes_any_strides(node) and node not in self._pinned and _is_static(values)
+        if not follows and node.target is not operator.getitem:
+            for each in changed:
+                node.replace_input_with(each, self._as_before(each))
+            return
+        if node.target is aten.clone.default:
+            node.kwargs = {}  # what needs the old layout gets it by itself
+        old_value, node.meta["val"] = node.meta["val"], self._evaluate(node)
+        node.meta.pop("eager_input_vals", None)
+        if torch.Tag.pointwise in getattr(node.target, "tags", ()):
+            self._prefer_new_layout(node, changed)
+        self._note_change(node, old_value)
+
+    def _prefer_new_layout(self, node: fx.Node, changed: list[fx.Node]) -> None:
+        """A sum has the layout of its first operand, which would keep a skip in the old one."""
+        value = node.meta["val"]
+        for operand in (each.meta["val"] for each in changed):
+            if isinstance(value, Tensor) and operand.shape == value.shape:
+                with self._fake_mode:
+                    node.meta["val"] = torch.empty_like(operand, dtype=value.dtype)
+
+    def _as_before(self, node: fx.Node) -> fx.Node:
+        return self._with_strides(node, tuple(self._old_values[node].stride()))
+
+
+def _is_static(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_static, value))
+    return isinstance(value, Tensor) and all(type(size) is int for size in value.shape)
+
+
+def reads_from_an_offset(graph: fx.Graph) -> bool:
+    """Some versions of Inductor lose the offset of a stored tensor's part in as_strided."""
+    return any(
+        not statically_known_true(each.meta["val"].storage_offset() == 0)
+        for node in graph.nodes
+        if node.op == "call_function" and "as_strided" in str(node.target)
+        for each in node.all_input_nodes
+        if isinstance(each.meta.get("val"), Tensor)
+    )
+
+
+def _views_whose_memory_is_read(graph: fx.Graph) -> set[fx.Node]:
+    """as_strided sees through the views that it is given, to the strides of their base."""
+    views: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        if node in views or (node.op == "call_function" and "as_strided" in str(node.target)):
+            views.update(
+                each
+                for each in node.all_input_nodes
+                if getattr(each.target, "is_view", False) or each.target is operator.getitem
+            )
+    return views

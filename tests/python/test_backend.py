@@ -1,0 +1,237 @@
+"""The backend for torch.compile. The clock is rigged, so that no test depends on speed."""
+
+import copy
+import math
+
+import pytest
+import tensorpath
+import torch
+from accelerate_support import image, needs_gpu, network, on_each_device, set_clock
+from tensorpath._accelerate.compiler import blocks, choices
+from tensorpath._accelerate.search import compiling, timing
+from torch import nn
+from torch.nn import functional
+
+
+@pytest.fixture(params=[True], ids=["last"])
+def ours_win(request, monkeypatch):
+    """In the layout of the parameter."""
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+    def times(problem, texts, *_):
+        handicap = 1 if problem.channels_last == request.param else 100
+        return [handicap * (1e3 if text else 1e4) for text in texts]
+
+    monkeypatch.setattr(choices, "_pass_times", times)
+    monkeypatch.setattr(choices, "TUNED_SHARE", math.inf)
+    monkeypatch.setattr(choices, "race", lambda *_, **__: [timing.Times([0])])
+    monkeypatch.setattr(blocks, "LEAST_NORM_ELEMENTS", 0)
+    monkeypatch.setattr(blocks, "LEAST_FOLDED_FLOPS", 0)
+    monkeypatch.setattr(torch._inductor.config, "force_disable_caches", True)
+
+
+def step(model, x):
+    x = x.clone().requires_grad_(model.training)
+    with torch.set_grad_enabled(model.training):
+        y = model(x)
+    if not model.training:
+        return [y]
+    seed = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
+    return [y, *torch.autograd.grad(y, [x, *model.parameters()], seed)]
+
+
+def own_ops_in_a_step_that_agrees(model, x, **options):
+    fast = torch.compile(copy.deepcopy(model), backend=tensorpath.backend, **options)
+    step(fast, x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        found = step(fast, x)
+    expected = step(model, x)
+    tolerance = 1e-2 if x.is_cuda else 1e-4  # TF32
+    scale = max(float(each.detach().norm()) for each in expected)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.shape == theirs.shape
+        assert float((ours - theirs).detach().norm()) <= tolerance * scale
+    assert found[0].stride() == expected[0].stride()
+    names = (event.name for event in profile.events())
+    return sorted(name.removeprefix("tensorpath::") for name in names if "tensorpath::" in name)
+
+
+class CausalConvolution(nn.Conv3d):
+    def forward(self, x):
+        return super().forward(functional.pad(x, (1, 1, 1, 1, 2, 0)))
+
+
+class Video(nn.Module):
+    """A subclass, a norm by hand, a skip, and a view() that needs the old layout."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = CausalConvolution(4, 8, 3), CausalConvolution(8, 8, 3)
+        self.scale = nn.Parameter(torch.rand(8, 1, 1, 1))
+
+    def forward(self, x):
+        x = self.first(x)
+        y = self.second(functional.silu(functional.normalize(x, dim=1) * self.scale))
+        return (x + y).view(len(x), -1).cumsum(1)
+
+
+class Vocoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up = nn.utils.parametrizations.weight_norm(nn.ConvTranspose1d(8, 6, 4, 2, 1))
+        self.weight = nn.Parameter(torch.randn(6, 3, 5))
+
+    def forward(self, x):
+        x = functional.leaky_relu(self.up(x), 0.1)
+        return functional.conv1d(x, self.weight, padding=6, dilation=3, groups=2).relu()
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(4, 8, 3, padding=1), nn.Conv2d(8, 8, 3, padding=1)
+        self.norm, self.last = nn.GroupNorm(2, 8), nn.InstanceNorm2d(8, affine=True)
+
+    def forward(self, x):
+        x = functional.silu(self.norm(self.first(x)))
+        x = functional.interpolate(x.float(), scale_factor=2.0, mode="nearest-exact").type_as(x)
+        return functional.leaky_relu(self.last(self.second(x)), 0.2, inplace=True)
+
+
+@on_each_device
+def test_a_subclass_trains_on_our_kernels_in_the_other_layout(ours_win, device):
+    x = torch.randn(2, 4, 3, 6, 6, device=device)
+    assert own_ops_in_a_step_that_agrees(Video().to(device), x, fullgraph=True) == ["convolve"] * 6
+
+
+@on_each_device
+@pytest.mark.parametrize("ours_win", [True, False], ids=["last", "first"], indirect=True)
+def test_weight_norm_and_functional_calls_in_1d(ours_win, device):
+    x = torch.randn(2, 8, 20, device=device)
+    assert own_ops_in_a_step_that_agrees(Vocoder().to(device).eval(), x) == ["convolve"] * 2
+
+
+@on_each_device
+def test_norms_are_fused_and_upsampling_is_folded(ours_win, device, monkeypatch):
+    folded = []
+    monkeypatch.setattr(
+        functional,
+        "conv_transpose2d",
+        lambda *args, **kwargs: folded.append(1) or torch.conv_transpose2d(*args, **kwargs),
+    )
+    found = own_ops_in_a_step_that_agrees(
+        Decoder().to(device), torch.randn(2, 4, 6, 5, device=device)
+    )
+    assert found == ["convolve"] * 6 + ["normalize"] * (4 if device == "cuda" else 0)
+    assert folded
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_folded_taps_give_the_upsampled_convolution(axes):
+    x, weight = torch.randn(2, 3, *[4] * axes), torch.randn(5, 3, *[3] * axes)
+    convolve = getattr(functional, f"conv{axes}d")
+    expected = convolve(
+        functional.interpolate(x, scale_factor=2), weight, weight.flatten()[:5], padding=1
+    )
+    torch.testing.assert_close(
+        blocks.upsampled_convolution(x, weight, weight.flatten()[:5]), expected, atol=1e-4, rtol=0
+    )
+
+
+def test_an_op_that_reads_memory_gets_the_layout_that_it_had(ours_win):
+    @torch.library.custom_op("tensorpath_test::in_memory_order", mutates_args=())
+    def in_memory_order(x: torch.Tensor) -> torch.Tensor:
+        return x.as_strided((x.numel(),), (1,)).clone()
+
+    in_memory_order.register_fake(lambda x: x.new_empty(x.numel()))
+
+    class Reader(nn.Conv3d):
+        def forward(self, x):
+            return in_memory_order(super().forward(x).tanh())
+
+    assert own_ops_in_a_step_that_agrees(Reader(4, 8, 3).eval(), torch.randn(2, 4, 5, 5, 5)) == [
+        "convolve"
+    ]
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_as_strided_finds_the_memory_as_it_was(ours_win, start):
+    class Windows(nn.Conv3d):
+        def forward(self, x):
+            return super().forward(x).tanh()[start : start + 1].as_strided((5, 7), (9, 2)).sin()
+
+    found = own_ops_in_a_step_that_agrees(Windows(4, 8, 3).eval(), torch.randn(2, 4, 5, 5, 5))
+    assert start > 0 or found == ["convolve"]
+
+
+def test_open_sizes_are_left_to_inductor(ours_win):
+    model, x = nn.Conv2d(4, 8, 3).eval(), torch.randn(2, 4, 9, 9)
+    assert own_ops_in_a_step_that_agrees(model, x, dynamic=True) == []
+
+
+@pytest.fixture
+def compiling_pays(ours_win, monkeypatch):
+    """The last variant but one wins, which has our kernels."""
+    set_clock(monkeypatch, later_wins=False)
+    monkeypatch.setattr(compiling, "HOST_BOUND_SHARE", 0)
+    monkeypatch.setattr(
+        compiling._Trials,
+        "times",
+        lambda _, variants, rounds: [*[900] * (len(variants) - 2), 300, 400],
+    )
+
+
+@on_each_device
+def test_accelerate_keeps_the_fastest_compiled_model_until_it_is_restored(compiling_pays, device):
+    model, x = network(device).eval(), image(device)
+    plain = copy.deepcopy(model)
+    assert tensorpath.accelerate(model, x, compile=True, verbose=False) is model
+    report = tensorpath.acceleration(model)
+    kept = [change.description for change in report.changes if change.kept]
+    assert kept == ["torch.compile, our kernels" + ", CUDA graphs" * (device == "cuda")], report
+    assert (report.before_us, report.after_us) == (900, 300)
+    assert model.state_dict().keys() == plain.state_dict().keys()
+    with torch.no_grad():
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            results = [model(scale * x) for scale in (1, 2, 3)]
+        assert device == "cuda" or any("convolve" in each.name for each in profile.events())
+        torch.testing.assert_close(results[0], plain(x), atol=5e-3, rtol=5e-3)
+        assert torch.equal(tensorpath.restore(model)(x), plain(x))
+    assert model._compiled_call_impl is None
+
+
+def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, monkeypatch):
+    class Unfaithful(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * (2 if torch.compiler.is_compiling() else 1)
+
+    def broken(graph, inputs):
+        raise NotImplementedError("no such op")
+
+    monkeypatch.setattr(compiling, "backend", broken)
+    monkeypatch.setattr(compiling._Trials, "times", lambda _, variants, rounds: [9] * len(variants))
+    model = tensorpath.accelerate(Unfaithful(8, 8).eval(), torch.randn(4, 8), compile=True)
+    reasons = [change.reason for change in tensorpath.acceleration(model).changes]
+    assert len(reasons) == 2
+    assert "moved by 1.0e+00" in reasons[1]
+    assert model._compiled_call_impl is None
+    with pytest.raises(ValueError, match="compiled already"):
+        tensorpath.accelerate(torch.compile(model), torch.randn(4, 8), compile=True)
+
+
+def test_with_dropout_the_report_claims_no_agreement(compiling_pays):
+    model = nn.Sequential(nn.Linear(8, 8), nn.Dropout())
+    report = tensorpath.acceleration(tensorpath.accelerate(model, torch.randn(4, 8), compile=True))
+    assert math.isnan(report.output_difference)
+    assert "differ by" not in str(report)
+    assert "other random numbers" in report.warnings[0]
+
+
+@needs_gpu
+def test_it_runs_in_cuda_graphs_and_under_autocast(ours_win):
+    model, x = Decoder().cuda().eval(), torch.randn(2, 4, 6, 5, device="cuda")
+    fast = torch.compile(model, backend=tensorpath.backend, mode="reduce-overhead")
+    with torch.autocast("cuda"), torch.no_grad():
+        for scale in (1, 2, 3, 4):
+            torch.testing.assert_close(fast(scale * x), model(scale * x), atol=0.03, rtol=0.03)
