@@ -57,9 +57,11 @@ def main() -> None:
     print(json.dumps(list(sides)), flush=True)
     for request in sys.stdin:
         side, argument = request.split()
+        answer = []
         if side == "trace":
             pairs["trace"](step_of("before"), argument, False)
-            answer = []
+        elif side == "idle":
+            torch.cuda.empty_cache()
         else:
             answer = run_for(step_of(side), float(argument))
         print(json.dumps(answer), flush=True)

@@ -4,7 +4,7 @@ import os
 import runpy
 import statistics
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,41 @@ from recorder.commands import recorded
 
 RECORDED_SECONDS = 4.0
 PLAIN_SECONDS = 0.5
-TELLING_SHARE = 0.05
 
 
-@dataclass
-class Figures:
-    step_errors: list[float] = field(default_factory=list)
-    overheads: list[float] = field(default_factory=list)
-    window_seconds: list[float] = field(default_factory=list)
-    saving_errors: list[float] = field(default_factory=list)
-    same_findings: list[bool] = field(default_factory=list)
-    with_line: list[bool] = field(default_factory=list)
+@dataclass(frozen=True)
+class Timed:
+    """In seconds."""
+
+    step: float
+    overhead: float
+    """Of a step outside the windows, as a share."""
+    windows: float
+    savings: dict[str, float]
 
 
 def step_seconds(worker: Worker, side: str, seconds: float) -> float:
     return statistics.fmean(worker.ask(f"{side} {seconds}"))
+
+
+def time_program(plain: Worker, watched: Worker, fixes: list[str]) -> Timed:
+    plain.ask("before 0")
+    unrecorded = plain.ask(f"before {PLAIN_SECONDS}")
+    # The first two steps are the program's own warm-up.
+    times = watched.ask(f"before {RECORDED_SECONDS}")[2:]
+    watched.ask("idle 0")
+    unrecorded += plain.ask(f"before {PLAIN_SECONDS}")
+    saved = {}
+    for rule in fixes:
+        plain.ask(f"{rule} {2.5 if rule == 'input-bound' else 0}")
+        rounds = [[step_seconds(plain, side, 0.1) for side in ("before", rule)] for _ in range(3)]
+        saved[rule] = statistics.median(before - after for before, after in rounds)
+    plain.ask("idle 0")
+    # Most steps lie outside the windows. Short turns would look like slower steps to the recorder,
+    # which would answer with another window.
+    usual = statistics.median(times)
+    overhead = usual / statistics.median(unrecorded) - 1
+    return Timed(statistics.fmean(unrecorded), overhead, sum(times) - len(times) * usual, saved)
 
 
 def savings(report: dict[str, Any]) -> dict[str, float]:
@@ -40,54 +60,22 @@ def savings(report: dict[str, Any]) -> dict[str, float]:
     return saved
 
 
-def compare(
-    name: str, plain: Worker, watched: Worker, sides: list[str], folder: Path, to: Figures
-) -> None:
-    plain.ask("before 0")
-    unrecorded = plain.ask(f"before {PLAIN_SECONDS}")
-    # The first two steps are the program's own warm-up.
-    times = watched.ask(f"before {RECORDED_SECONDS}")[2:]
-    watched.end()
-    unrecorded += plain.ask(f"before {PLAIN_SECONDS}")
-    step = statistics.mean(unrecorded)
-    # Most steps lie outside the windows. Taking short turns would look like a slower program to the
-    # recorder, which would answer with another window.
-    overhead = statistics.median(times) / statistics.median(unrecorded) - 1
-    window = sum(times) - len(times) * statistics.median(times)
-    real = {}
-    for rule in sides[1:]:
-        plain.ask(f"{rule} {2.5 if rule == 'input-bound' else 0}")
-        rounds = [[step_seconds(plain, side, 0.1) for side in ("before", rule)] for _ in range(3)]
-        real[rule] = statistics.median(before - after for before, after in rounds)
-    plain.ask(f"trace {folder / name}.json")
-    plain.end()
-
-    report, traced = explain(folder / f"{name}.tpr"), savings(explain(folder / f"{name}.json"))
-    said, wall = savings(report), report["step"]["wall_us"]["likely"] / 1e6
-    telling = {
-        rule for each in (said, traced) for rule in each if each[rule] > TELLING_SHARE * step
-    }
-    differing = sorted(telling & (said.keys() ^ traced.keys()))
-    to.step_errors.append(abs(wall / step - 1))
-    to.overheads.append(overhead)
-    to.window_seconds.append(window)
-    to.same_findings.append(not differing)
-    to.with_line += [
-        any(place["source"] for place in each["places"]) for each in report["findings"]
-    ]
-    to.saving_errors += [abs(said.get(rule, 0) - real[rule]) / step for rule in real]
+def show(name: str, timed: Timed, report: dict[str, Any]) -> tuple[float, list[float]]:
+    """Gives the errors of the step and of the savings, as shares of the step."""
+    said, error = savings(report), report["step"]["wall_us"]["likely"] / 1e6 / timed.step - 1
     print(
-        f"{name:26}{step * 1e3:8.2f}{wall / step - 1:+9.1%}{overhead:+9.1%}{window:8.2f}",
-        *differing,
+        f"{name:26}{timed.step * 1e3:8.2f}{error:+9.1%}{timed.overhead:+9.1%}{timed.windows:9.2f}"
     )
-    for rule, seconds in real.items():
+    for rule, real in timed.savings.items():
         print(
-            f"    {rule:22}{seconds * 1e3:8.2f} saved,{said.get(rule, 0) * 1e3:8.2f} said",
-            flush=True,
+            f"    {rule:22}{real * 1e3:8.2f} saved,{said.get(rule, 0) * 1e3:8.2f} said", flush=True
         )
+    return abs(error), [
+        abs(said.get(rule, 0) - real) / timed.step for rule, real in timed.savings.items()
+    ]
 
 
-def run(pairs: Path, chosen: list[str], folder: Path) -> None:
+def start(pairs: Path, chosen: list[str], folder: Path) -> dict[str, tuple[Worker, Worker]]:
     os.environ |= {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "4"}
     script = [sys.executable, str(Path(__file__).with_name("pair_worker.py")), str(pairs)]
     programs = {}
@@ -97,19 +85,37 @@ def run(pairs: Path, chosen: list[str], folder: Path) -> None:
             if name in chosen or not chosen:
                 recording = recorded(command, folder / f"{name}.tpr")
                 programs[name] = Worker([*command, "fixes"]), Worker(recording)
+    return programs
+
+
+def run(pairs: Path, chosen: list[str], folder: Path) -> None:
+    programs = start(pairs, chosen, folder)
     sides = {name: plain.answer() for name, (plain, _) in programs.items()}
-    for _, recorded_worker in programs.values():
-        recorded_worker.answer()
-    figures = Figures()
-    print(f"{'program':26}{'step, ms':>8}{'reported':>9}{'overhead':>9}{'window':>8} not in both")
+    for _, watched in programs.values():
+        watched.answer()
+    print(f"{'program':26}{'step, ms':>8}{'reported':>9}{'overhead':>9}{'windows':>9}")
+    timed, reports, errors = {}, {}, []
     for name, (plain, watched) in programs.items():
-        compare(name, plain, watched, sides[name], folder, figures)
+        timed[name] = time_program(plain, watched, sides[name][1:])
+        reports[name] = explain(folder / f"{name}.tpr")
+        errors.append(show(name, timed[name], reports[name]))
     for what, values in (
-        ("error of the step", figures.step_errors),
-        ("overhead outside the windows", figures.overheads),
-        ("error of a saving, of the step", figures.saving_errors),
+        ("error of the step", [step for step, _ in errors]),
+        ("overhead outside the windows", [each.overhead for each in timed.values()]),
+        ("error of a saving, of the step", [error for _, each in errors for error in each]),
     ):
         print(f"{what}: median {statistics.median(values):.1%}, worst {max(values):.1%}")
-    print(f"all detail costs at worst {max(figures.window_seconds):.2f} s")
-    print(f"{sum(figures.same_findings)} of {len(programs)} have the trace's findings")
-    print(f"{sum(figures.with_line)} of {len(figures.with_line)} findings name a line")
+    print(f"all detail costs at worst {max(each.windows for each in timed.values()):.2f} s")
+    findings = [finding for report in reports.values() for finding in report["findings"]]
+    with_line = sum(any(place["source"] for place in each["places"]) for each in findings)
+    print(f"{with_line} of {len(findings)} findings name a line", flush=True)
+    for name, (plain, watched) in programs.items():
+        plain.ask(f"trace {folder / name}.json")
+        for worker in (plain, watched):
+            worker.end()
+        said, traced = savings(reports[name]), savings(explain(folder / f"{name}.json"))
+        differing = {
+            rule: f"{(said | traced)[rule] / timed[name].step:.1%}"
+            for rule in said.keys() ^ traced.keys()
+        }
+        print(f"{name:26}{f'not in both, saving {differing}' if differing else 'as its trace'}")

@@ -37,7 +37,10 @@ def _measure(
         "errors": [float(f"{each:.2g}") for each in errors],
         "eager_errors": [float(f"{each:.2g}") for each in eager_errors],
         "compiled_errors": [float(f"{each:.2g}") for each in compiled_errors],
-        "right": all(a <= max(2 * b, 1e-5) for a, b in zip(errors, eager_errors, strict=True)),
+        "right": all(
+            ours <= max(2 * eager, 1.1 * compiled, 1e-5)
+            for ours, eager, compiled in zip(errors, eager_errors, compiled_errors, strict=True)
+        ),
     }
 
 

@@ -62,6 +62,7 @@ class WatchedProgram {
       watch.is_set_up_for(watch.stage());
     }
     for (const recording::StepsRecord& row : watch.take_steps(true)) {
+      if (row.settling || row.loop == recording::StepsRecord::unfinished) continue;
       (row.detailed ? detailed : timed)[row.loop] += row.steps;
       if (!row.detailed) timed_ms = static_cast<double>(row.duration_ns) / 1e6 / row.steps;
     }
@@ -112,6 +113,28 @@ TEST(StepWatch, OtherWorkIsRecordedAndTheLoopIsKnownAgain) {
   program.run(model_step(), 40, 30, true);
   EXPECT_GT(program.timed[0], before + 20);
   EXPECT_EQ(program.detailed[0], 2 + 16);
+}
+
+TEST(StepWatch, OptimizersInARowMakeOneStep) {
+  WatchedProgram program;
+  for (int i = 0; i < 200; ++i) {
+    program.run(model_step(), 1, 20);
+    program.watch.launched(40, true);
+    program.run({50, 51}, 6, 1, true);
+  }
+  EXPECT_EQ(program.detailed.size(), 1);
+  EXPECT_GT(program.timed[0], 150);
+  EXPECT_EQ(program.timed_ms, 26);
+}
+
+TEST(StepWatch, AWindowThatOtherWorkCutsShortIsNotTakenAgainAndAgain) {
+  WatchedProgram program({.steps = 100});
+  for (int epoch = 0; epoch < 8; ++epoch) {
+    program.run(model_step(), 50, 10, true);
+    program.run(repeated({20, 21}, 300), 1, 10);
+  }
+  EXPECT_LT(program.detailed[0], 50);
+  EXPECT_EQ(program.watch.stage(), WatchStage::over);
 }
 
 TEST(StepWatch, ALoopThatNeverComesBackIsLetGo) {

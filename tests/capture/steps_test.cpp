@@ -35,10 +35,24 @@ TEST_F(RecordedSteps, StartUpIsLeftOutAndTheOtherStepsAreTimed) {
 }
 
 TEST_F(RecordedSteps, TheLongerLoopIsReportedAndTheOtherIsNamed) {
-  const Json report = report_of("loop:45:40:500:prepare loop:90:40:500:train");
+  const Json report = report_of("loop:55:40:500:prepare loop:100:40:500:train");
   EXPECT_EQ(launches_of(report, "prepare"), 0);
   EXPECT_GT(launches_of(report, "train"), 0);
-  EXPECT_THAT(report["warnings"].dump(), HasSubstr("other work took at least"));
+  EXPECT_THAT(report["warnings"].dump(), HasSubstr("other work before the steps"));
+}
+
+TEST_F(RecordedSteps, AFewLongKernelsAfterThemAreNotPassedOver) {
+  EXPECT_THAT(report_of("loop:40:20:1000 launch:layer:2:500000")["warnings"].dump(),
+              HasSubstr("other work and pauses after the first step"));
+  EXPECT_THAT(report_of("loop:40:20:1000 sleep:1000")["warnings"].dump(),
+              Not(HasSubstr("other work")));
+}
+
+TEST_F(RecordedSteps, AHelperThatEndsFirstIsNotTakenForTheProgram) {
+  ran = shell(scratch,
+              "tensorpath record --steps 2 -- sh -c 'stand_in_program init launch:helper; "
+              "sleep 0.6; stand_in_program init loop:30:20:1000:train'");
+  EXPECT_THAT(ran.err, HasSubstr("train"));
 }
 
 TEST_F(RecordedSteps, AKillAfterThemLosesNothing) {

@@ -165,6 +165,52 @@ def test_as_strided_finds_the_memory_as_it_was(ours_win, start):
     assert start > 0 or found == ["convolve"]
 
 
+def written(y, index):
+    z = y.clone()
+    z[:, index] = 7.0
+    return z - y
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 3, 3, 3), (2, -1)], ids=["whole", "flat"])
+def test_an_indexed_write_leaves_its_source_alone(ours_win, shape):
+    class Writer(nn.Conv3d):
+        def forward(self, x):
+            return written(super().forward(x).tanh().view(shape), torch.tensor([1, 5]))
+
+    assert own_ops_in_a_step_that_agrees(Writer(4, 8, 3).eval(), torch.randn(2, 4, 5, 5, 5))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_results_that_are_views_keep_their_strides(ours_win, training):
+    class Encoder(nn.Conv3d):
+        def forward(self, x):
+            y = super().forward(x).tanh()
+            return y.view(2, -1), y[:, :2], *y.chunk(2, 1)
+
+    model, x = Encoder(4, 8, 3), torch.randn(2, 4, 5, 5, 5)
+    with torch.set_grad_enabled(training):
+        found = torch.compile(model, backend=tensorpath.backend)(x)
+        torch.testing.assert_close(found, model(x), check_stride=True)
+
+
+def test_the_gradient_passes_a_global_pool_between_layer_norms(ours_win):
+    class Head(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stem, self.mix = nn.Conv2d(3, 32, 2, 2), nn.Conv2d(32, 32, 1)
+            self.scale, self.linear = nn.Parameter(torch.ones(32, 1, 1)), nn.Linear(32, 10)
+
+        def forward(self, x):
+            def norm(x):
+                return functional.layer_norm(x.permute(0, 2, 3, 1), (32,)).permute(0, 3, 1, 2)
+
+            x = norm(self.stem(x))
+            x = functional.adaptive_avg_pool2d(self.mix(x) * self.scale + x, 1)
+            return self.linear(norm(x).flatten(1))
+
+    assert own_ops_in_a_step_that_agrees(Head(), torch.randn(2, 3, 4, 4)) == ["convolve"] * 6
+
+
 def test_open_sizes_are_left_to_inductor(ours_win):
     model, x = nn.Conv2d(4, 8, 3).eval(), torch.randn(2, 4, 9, 9)
     assert own_ops_in_a_step_that_agrees(model, x, dynamic=True) == []
@@ -199,6 +245,19 @@ def test_accelerate_keeps_the_fastest_compiled_model_until_it_is_restored(compil
         torch.testing.assert_close(results[0], plain(x), atol=5e-3, rtol=5e-3)
         assert torch.equal(tensorpath.restore(model)(x), plain(x))
     assert model._compiled_call_impl is None
+
+
+def test_a_copy_of_a_compiled_model_runs_its_own_weights(compiling_pays):
+    model, x = nn.utils.parametrizations.weight_norm(nn.Linear(8, 8)).eval(), torch.randn(4, 8)
+    twin = copy.deepcopy(tensorpath.accelerate(model, x, compile=True))
+    assert model._compiled_call_impl is not None
+    with torch.no_grad():
+        twin.bias += 1
+        torch.testing.assert_close(twin(x), model(x) + 1)
+    with pytest.raises(ValueError, match="DistributedDataParallel"):
+        tensorpath.accelerate(nn.DataParallel(model), x, compile=True)
+    report = tensorpath.acceleration(tensorpath.accelerate(model, x))
+    assert "no longer compiled" in report.warnings[-1]
 
 
 def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, monkeypatch):

@@ -38,6 +38,7 @@ def assert_faults(report, expected):
         ("plain", PYTHON, MPIRUN),
         ("workers", PYTHON, []),
         ("compiled", PYTHON, []),
+        ("graphs", PYTHON, []),
         ("killed", PYTHON, []),
         ("gloo", [*TORCHRUN, "2"], []),
         ("nccl", [*TORCHRUN, "2"], []),
@@ -57,6 +58,8 @@ def test_a_program_trains_as_it_does_unrecorded(record, tmp_path, name, runner, 
     assert report["step"]["phases_us"]["backward"] > 0
     assert "training_loops.py(" in lines(report)
     assert len(report["processes"]) == (2 if name in ("plain", "gloo", "nccl") else 1)
+    if name == "graphs":
+        assert findings(report, "tf32-off")[0]["ops"][0]["shape"]
     if name == "nccl":
         assert report["totals"]["communication_us"] > 0
 

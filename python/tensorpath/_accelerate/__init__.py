@@ -1,5 +1,6 @@
 """Makes a PyTorch model faster in place, with the changes that pay on this machine."""
 
+import dataclasses
 import itertools
 import sys
 import weakref
@@ -82,6 +83,8 @@ def accelerate(
         raise ValueError(f"time_limit must be a number of seconds over 0, not {time_limit!r}")
     if compile and (hasattr(model, "_orig_mod") or compiled_call.is_compiled_by_the_user(inner)):
         raise ValueError("the model is compiled already; pass the plain one with compile=True")
+    if compile and isinstance(model, nn.DataParallel):
+        raise ValueError("DataParallel cannot copy a compiled model; use DistributedDataParallel")
     _refuse_unless_timeable(inner)
     step = Step(inner, example_inputs)
     is_fp32 = all(p.dtype == torch.float32 for p in inner.parameters() if p.is_floating_point())
@@ -103,6 +106,9 @@ def accelerate(
         if compile and best.call:
             patches, call = best.patches, best.call
         else:
+            if call:
+                undone = "The model is no longer compiled, as an earlier accelerate had left it."
+                report = dataclasses.replace(report, warnings=(*report.warnings, undone))
             earlier = patches if layouts else patch.without_layouts(patches)
             patches, call = patch.merged(earlier, found), None
     finally:

@@ -25,6 +25,10 @@ class CompiledCall:
         self._run = torch.compile(call, backend=backend, mode="reduce-overhead" if graphs else None)
         self._without_graphs = CompiledCall(model, backend, False) if graphs else None
 
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """Some modules copy their whole __dict__, and the copy would run the original's weights."""
+        return type(None), ()
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._without_graphs is None:
             return self._run(*args, **kwargs)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -47,6 +48,17 @@ bool has_end(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   return file.seekg(-std::ssize(last), std::ios::end).read(last.data(), std::ssize(last)) &&
          last == end;
+}
+
+bool has_steps(const std::string& path) try {
+  Window window(open_file(path));
+  recording::Decoder decoder(window);
+  while (const std::optional<recording::Record> record = decoder.next()) {
+    if (std::holds_alternative<recording::StepsRecord>(*record)) return true;
+  }
+  return false;
+} catch (const InputError&) {
+  return false;
 }
 
 /// With some slack, for a file server's clock.
@@ -169,6 +181,10 @@ Destination::Found Destination::find(const record::RecorderSettings& settings) c
   found.ranks_ended = ended.size();
   found.is_complete = files_ended > 0 && files_ended == found.paths.size() && ended.size() >= ranks;
   return found;
+}
+
+bool Destination::Found::has_all_steps() const {
+  return is_complete && std::ranges::any_of(paths, has_steps);
 }
 
 std::vector<std::string> Destination::shortest_name_for(

@@ -25,6 +25,9 @@ class Destination {
     std::vector<std::string> paths;
     std::size_t ranks_ended = 0;
     bool is_complete = false;  ///< There are some, all have ended, and no rank is missing.
+
+    /// A helper may end before the program has begun.
+    [[nodiscard]] bool has_all_steps() const;
   };
   /// The recordings of this run and, under a launcher, those that other ranks wrote since it
   /// started.

@@ -170,27 +170,27 @@ Error run_recorded(const RecordRequest& request) try {
   inject(recorder, settings);
   if (request.no_report || rank.number != 0) become(request.command);
 
-  bool has_reported = false;
+  std::vector<std::string> reported;
   const auto report_if_recorded = [&] {
     try {
       const Destination::Found found = destination.find(settings);
-      has_reported = found.is_complete;
-      if (has_reported) report_on(destination.shortest_name_for(found.paths), request);
+      if (!found.has_all_steps()) return false;
+      reported = found.paths;
+      report_on(destination.shortest_name_for(found.paths), request);
     } catch (const std::exception& error) {
       say(fmt::format("no report: {}", error.what()));
     }
-    return has_reported;
+    return !reported.empty();
   };
   const int status = run_child(request.command, !reports_to_descriptor(request.report),
                                request.steps > 0 ? report_if_recorded : std::function<bool()>());
-  if (has_reported) exit_like(status);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     const Destination::Found found =
         wait_for_ranks(destination, settings, alone ? 0 : rank.of.value_or(UINT32_MAX));
     if (!found.paths.empty()) {
-      report_on(destination.shortest_name_for(found.paths), request);
+      if (found.paths != reported) report_on(destination.shortest_name_for(found.paths), request);
     } else if (!never_started(status)) {
       say("warning: nothing was recorded: " + why_nothing_was_recorded(request));
       if (!request.report.is_stdout())

@@ -282,9 +282,15 @@ struct StepsRecord {
   std::uint64_t duration_ns = 0;
   std::uint32_t steps = 0;
   bool detailed = false;
+  bool settling = false;  ///< Neither after all: they ran while the recorder was switching.
+
+  /// In place of a loop, for what the program did after its last whole step while nothing was
+  /// recorded.
+  static constexpr std::uint32_t unfinished = UINT32_MAX;
 
   static void fields(auto& self, auto& visit) {
     visit(self.loop, self.start, self.duration_ns, self.steps, self.detailed);
+    visit.added(self.settling);
   }
 };
 

@@ -43,11 +43,11 @@ void StepWatch::is_set_up_for(WatchStage stage) {
 }
 
 void StepWatch::enter(WatchStage stage) {
-  write_timed();
+  write_rows();
   stage_ = stage;
   step_counts_ = false;
   cost_at_entry_ns_ = cost_ns_;
-  lead_in_ = seen_ = {};
+  lead_in_ = window_ = {};
   changed_();
 }
 
@@ -58,9 +58,10 @@ void StepWatch::follow(const Loop& found) {
   });
   const auto place = static_cast<std::size_t>(known - loops_.begin());
   if (place == most_loops) return;
-  if (place == loops_.size() && cost_ns_ > 2 * most_cost_ns) return;
+  if (cost_ns_ > 2 * most_cost_ns && (place == loops_.size() || loops_[place].windows == 0)) return;
   if (place == loops_.size()) loops_.push_back(found);
-  write_timed();
+  close_window();
+  write_rows();
   loop_ = place;
   launches_at_step_ = launches_;
   step_start_ns_ = clock_ns_();
@@ -78,6 +79,8 @@ void StepWatch::lose_loop() {
     launches_by_time_.clear();
   }
   launches_at_updates_.clear();
+  close_window();
+  write_unfinished();
   enter(WatchStage::seeking);
   loop_.reset();
 }
@@ -88,11 +91,17 @@ void StepWatch::interrupt() {
   if (loop_ && stage_ != WatchStage::over) lose_loop();
 }
 
-void StepWatch::launched(std::uint32_t kernel) {
+void StepWatch::waited() {
+  const std::scoped_lock lock(mutex_);
+  busy_until_ns_ = clock_ns_();
+}
+
+void StepWatch::launched(std::uint32_t kernel, bool is_gradient) {
   constexpr std::int64_t occasional_launches = 64;
   const std::scoped_lock lock(mutex_);
   if (stage_ == WatchStage::over) return;
   ++launches_;
+  if (is_gradient) has_gradients_ = true;
   history_.push_back(kernel);
   if (history_.size() > longest_history) history_.pop_front();
   if (!loop_) return;
@@ -116,7 +125,9 @@ void StepWatch::launched(std::uint32_t kernel) {
 
 void StepWatch::updated() {
   const std::scoped_lock lock(mutex_);
-  if (stage_ == WatchStage::over) return;
+  // Several optimizers in a row make one update.
+  if (stage_ == WatchStage::over || has_gradients_ == false) return;
+  if (has_gradients_) has_gradients_ = false;
   if (!follows_optimizer()) {
     launches_at_updates_.push_back(launches_);
     if (launches_at_updates_.size() > 4 * most_updates_in_step) launches_at_updates_.pop_front();
@@ -135,13 +146,16 @@ void StepWatch::end_step() {
   const Row step{step_start_ns_, std::max<std::int64_t>(now_ns - step_start_ns_, 0), 1};
   step_start_ns_ = now_ns;
   launches_at_step_ = launches_;
-  if (!std::exchange(step_counts_, set_up_for_ == stage_)) return;
+  const bool counts = std::exchange(step_counts_, set_up_for_ == stage_);
+  if (!counts || stage_ == WatchStage::counting) {
+    unwritten_settling_.add(step);
+    if (counts) enter(WatchStage::timing);
+    return;
+  }
   if (stage_ == WatchStage::window) {
     add_detailed(step);
   } else if (stage_ == WatchStage::timing) {
     add_timed(step);
-  } else if (stage_ == WatchStage::counting) {
-    enter(WatchStage::timing);
   }
 }
 
@@ -151,14 +165,14 @@ bool StepWatch::window_is_full() const {
   constexpr std::uint32_t enough_steps = 16;
   constexpr std::int64_t enough_cost_ns = 150 * millisecond_ns;
   const Loop& loop = loops_[loop_.value_or(0)];
-  const std::int64_t launches = seen_.steps * loop.rhythm.launches;
+  const std::int64_t launches = window_.steps * loop.rhythm.launches;
   if (wishes_.steps > 0)
-    return seen_.steps >= wishes_.steps || launches + loop.rhythm.launches > most_launches;
-  if (launches >= enough_launches || seen_.steps >= enough_steps) return true;
+    return window_.steps >= wishes_.steps || launches + loop.rhythm.launches > most_launches;
+  if (launches >= enough_launches || window_.steps >= enough_steps) return true;
   // The first is short, so that a short program has steps left to time.
   const std::int64_t enough_ns = loop.windows == 0 ? 50 * millisecond_ns : 2 * second_ns;
-  return seen_.steps >= 2 &&
-         (seen_.duration_ns >= enough_ns || cost_ns_ - cost_at_entry_ns_ >= enough_cost_ns);
+  return window_.steps >= 2 &&
+         (window_.duration_ns >= enough_ns || cost_ns_ - cost_at_entry_ns_ >= enough_cost_ns);
 }
 
 void StepWatch::add_detailed(const Row& step) {
@@ -167,12 +181,20 @@ void StepWatch::add_detailed(const Row& step) {
                         static_cast<std::uint64_t>(step.duration_ns),
                         1,
                         true});
-  seen_.add(step);
+  window_.add(step);
   if (!window_is_full()) return;
+  close_window();
+  enter(WatchStage::timing);
+}
+
+/// Also one that other work has cut short.
+void StepWatch::close_window() {
+  const Row window = std::exchange(window_, {});
+  if (window.steps == 0) return;
   Loop& loop = loops_[loop_.value_or(0)];
   ++loop.windows;
-  loop.window_step_ns = seen_.duration_ns / seen_.steps;
-  enter(WatchStage::timing);
+  loop.window_step_ns = window.duration_ns / window.steps;
+  loop.timed = {};
 }
 
 void StepWatch::add_timed(const Row& step) {
@@ -183,22 +205,37 @@ void StepWatch::add_timed(const Row& step) {
   if ((lead_in_.steps + 1) * loops_[loop_.value_or(0)].rhythm.launches < queue_length &&
       lead_in_.duration_ns < longest_lead_in_ns) {
     lead_in_.add(step);
+    unwritten_settling_.add(step);
     return;
   }
   unwritten_timed_.add(step);
-  seen_.add(step);
-  if (unwritten_timed_.duration_ns < row_ns) return;
-  write_timed();
+  loops_[loop_.value_or(0)].timed.add(step);
+  if (unwritten_timed_.duration_ns >= row_ns) write_rows();
   choose_after_timing();
 }
 
-void StepWatch::write_timed() {
-  const Row row = std::exchange(unwritten_timed_, {});
+void StepWatch::write(Row& row, bool settling) {
   if (row.steps == 0) return;
   unwritten_.push_back({static_cast<std::uint32_t>(loop_.value_or(0)),
                         {row.start_ns},
                         static_cast<std::uint64_t>(row.duration_ns),
-                        row.steps});
+                        row.steps,
+                        false,
+                        settling});
+  row = {};
+}
+
+void StepWatch::write_rows() {
+  write(unwritten_settling_, true);
+  write(unwritten_timed_, false);
+}
+
+void StepWatch::write_unfinished() {
+  if (stage_ != WatchStage::timing || busy_until_ns_ <= step_start_ns_) return;
+  unwritten_.push_back({recording::StepsRecord::unfinished,
+                        {step_start_ns_},
+                        static_cast<std::uint64_t>(busy_until_ns_ - step_start_ns_),
+                        1});
 }
 
 /// The first steps may still draw on batches that a loader made during the warm-up. So a second
@@ -208,16 +245,17 @@ void StepWatch::choose_after_timing() {
   constexpr std::uint32_t enough_steps = 30;
   Loop& loop = loops_[loop_.value_or(0)];
   // By then the window's kernels have been written, and the heavy ones are known.
-  if (wishes_.counters && seen_.duration_ns >= 600 * millisecond_ns && seen_.steps >= 2 &&
+  if (wishes_.counters && loop.timed.duration_ns >= 600 * millisecond_ns && loop.timed.steps >= 2 &&
       !std::exchange(loop.counted, true)) {
     enter(WatchStage::counting);
     return;
   }
-  const bool has_enough = seen_.steps >= (wishes_.steps > 0 ? 3 : enough_steps) ||
-                          (seen_.steps >= 3 && seen_.duration_ns >= 10 * second_ns);
-  if (!has_enough || seen_.duration_ns < 1500 * millisecond_ns) return;
-  const bool is_slower = seen_.duration_ns / seen_.steps > loop.window_step_ns * 115 / 100;
-  seen_ = {};
+  const bool has_enough = loop.timed.steps >= (wishes_.steps > 0 ? 3 : enough_steps) ||
+                          (loop.timed.steps >= 3 && loop.timed.duration_ns >= 10 * second_ns);
+  if (!has_enough || loop.timed.duration_ns < 1500 * millisecond_ns) return;
+  const bool is_slower =
+      loop.timed.duration_ns / loop.timed.steps > loop.window_step_ns * 115 / 100;
+  loop.timed = {};
   if (wishes_.steps > 0) {
     enter(is_slower && loop.windows < 2 ? WatchStage::window : WatchStage::over);
   } else if (loop.windows < (is_slower ? most_windows : 2) && cost_ns_ < most_cost_ns) {
@@ -253,12 +291,16 @@ void StepWatch::search(std::unique_lock<std::mutex>& lock, std::int64_t now_ns) 
 void StepWatch::tick(std::int64_t cost_ns) {
   std::unique_lock lock(mutex_);
   cost_ns_ = cost_ns;
+  if (std::exchange(launches_at_tick_, launches_) != launches_) busy_until_ns_ = clock_ns_();
   if (stage_ == WatchStage::seeking) search(lock, clock_ns_());
 }
 
 std::vector<recording::StepsRecord> StepWatch::take_steps(bool last) {
   const std::scoped_lock lock(mutex_);
-  if (last) write_timed();
+  if (last) {
+    write_rows();
+    write_unfinished();
+  }
   return std::exchange(unwritten_, {});
 }
 

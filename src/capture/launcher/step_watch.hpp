@@ -39,7 +39,9 @@ class StepWatch {
   void is_set_up_for(WatchStage stage);
 
   /// `kernel` is any number but 0 that stands for it.
-  void launched(std::uint32_t kernel);
+  void launched(std::uint32_t kernel, bool is_gradient = false);
+  /// The program has waited for the GPU until now.
+  void waited();
   /// An optimizer has made its step.
   void updated();
   /// What follows is other work.
@@ -51,13 +53,6 @@ class StepWatch {
   std::vector<recording::StepsRecord> take_steps(bool last);
 
  private:
-  struct Loop {
-    Rhythm rhythm;            ///< Its anchor is 0 if optimizers tell the steps.
-    std::size_t updates = 0;  ///< In such a step.
-    int windows = 0;
-    std::int64_t window_step_ns = 0;
-    bool counted = false;
-  };
   /// Whole steps in a row.
   struct Row {
     std::int64_t start_ns = 0;
@@ -71,6 +66,14 @@ class StepWatch {
     }
   };
 
+  struct Loop {
+    Rhythm rhythm;            ///< Its anchor is 0 if optimizers tell the steps.
+    std::size_t updates = 0;  ///< In such a step.
+    int windows = 0;
+    std::int64_t window_step_ns = 0;
+    Row timed;  ///< Since the last window, or since the last look at their pace.
+    bool counted = false;
+  };
   [[nodiscard]] bool follows_optimizer() const;
   [[nodiscard]] bool window_is_full() const;
   void enter(WatchStage stage);
@@ -79,7 +82,10 @@ class StepWatch {
   void end_step();
   void add_detailed(const Row& step);
   void add_timed(const Row& step);
-  void write_timed();
+  void write(Row& row, bool settling);
+  void write_rows();
+  void write_unfinished();
+  void close_window();
   void choose_after_timing();
   void search(std::unique_lock<std::mutex>& lock, std::int64_t now_ns);
 
@@ -97,6 +103,10 @@ class StepWatch {
   std::deque<std::pair<std::int64_t, std::int64_t>> launches_by_time_;
   std::deque<std::int64_t> launches_at_updates_;
   std::int64_t next_search_ns_ = 0;
+  std::int64_t launches_at_tick_ = 0;
+  std::int64_t busy_until_ns_ = 0;
+  /// Whether gradients were computed since the last update; nothing, if they never were.
+  std::optional<bool> has_gradients_;
 
   std::vector<Loop> loops_;
   std::optional<std::size_t> loop_;
@@ -110,8 +120,9 @@ class StepWatch {
   bool step_counts_ = false;
   std::int64_t cost_at_entry_ns_ = 0;
   Row lead_in_;
+  Row unwritten_settling_;
   Row unwritten_timed_;
-  Row seen_;
+  Row window_;
 };
 
 }  // namespace tensorpath::record

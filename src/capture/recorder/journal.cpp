@@ -35,7 +35,8 @@ Journal::Journal(const cuda::cupti::Api& cupti, const RecorderSettings& settings
 
 void Journal::add_steps(bool last) {
   for (const recording::StepsRecord& steps : seen_.steps.take_steps(last)) {
-    if (std::exchange(last_loop_, steps.loop) != steps.loop) loop_start_ns_ = steps.start.ns;
+    if (steps.detailed && std::exchange(last_loop_, steps.loop) != steps.loop)
+      loop_start_ns_ = steps.start.ns;
     if (wants_counters_ && !steps.detailed) transcriber_.heavy_kernels().count_from(loop_start_ns_);
     encoder_.add(steps);
   }

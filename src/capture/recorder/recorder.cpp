@@ -162,6 +162,8 @@ void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data
   const bool entering = data.is_exit == 0;
   const std::optional<CallKind> kind = driver_calls_.kind_of(static_cast<std::uint32_t>(call));
   if (kind && !entering) log_call(*kind, data);
+  if (kind && !entering && (is_sync(*kind) || kind == CallKind::blocking_copy))
+    seen_.steps.waited();
   switch (call) {
     case DriverCall::launch:
     case DriverCall::launch_ptsz:
@@ -223,7 +225,8 @@ void Recorder::log_call(CallKind kind, const cupti::DriverCallData& data) {
 void Recorder::watch_launch(const void* kernel) {
   if (wants_steps_ && captures_ == 0 && seen_.collection.is_wanted())
     seen_.steps.launched(
-        static_cast<std::uint32_t>(mixed(0, reinterpret_cast<std::uintptr_t>(kernel))) | 1U);
+        static_cast<std::uint32_t>(mixed(0, reinterpret_cast<std::uintptr_t>(kernel))) | 1U,
+        on_gradient_thread());
 }
 
 void Recorder::on_launch(DriverCall call, const cupti::DriverCallData& data) {

@@ -103,13 +103,13 @@ class SourceLines::UnitReader {
 
   void run_opcode(std::uint64_t opcode) {
     enum : std::uint8_t {
-      extended,
-      copy,
-      add_address,
-      add_line,
-      set_file,
+      extended = 0,
+      copy = 1,
+      add_address = 2,
+      add_line = 3,
+      set_file = 4,
       add_most = 8,
-      add_fixed
+      add_fixed = 9
     };
     if (opcode >= first_special_) {
       row_.offset += instruction_bytes_ * ((opcode - first_special_) / line_range_);

@@ -51,6 +51,10 @@ def compiled():
     train(torch.compile(network().cuda()), batches())
 
 
+def graphs():
+    train(torch.compile(network().cuda(), mode="reduce-overhead"), batches())
+
+
 def killed():
     plain()
     time.sleep(0.5)

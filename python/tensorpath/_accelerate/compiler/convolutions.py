@@ -250,6 +250,8 @@ def rewrite(graph: fx.Graph) -> None:
     relayout = Relayout(graph, fake.fake_mode)
 
     def rewrite_node(node: fx.Node) -> bool:
+        if node.target is aten.as_strided_scatter.default and node.meta["val"].is_cpu:
+            return relayout.avoid_scatter(node)
         if node.target is normalize:
             x = static_value(node.args[0], "val")
             layouts = [

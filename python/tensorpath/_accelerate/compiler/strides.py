@@ -26,7 +26,7 @@ _INDIFFERENT = {
 
 def _takes_any_strides(node: fx.Node) -> bool:
     target: Any = node.target
-    if node.op == "output" or target is operator.getitem:
+    if target is operator.getitem:
         return True
     return getattr(target, "namespace", "") in ("aten", "prims") and (
         torch.Tag.pointwise in target.tags or target.overloadpacket.__name__ in _INDIFFERENT
@@ -45,8 +45,12 @@ class Relayout:
 
     def __init__(self, graph: fx.Graph, fake_mode: Any) -> None:
         self.graph, self._fake_mode = graph, fake_mode
-        self._pinned = _views_whose_memory_is_read(graph)
+        (output,) = graph.find_nodes(op="output")
+        results: Any = output.args[0]
+        self._visible = {results[at] for at in output.meta.get("user_visible_output_idxs", ())}
+        self._pinned = _views_whose_memory_is_read(graph, self._visible)
         self._old_values: dict[fx.Node, Any] = {}
+        self._copies: dict[fx.Node, fx.Node] = {}
         self._laid_out: dict[tuple[fx.Node, tuple[int, ...]], fx.Node] = {}
 
     def call(self, target: Callable[..., Any], *args: Any) -> fx.Node:
@@ -75,6 +79,24 @@ class Relayout:
                     self._follow(node)
         self.graph.eliminate_dead_code()
 
+    def avoid_scatter(self, node: fx.Node) -> bool:
+        """The gradient of a global average pool fills a whole buffer through as_strided_scatter.
+        Inductor 2.11 reads that buffer too early on a CPU, so a plain copy takes its place."""
+        arguments: Any = node.args
+        base, source, sizes, strides, *offset = arguments
+        value = base.meta["val"]
+        if not _is_static([value, source.meta["val"]]) or any(offset) or not value.is_contiguous():
+            return False
+        order = sorted(range(len(sizes)), key=lambda axis: -strides[axis])
+        dense = torch.empty_strided(sizes, strides, device="meta").permute(order)
+        if not dense.is_contiguous() or dense.numel() != value.numel():
+            return False
+        flat = self.call(
+            aten.reshape.default, self.call(aten.permute.default, source, order), value.shape
+        )
+        node.replace_all_uses_with(self._copy_like(flat, value))
+        return True
+
     def _evaluate(self, node: fx.Node) -> Any:
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
         target: Any = node.target
@@ -97,7 +119,10 @@ class Relayout:
 
     def _follow(self, node: fx.Node) -> None:
         changed = [each for each in node.all_input_nodes if each in self._old_values]
-        if not changed or node.op == "output":
+        if node.op == "output" and not _returns_bases():
+            # Inductor restores the strides of results. One must still be the base of its views.
+            changed = [each for each in changed if each in self._copies and each in self._visible]
+        if not changed:
             return
         values = [each.meta.get("val") for each in (node, *changed)]
         follows = _takes_any_strides(node) and node not in self._pinned and _is_static(values)
@@ -107,11 +132,18 @@ class Relayout:
             return
         if node.target is aten.clone.default:
             node.kwargs = {}  # what needs the old layout gets it by itself
+        if node.target is aten.reshape.default and self._copies_its_input(node):
+            # Inductor might make a view all the same, and then write through it.
+            node.replace_input_with(changed[0], self.call(aten.clone.default, changed[0]))
         old_value, node.meta["val"] = node.meta["val"], self._evaluate(node)
         node.meta.pop("eager_input_vals", None)
         if torch.Tag.pointwise in getattr(node.target, "tags", ()):
             self._prefer_new_layout(node, changed)
         self._note_change(node, old_value)
+
+    def _copies_its_input(self, node: fx.Node) -> bool:
+        memory = node.all_input_nodes[0].meta["val"].untyped_storage()
+        return self._evaluate(node).untyped_storage() is not memory
 
     def _prefer_new_layout(self, node: fx.Node, changed: list[fx.Node]) -> None:
         """A sum has the layout of its first operand, which would keep a skip in the old one."""
@@ -122,7 +154,23 @@ class Relayout:
                     node.meta["val"] = torch.empty_like(operand, dtype=value.dtype)
 
     def _as_before(self, node: fx.Node) -> fx.Node:
-        return self._with_strides(node, tuple(self._old_values[node].stride()))
+        if node not in self._copies:
+            self._copies[node] = self._copy_like(node, self._old_values[node])
+        return self._copies[node]
+
+    def _copy_like(self, node: fx.Node, like: Tensor) -> fx.Node:
+        """Forcing strides alone may give the node's own memory, which Inductor would take for
+        fresh and write to. It fuses the copy into the op before."""
+        options = {"dtype": like.dtype, "device": like.device}
+        empty = self.graph.call_function(aten.empty.memory_format, (list(like.shape),), options)
+        empty.meta["val"] = self._evaluate(empty)
+        return self._with_strides(self.call(aten.copy.default, empty, node), tuple(like.stride()))
+
+
+def _returns_bases() -> bool:
+    """Whether autograd will make views anew from hidden results, whose strides Inductor ignores."""
+    context = torch._guards.TracingContext.try_get()
+    return bool(context and context.fw_metadata and context.fw_metadata.num_intermediate_bases)
 
 
 def _is_static(value: object) -> bool:
@@ -142,14 +190,14 @@ def reads_from_an_offset(graph: fx.Graph) -> bool:
     )
 
 
-def _views_whose_memory_is_read(graph: fx.Graph) -> set[fx.Node]:
-    """as_strided sees through the views that it is given, to the strides of their base."""
-    views: set[fx.Node] = set()
+def _views_whose_memory_is_read(graph: fx.Graph, results: set[fx.Node]) -> set[fx.Node]:
+    """as_strided and the caller see through a view, to the strides of its base."""
+    views = set(filter(_is_view, results))
     for node in reversed(graph.nodes):
         if node in views or (node.op == "call_function" and "as_strided" in str(node.target)):
-            views.update(
-                each
-                for each in node.all_input_nodes
-                if getattr(each.target, "is_view", False) or each.target is operator.getitem
-            )
+            views.update(filter(_is_view, node.all_input_nodes))
     return views
+
+
+def _is_view(node: fx.Node) -> bool:
+    return getattr(node.target, "is_view", False) or node.target is operator.getitem

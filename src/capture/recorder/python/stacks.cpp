@@ -28,7 +28,7 @@ std::uint64_t PythonStacks::key_of(python::Object module) const {
 python::Owned PythonStacks::module_called_in(python::Object frame) const {
   if (api_.frame_variable != nullptr) return own(api_.frame_variable(frame, "self"));
   const python::Owned locals = own(api_.attribute(frame, "f_locals"));
-  const python::Object self = locals ? api_.dict_item(locals.get(), "self") : nullptr;
+  python::Object self = locals ? api_.dict_item(locals.get(), "self") : nullptr;
   return {self, [](python::Object /*held by the frame*/) {}};
 }
 
@@ -41,7 +41,7 @@ const PythonStacks::Code& PythonStacks::code_of(python::Object frame) {
   if (added.file.ends_with("torch/nn/modules/module.py"))
     added.kind = added.name == "_call_impl" ? FrameKind::module_call : FrameKind::plumbing;
   // It is kept alive, so that its address stays its own.
-  [[maybe_unused]] const python::Object kept = code.release();
+  [[maybe_unused]] python::Object kept = code.release();
   return added;
 }
 
@@ -54,8 +54,7 @@ void PythonStacks::name_modules(python::Object root) {
     if (!is_new) continue;
     entry->second = {.name = text_of(own(api_.type(module)).get(), "__name__"), .path = path};
     const python::Owned attributes = own(api_.attributes(module, nullptr));
-    const python::Object children =
-        attributes ? api_.dict_item(attributes.get(), "_modules") : nullptr;
+    python::Object children = attributes ? api_.dict_item(attributes.get(), "_modules") : nullptr;
     api_.clear_error();
     python::Object name = nullptr;
     python::Object child = nullptr;

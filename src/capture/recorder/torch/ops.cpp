@@ -225,8 +225,8 @@ void TorchOps::end_annotation(const Annotation& annotation) {
     if (on_own_thread && log_.is_on() && running_ops.depth == 0 && span.duration_ns >= slow_op_ns)
       stacks_.note_op(span, false);
   }
-  // One optimizer may wrap another.
-  if (annotation.is_update && --running_ops.optimizers == 0) updated_();
+  // One optimizer may wrap another, or update a single weight from within the backward pass.
+  if (annotation.is_update && --running_ops.optimizers == 0 && !on_gradient_thread()) updated_();
 }
 
 }  // namespace tensorpath::record

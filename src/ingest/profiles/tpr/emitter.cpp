@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/base/clock.hpp"
 #include "core/base/input_error.hpp"
 #include "core/base/limits.hpp"
 #include "core/base/numbers.hpp"
@@ -26,11 +25,10 @@ void WorkEmitter::add(const RangeRecord& range) {
 
 void WorkEmitter::add(const PendingActivity& activity) {
   constexpr std::size_t few = 1000;
-  if (activity.kernel != 0 && !activity.trial) {
-    KernelTime& time = kernel_times_[activity.kernel];
-    add_saturating(activity.start_ns < loops_.start_ns().value_or(INT64_MAX) ? time.start_up_ns
-                                                                             : time.later_ns,
-                   activity.duration_ns);
+  if (activity.kernel != 0) {
+    last_end_ns_ = std::max(last_end_ns_, activity.start_ns + activity.duration_ns);
+    if (!activity.trial && activity.start_ns < loops_.start_ns().value_or(INT64_MAX))
+      add_saturating(start_up_kernels_ns_, activity.duration_ns);
   }
   if (!has_begun_ && activity.call == 0 && ++without_call_ > few) emit_kept(false);
   if (has_begun_) emit_alone(activity);
@@ -107,27 +105,25 @@ void WorkEmitter::emit_steps(JoinedStretch& stretch, const SteadyLoop& loop) {
   sink_.host_side(std::move(host), bounds);
 }
 
-void WorkEmitter::tell_what_is_left_out(std::span<const JoinedLoop> joined) {
-  const SteadyLoop& loop = *joined.front().loop;
-  const std::set<std::string_view>& in_steps = joined.front().kernels;
-  KernelTime other;
-  for (const JoinedLoop& shorter : joined.subspan(1))
-    add_saturating(other.later_ns, shorter.loop->total_ns);
-  for (const auto& [kernel, time] : kernel_times_) {
-    if (in_steps.contains(definitions_.kernel_name(kernel))) continue;
-    add_saturating(other.start_up_ns, time.start_up_ns);
-    add_saturating(other.later_ns, time.later_ns);
-  }
-  const auto warn_of = [&](std::string_view work, std::int64_t ns) {
+void WorkEmitter::tell_what_is_left_out(const SteadyLoop& loop, std::span<const JoinedLoop> all) {
+  // Before a loop is found, a few of its own steps run.
+  constexpr std::int64_t unknown_steps = 4;
+  const MarkedSteps::Span step = loop.windows.front().front();
+  const double steps_us = to_us(loop.total_ns);
+  double earlier_us =
+      to_us(start_up_kernels_ns_) - (unknown_steps * to_us(step.end_ns - step.start_ns));
+  for (const JoinedLoop& other : all)
+    earlier_us += other.loop->start_ns < loop.start_ns ? to_us(other.loop->total_ns) : 0;
+  const std::int64_t end_ns = std::max(loops_.end_ns(), last_end_ns_);
+  const double later_us = to_us(end_ns - loop.start_ns) - steps_us;
+  constexpr double least_us = 400'000;
+  for (const auto& [work, us] : {std::pair("other work before the steps took at least", earlier_us),
+                                 {"other work and pauses after the first step took", later_us}}) {
+    if (us <= std::max(steps_us / 4, least_us)) continue;
     sink_.warning(
-        fmt::format("{} took at least {}, against {} for the steps, and is left out; "
-                    "`record --whole` covers it",
-                    work, format_time(to_us(ns)), format_time(to_us(loop.total_ns))));
-  };
-  if (other.start_up_ns > std::max(loop.total_ns, second_ns))
-    warn_of("other work before the steps", other.start_up_ns);
-  if (other.later_ns > std::max(loop.total_ns / 4, 100 * millisecond_ns))
-    warn_of("other work", other.later_ns);
+        fmt::format("{} {}, against {} for the steps; `record --whole` covers what is left out",
+                    work, format_time(us), format_time(steps_us)));
+  }
   const double usual_us = to_us(loop.usual_step_ns) * static_cast<double>(loop.timed_steps);
   if (to_us(loop.timed_ns) > 1.15 * usual_us) {
     sink_.warning(
@@ -142,15 +138,17 @@ void WorkEmitter::tell_what_is_left_out(std::span<const JoinedLoop> joined) {
 std::vector<WorkEmitter::JoinedLoop> WorkEmitter::join(const std::vector<SteadyLoop>& loops) {
   std::vector<JoinedLoop> joined;
   for (const SteadyLoop& loop : loops) {
+    JoinedLoop& added = joined.emplace_back(JoinedLoop{&loop});
     for (const SteadyLoop::Window& window : loop.windows) {
-      auto stretch = std::make_shared<JoinedStretch>(host_, kept_, window, definitions_, sink_);
-      if (stretch->steps() == 0 || stretch->is_autotuning()) continue;
-      JoinedLoop& added = joined.emplace_back(JoinedLoop{&loop, stretch});
-      for (const PendingActivity* activity : stretch->activities()) {
-        if (activity->kernel != 0) added.kernels.insert(definitions_.kernel_name(activity->kernel));
-      }
-      break;
+      added.stretch = std::make_shared<JoinedStretch>(host_, kept_, window, definitions_, sink_);
+      if (added.stretch->steps() > 0) break;
+      added.stretch.reset();
     }
+    if (!added.stretch) continue;
+    for (const PendingActivity* activity : added.stretch->activities()) {
+      if (activity->kernel != 0) added.kernels.insert(definitions_.kernel_name(activity->kernel));
+    }
+    if (added.stretch->is_autotuning()) joined.pop_back();
   }
   const std::vector<JoinedLoop> all = joined;
   std::erase_if(joined, [&](const JoinedLoop& part) {
@@ -163,17 +161,20 @@ std::vector<WorkEmitter::JoinedLoop> WorkEmitter::join(const std::vector<SteadyL
 /// Until a step has repeated, its micro-batches or its layers are taken for steps.
 bool WorkEmitter::JoinedLoop::is_part_of(const JoinedLoop& whole) const {
   constexpr std::int64_t steps_to_find_it = 4;
+  if (!stretch || !whole.stretch) return false;
   const MarkedSteps::Span step = whole.loop->windows.front().front();
-  return loop->windows.front().front().start_ns < step.start_ns &&
+  return loop->start_ns < whole.loop->start_ns &&
          loop->total_ns / steps_to_find_it <= step.end_ns - step.start_ns &&
          std::ranges::includes(whole.kernels, kernels);
 }
 
 bool WorkEmitter::finish() {
   const std::vector<SteadyLoop> loops = loops_.by_time();
-  if (const std::vector<JoinedLoop> joined = join(loops); !joined.empty()) {
-    emit_steps(*joined.front().stretch, *joined.front().loop);
-    tell_what_is_left_out(joined);
+  const std::vector<JoinedLoop> joined = join(loops);
+  for (const JoinedLoop& longest : joined) {
+    if (!longest.stretch) continue;
+    emit_steps(*longest.stretch, *longest.loop);
+    tell_what_is_left_out(*longest.loop, joined);
     return true;
   }
   if (!has_begun_) emit_kept(true);

@@ -39,15 +39,10 @@ class WorkEmitter {
   [[nodiscard]] bool has_ops() const { return process_.format->has_framework_ops; }
 
  private:
-  struct KernelTime {
-    std::int64_t start_up_ns = 0;
-    std::int64_t later_ns = 0;
-  };
-
   /// A loop with its best window.
   struct JoinedLoop {
     const SteadyLoop* loop = nullptr;
-    std::shared_ptr<JoinedStretch> stretch;
+    std::shared_ptr<JoinedStretch> stretch;  ///< Null if no window has all its kernels.
     std::set<std::string_view> kernels;
 
     [[nodiscard]] bool is_part_of(const JoinedLoop& whole) const;
@@ -58,7 +53,7 @@ class WorkEmitter {
   void emit_alone(const PendingActivity& activity);
   void emit_kept(bool is_all);
   void emit_steps(JoinedStretch& stretch, const SteadyLoop& loop);
-  void tell_what_is_left_out(std::span<const JoinedLoop> joined);
+  void tell_what_is_left_out(const SteadyLoop& loop, std::span<const JoinedLoop> all);
 
   EventSink& sink_;
   Definitions& definitions_;
@@ -68,7 +63,8 @@ class WorkEmitter {
   std::map<int, Device> devices_;
   std::deque<RangeRecord> ranges_;
   std::deque<PendingActivity> kept_;
-  std::map<std::uint32_t, KernelTime> kernel_times_;
+  std::int64_t start_up_kernels_ns_ = 0;
+  std::int64_t last_end_ns_ = 0;
   std::size_t without_call_ = 0;
   bool has_begun_ = false;
   bool is_chosen_part_ = false;

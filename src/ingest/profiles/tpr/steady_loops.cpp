@@ -27,13 +27,16 @@ void put_best_first(SteadyLoop& loop) {
 void SteadyLoops::add(const StepsRecord& steps) {
   constexpr std::int64_t row_steps = 32;
   constexpr std::size_t most_windows = 256;
-  if (steps.duration_ns > limits::duration_ns || loops_.size() > most_windows || steps.steps == 0 ||
-      windows_ > most_windows)
+  if (steps.duration_ns > limits::duration_ns || steps.steps == 0 || loops_.size() > most_windows)
     throw InputError("this recording holds steps that are not valid");
   const auto duration_ns = static_cast<std::int64_t>(steps.duration_ns);
+  end_ns_ = std::max(end_ns_, steps.start.ns + duration_ns);
+  if (steps.loop == StepsRecord::unfinished) return;
   auto& [loop, rows] = loops_[steps.loop];
   start_ns_ = start_ns_.value_or(steps.start.ns);
+  loop.start_ns = std::min(loop.start_ns, steps.start.ns);
   add_saturating(loop.total_ns, duration_ns);
+  if (steps.settling || (steps.detailed && windows_ > most_windows)) return;
   if (steps.detailed) {
     if (loop.windows.empty() || loop.windows.back().back().end_ns != steps.start.ns) {
       loop.windows.emplace_back();

@@ -15,6 +15,7 @@ struct SteadyLoop {
   using Window = std::vector<MarkedSteps::Span>;
 
   std::vector<Window> windows;  ///< The one that stands best for all comes first.
+  std::int64_t start_ns = INT64_MAX;
   std::int64_t total_ns = 0;
   std::int64_t timed_steps = 0;
   std::int64_t timed_ns = 0;
@@ -28,6 +29,8 @@ class SteadyLoops {
 
   /// When the first steady step began.
   [[nodiscard]] std::optional<std::int64_t> start_ns() const { return start_ns_; }
+  /// When the last step ended, or what the program did after it unrecorded.
+  [[nodiscard]] std::int64_t end_ns() const { return end_ns_; }
   /// The longest first.
   [[nodiscard]] std::vector<SteadyLoop> by_time() const;
 
@@ -40,6 +43,7 @@ class SteadyLoops {
 
   std::map<std::uint32_t, Followed> loops_;
   std::optional<std::int64_t> start_ns_;
+  std::int64_t end_ns_ = 0;
   std::size_t windows_ = 0;
 };
 
