@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "bindings.hpp"
+#include "core/model/experiment.hpp"
 #include "kernels/norm/norm.hpp"
 #include "kernels/norm/resize.hpp"
 #include "tensorpath/conv.hpp"
@@ -169,6 +170,9 @@ void bind_kernels(nanobind::module_ module) {
   bind_raw_convolution(module);
   bind_normalization(module);
   bind_resize(module);
+  module.def("padded", [](std::int64_t features, int element_bytes) {
+    return padded(features, element_bytes == 2 ? DataType::fp16 : DataType::fp32);
+  });
   // PyTorch keeps its operators, and so their plans, until after the interpreter has gone.
   nanobind::set_leak_warnings(false);
 }

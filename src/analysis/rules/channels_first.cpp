@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/layout_advice.hpp"
 #include "analysis/rules/support/rocm.hpp"
 #include "analysis/rules/support/what_if.hpp"
@@ -124,23 +125,8 @@ Outcome check_channels_first(const Context& context) {
     draft.why += fmt::format(" Other layers also lose about {} to their channels-first kernels.",
                              context.describe_time(neighbours_us));
   }
-  draft.fix = context.advise({
-      {Framework::pytorch,
-       pytorch_channels_last(context) + "; if a view() then raises, make it reshape()"},
-      {Framework::tensorflow, "data_format=\"channels_last\" in every layer"},
-      {Framework::mxnet, "layout=\"NHWC\" in convolutions and pooling, and axis=3 in BatchNorm"},
-      {Framework::onnxruntime, "the CUDA provider's option prefer_nhwc=1"},
-      {Framework::jax, R"(dimension_numbers=("NHWC", "HWIO", "NHWC"), on data in that order)"},
-      {Framework::cudnn, "CUDNN_TENSOR_NHWC in the tensor and filter descriptors"},
-  });
-  draft.host_factor = 0.6;  // the transposes are not launched, but their convolutions still are
-  if (context.device.is_amd()) {
-    if (context.framework == Framework::unknown) draft.fix.resize(1);  // the rest are for CUDA
-    if (context.framework <= Framework::pytorch)
-      draft.fix.emplace_back("PYTORCH_MIOPEN_SUGGEST_NHWC=1, or MIOpen may never see that layout");
-  } else if (!may_backfire) {  // no replay would show InstanceNorm's copies
-    draft.remedy = {.layout = Layout::channels_last};
-  }
+  draft.prescribe(remedies::keep_channels_last(context));
+  if (may_backfire) draft.remedy.reset();  // no replay would show InstanceNorm's copies
   draft.check = "Profile again: the transposes should be gone, with no new copies in their place.";
   return {{draft}};
 }

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "analysis/cost/cpu_ratios.hpp"
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/cpu_advice.hpp"
-#include "analysis/rules/support/layout_advice.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/text.hpp"
 #include "core/patterns/pattern.hpp"
@@ -39,7 +39,7 @@ void explain_gemm(const Context& context, const Site& site, FindingBuilder& draf
   if (conv == nullptr || conv->layout != Layout::channels_last) {
     draft.remedy = {.layout = Layout::channels_last};
     draft.fix.insert(draft.fix.begin(),
-                     "Keep channels last; in PyTorch, " + pytorch_channels_last(context));
+                     "Keep channels last; in PyTorch, " + remedies::pytorch_channels_last(context));
   }
 }
 

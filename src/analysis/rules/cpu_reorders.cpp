@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "analysis/rules/support/layout_advice.hpp"
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/text.hpp"
 
@@ -16,7 +16,8 @@ Outcome logged_reorders(const Context& context) {
   draft.why =
       fmt::format("Reorders between layouts take {}.", context.describe_share(draft.time_us()));
   draft.fix = {
-      "For those of activations, keep channels last; in PyTorch, " + pytorch_channels_last(context),
+      "For those of activations, keep channels last; in PyTorch, " +
+          remedies::pytorch_channels_last(context),
       "For those of weights, prepack them, as torch.compile does under TORCHINDUCTOR_FREEZING=1."};
   return {{draft}};
 }
@@ -37,7 +38,7 @@ Outcome hidden_reorders(const Context& context) {
       "result, "
       "and pools are slower in that layout too.",
       context.describe_share(draft.time_us()));
-  draft.fix = {pytorch_channels_last(context)};
+  draft.fix = {remedies::pytorch_channels_last(context)};
   draft.remedy = {.layout = Layout::channels_last};
   return {{draft}};
 }

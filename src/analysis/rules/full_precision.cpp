@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "analysis/rules/support/common_advice.hpp"
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/cpu_advice.hpp"
 #include "analysis/rules/support/rocm.hpp"
 #include "analysis/rules/support/what_if.hpp"
@@ -153,32 +153,6 @@ Outcome check_fp32_beside_amx(const Context& context) {
   return {{draft}};
 }
 
-std::vector<std::string> how_to_use_16_bits(const Context& context, bool bf16, bool mixed_already) {
-  const std::string autocast =
-      fmt::format("with torch.autocast(\"cuda\", torch.{}): ...", bf16 ? "bfloat16" : "float16");
-  return context.advise({
-      {Framework::pytorch,
-       autocast +
-           (mixed_already ? " around these ops too, if they can spare the precision"
-                          : " around the forward pass") +
-           (bf16 ? "" : "; to train, scale the loss with torch.amp.GradScaler")},
-      {Framework::tensorflow,
-       fmt::format(
-           "keras.mixed_precision.set_global_policy(\"mixed_{}\") before the model is built",
-           bf16 ? "bfloat16" : "float16")},
-      {Framework::mxnet, "amp.init() before the network is built, and amp.init_trainer(trainer)"},
-      {Framework::onnxruntime,
-       "from onnxruntime.transformers import float16; model = "
-       "float16.convert_float_to_float16(model, keep_io_types=True)"},
-      {Framework::jax,
-       fmt::format("x.astype(jnp.{0}) on the operands; in Flax layers, dtype=jnp.{0}",
-                   bf16 ? "bfloat16" : "float16")},
-      {Framework::tensorrt, build_engine_in_fp16(context)},
-      {Framework::cudnn,
-       "CUDNN_DATA_HALF tensors with CUDNN_TENSOR_OP_MATH; cublasGemmEx on CUDA_R_16F"},
-  });
-}
-
 Outcome check_fp32_on_amd(const Context& context) {
   if (!has_matrix_cores(context)) return {};
   FindingBuilder draft(context);
@@ -192,7 +166,7 @@ Outcome check_fp32_on_amd(const Context& context) {
                           context.can.known() && !context.can.takes(DataType::fp32)
                               ? "This GPU's Matrix Cores take no fp32."
                               : "Matrix Cores are several times as fast in 16 bits.");
-  draft.fix = how_to_use_16_bits(context, true, false);
+  draft.fix = remedies::use_16_bits(context, DataType::bf16, false).fix;
   if (context.framework == Framework::unknown) draft.fix.resize(1);  // the rest are for CUDA
   draft.check = check_16_bits;
   return {{draft}};
@@ -266,11 +240,9 @@ Outcome check_full_precision(const Context& context) {
     draft.why =
         "The build allowed no 16-bit or 8-bit kernels, which are the Tensor Cores' fastest.";
   }
-  draft.fix = how_to_use_16_bits(context, bf16, mixed_already);
+  draft.prescribe(
+      remedies::use_16_bits(context, bf16 ? DataType::bf16 : DataType::fp16, mixed_already));
   if (!off_grid.empty()) draft.fix.push_back(how_to_pad(off_grid));
-  // Autocast casts each product's operands by launches of their own.
-  if (context.framework == Framework::pytorch) draft.added_launches = 1;
-  draft.remedy = {.type = bf16 ? DataType::bf16 : DataType::fp16};
   draft.check = check_16_bits;
   return {{draft}};
 }

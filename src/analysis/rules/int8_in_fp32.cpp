@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/cpu_advice.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/text.hpp"
@@ -36,7 +37,7 @@ FindingBuilder dequantized_layers(const Context& context) {
       "layers read prevents it.",
       count_of(draft.calls() / std::max(context.profile.processes.front().steps, 1), "layer"),
       context.describe_share(draft.time_us()));
-  draft.fix = {std::string(quantize_statically)};
+  draft.fix = {std::string(remedies::quantize_statically)};
   return draft;
 }
 
@@ -51,7 +52,7 @@ FindingBuilder layers_left_out(const Context& context) {
   draft.why = fmt::format("Other layers run in int8, but these stay in fp32, and take {}.",
                           context.describe_share(draft.time_us()));
   draft.fix = {context.framework == Framework::onnxruntime
-                   ? std::string(quantize_statically)
+                   ? std::string(remedies::quantize_statically)
                    : "Quantize these too, unless their accuracy needs fp32. Dynamic quantization "
                      "leaves convolutions out, so they need the static kind."};
   return draft;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/expert_loop.hpp"
 #include "analysis/rules/support/step_facts.hpp"
 #include "analysis/rules/table.hpp"
@@ -11,58 +12,7 @@
 namespace tensorpath::rules {
 namespace {
 
-/// What a CUDA graph would replay: the way from each kernel to the next.
-bool is_issuing(const RankStep& rank, std::size_t call) {
-  const CallKind kind = rank.kind_of(call);
-  const auto launched = rank.launched_by(call);
-  if (rank.calls[call].work != HostWork::program || is_long_stretch(rank, call)) return false;
-  if (kind == CallKind::boundary || kind == CallKind::stream_wait || kind == CallKind::graph_launch)
-    return true;
-  return kind == CallKind::launch &&
-         (launched.empty() || !(is_upload(launched[0].kind) || is_download(launched[0].kind)));
-}
-
-/// `kept` is the share of the host's work that stays outside the graph.
-StepEdit replay_as_graph(TimeRange kept) {
-  return [=](StepEditor& editor) {
-    constexpr double kept_of_gap = 0.15;
-    const RankStep& rank = editor.rank;
-    for (std::size_t call = 1; call < rank.calls.size(); ++call) {
-      if (!is_issuing(rank, call)) continue;
-      editor.keep_of_host(call, editor.pick(kept.high, kept.likely, kept.low));
-      for (auto i = rank.calls[call].first_activity; i < rank.calls[call].end_activity; ++i)
-        editor.keep_of_gap(i, kept_of_gap);
-    }
-  };
-}
-
-std::vector<std::string> how_to_capture(const Context& context, const ProgramFacts& program,
-                                        bool trains) {
-  std::string pytorch = "model = torch.compile(model, mode=\"reduce-overhead\")";
-  if (program.trainer)
-    pytorch = "TrainingArguments(torch_compile=True, torch_compile_mode=\"reduce-overhead\")";
-  pytorch += trains ? ", which leaves the optimizer outside; or capture the whole step with "
-                      "torch.cuda.graph() and an optimizer made with capturable=True."
-                    : ", or capture the call with torch.cuda.graph().";
-  return context.advise({
-      {Framework::pytorch, pytorch + " Shapes must not change."},
-      {Framework::tensorflow, "@tf.function(jit_compile=True) on the step, or steps_per_execution"},
-      {Framework::mxnet, "net.hybridize(static_alloc=True, static_shape=True)"},
-      {Framework::onnxruntime, "the CUDA provider's option enable_cuda_graph=1, with I/O binding"},
-      {Framework::jax, "jax.jit around the whole step, and jax.lax.scan in place of a Python loop"},
-      {Framework::tensorrt, "trtexec --useCudaGraph, or capture enqueueV3 in a CUDA graph"},
-      {Framework::cudnn,
-       "capture the step with cudaStreamBeginCapture, and replay it with cudaGraphLaunch"},
-  });
-}
-
-std::string how_to_fix_the_cache(const RankStep& rank) {
-  return calls_generate(rank)
-             ? "model.generate(..., cache_implementation=\"static\"), which compiles the decoding "
-               "step into a CUDA graph. torch.compile(model) does nothing for generate."
-             : "Allocate the key and value cache at its full length, and compile the decoding step "
-               "with mode=\"reduce-overhead\". In Transformers, pass a StaticCache.";
-}
+using remedies::is_issuing;
 
 std::string how_to_do_more_in_graphs(const Context& context, bool decodes) {
   if (decodes)
@@ -89,8 +39,7 @@ Outcome check_timeline(const Context& context, const JobStep& step) {
   const RankStep& rank = step.slowest();
   const bool decodes = decodes_tokens(rank);
   FindingBuilder draft(context);
-  // The prompt, and the choice of each token, stay outside a decoding step's graph.
-  draft.edit = replay_as_graph(decodes ? TimeRange{0.03, 0.1, 0.2} : TimeRange{0.003, 0.01, 0.12});
+  draft.prescribe(remedies::capture_graph(context, rank));
   const double waited_us = step.likely_saving_us(draft.edit);
   const double launches = count_calls(rank, [](const RankStep& own, std::size_t call) {
     return own.kind_of(call) == CallKind::launch && launches_kernel(own, call);
@@ -127,8 +76,6 @@ Outcome check_timeline(const Context& context, const JobStep& step) {
   }
   if (launches < 2) return {};
   draft.needs_first = {debug_mode.id, allocator_churn.id, recomputation.id};
-  draft.fix = decodes ? std::vector{how_to_fix_the_cache(rank)}
-                      : how_to_capture(context, rank.graph.host.program, rank.has_backward);
   const double inner_waits = count_calls(rank, [](const RankStep& own, std::size_t call) {
     return is_sync(own.kind_of(call)) && own.calls[call].phase != Phase::other;
   });
@@ -171,7 +118,7 @@ Outcome check_totals(const Context& context) {
     return {};
   }
   draft.title = "The host probably sets the pace";
-  draft.fix = how_to_capture(context, {}, context.is_training());
+  draft.fix = remedies::how_to_capture(context, {}, context.is_training());
   return {{draft}};
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/what_if.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/numbers.hpp"
@@ -12,9 +13,7 @@
 namespace tensorpath::rules {
 namespace {
 
-/// TF32 needs only 4, but the same report advises 16 bits.
-constexpr int advised_multiple = 8;
-
+using remedies::advised_multiple;
 using Sites = std::vector<const Site*>;
 
 /// The size to pad, 0 if a stride or an unrecorded size is at fault, or nothing if all is aligned.
@@ -44,48 +43,6 @@ std::optional<Estimate> time_when_padded(const Context& context, const Site& sit
   matmul.a_stride = matmul.b_stride = 0;
   return (context.cost->matmul(matmul, site.type) * static_cast<double>(site.calls))
       .at_most(site.time_us);
-}
-
-/// Whether an embedding table has this many rows.
-bool is_vocabulary(const Context& context, std::int64_t size) {
-  return context.framework == Framework::pytorch &&
-         std::ranges::any_of(context.profile.ops, [&](const Op& op) {
-           return (op.name == "aten::gather" || op.name == "aten::index_select" ||
-                   op.name == "aten::embedding") &&
-                  !op.inputs.empty() && op.inputs[0].dims.size() == 2 &&
-                  op.inputs[0].dims[0] == size;
-         });
-}
-
-std::vector<std::string> padding_advice(const Context& context, std::int64_t size, DataType type) {
-  if (size == 0) {
-    return {
-        fmt::format("Round the layer's sizes up to a multiple of {}, and call .contiguous() on a "
-                    "sliced operand.",
-                    advised_multiple)};
-  }
-  std::vector<std::string> layers;
-  for (const Site& site : context.sites) {
-    const Matmul* matmul = site.matmul();
-    if (matmul == nullptr || matmul->batch > 1 || site.pass() != Pass::forward ||
-        (matmul->n != size && matmul->k != size))
-      continue;
-    // A recording has no op names, but nn.Linear keeps its weight transposed.
-    if (!matmul->b_transposed && context.any_format(&SourceFormat::has_library_ops)) continue;
-    const std::string layer =
-        fmt::format("nn.Linear({}, {})", padded(matmul->k, type), padded(matmul->n, type));
-    if (std::ranges::count(layers, layer) == 0 && layers.size() < 3) layers.push_back(layer);
-  }
-  if (layers.empty() || context.framework != Framework::pytorch)
-    return {
-        fmt::format("Pad that dimension from {} to {} with zeros; if it is a sequence length, mask "
-                    "the padding.",
-                    size, padded(size, type))};
-  std::vector<std::string> lines{fmt::format("{}, and ignore or zero the {}.", join_list(layers),
-                                             count_of(padded(size, type) - size, "extra feature"))};
-  if (is_vocabulary(context, size))
-    lines.emplace_back("In Transformers, model.resize_token_embeddings(pad_to_multiple_of=64).");
-  return lines;
 }
 
 std::string what_cublas_did(const Context& context, const Site& site) {
@@ -124,8 +81,7 @@ void describe_matmuls(const Context& context, std::string_view dimension, std::i
       fmt::format("{} {} {}, not a multiple of {}, so cuBLAS {}.{}",
                   count_of(draft.calls(), "matmul"), draft.calls() == 1 ? "has" : "have", dimension,
                   advised_multiple, what_cublas_did(context, worst), draft.describe_rate());
-  draft.fix = padding_advice(context, size, worst.type);
-  draft.remedy = {.aligned = true, .resize = {{size, padded(size, worst.type)}}};
+  draft.prescribe(remedies::pad_matmuls(context, size, worst.type));
   if (size == 0 && worst.on_plain_cores() && size_at_fault(context, worst) == 0) {
     draft.why = fmt::format(
         "16-bit matmuls take {} on ordinary cores. cuBLAS does that for sizes that are not "

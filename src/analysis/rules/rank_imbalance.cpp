@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "analysis/rules/support/common_advice.hpp"
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/hash.hpp"
 #include "core/base/text.hpp"
@@ -148,7 +148,7 @@ void explain_gap(const Context& context, const RankWork& slow, const RankWork& u
         "Turn {} on for every rank: look for a condition on the rank around it.", feature)};
   } else if (ours == DataType::fp32 && theirs == DataType::tf32) {
     draft.why += fmt::format(" It has TF32 off, where rank {} has it on.", usual.rank);
-    draft.fix = allow_tf32(context, true, true);
+    draft.fix = remedies::allow_tf32(context, true, true).fix;
   } else if (const Kernel* kernel = kernel_of_its_own(context.profile, slow, usual)) {
     draft.why += fmt::format(" It runs kernels that rank {} does not, above all {}.", usual.rank,
                              shorten(kernel->name, 80));

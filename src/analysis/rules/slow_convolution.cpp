@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/hard_layer_advice.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/numbers.hpp"
@@ -17,11 +18,7 @@ void offer_own_kernels(FindingBuilder& draft, double transposes_us) {
     draft.why +=
         fmt::format(" tensorpath's kernels also need none of the {} of transposes around them.",
                     format_time(transposes_us));
-  draft.fix = {
-      "Run them on tensorpath's kernels, in the same layout. That is the saving above: "
-      "`tensorpath.accelerate(model, example)` in PyTorch, inside any autocast that you use, or "
-      "tensorpath::conv::plan in C++."};
-  draft.remedy = {.chooser = KernelChooser::own};
+  draft.prescribe(remedies::use_own_convolution(false));
 }
 
 void advise_settings(const Context& context, FindingBuilder& draft) {
@@ -40,7 +37,7 @@ void advise_settings(const Context& context, FindingBuilder& draft) {
     return site.op != nullptr && site.op->autotuned == true;
   });
   if (!tuned && context.framework == Framework::pytorch)
-    draft.fix.emplace_back("torch.backends.cudnn.benchmark = True may find a better kernel.");
+    draft.fix.emplace_back(remedies::try_tuning);
   const bool can_widen = std::min(worst.in_channels, worst.out_channels) > 4 &&
                          !worst.depthwise() &&
                          (worst.in_channels % 32 != 0 || worst.out_channels % 32 != 0);
@@ -98,8 +95,9 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
   const std::optional<Estimate> ours = cost.own_convolution(*worst.convolution(), worst.type);
   if (ours && ours->us() < worth_offering * call_us(worst))
     draft.fix.push_back(fmt::format(
-        "On tensorpath's kernels, expect {}: `tensorpath.accelerate(model, example)`.",
-        format_time(std::max(ours->us(), cost.limit_us(*worst.convolution(), worst.type)))));
+        "On tensorpath's kernels, expect {}: {}.",
+        format_time(std::max(ours->us(), cost.limit_us(*worst.convolution(), worst.type))),
+        remedies::accelerate_call));
   advise_settings(context, draft);
   draft.check = "Time it: about one estimate in ten is off by over a factor of two.";
   return {{draft}};

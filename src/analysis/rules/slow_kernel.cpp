@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/own_kernels.hpp"
 #include "analysis/rules/table.hpp"
 #include "analysis/step/arithmetic.hpp"
@@ -13,15 +14,12 @@ namespace {
 void advise_on_convolution(const Context& context, const Site& site, bool has_own,
                            FindingBuilder& draft) {
   if (has_own) {
-    draft.fix = {
-        "Run it on tensorpath's kernels, which is the saving above: "
-        "`tensorpath.accelerate(model, example)`, inside any autocast that you use."};
-    draft.remedy = {.chooser = KernelChooser::own};
+    draft.prescribe(remedies::use_own_convolution(true));
   } else {
     draft.remedy = {.chooser = KernelChooser::tuned};
   }
   if (context.framework == Framework::pytorch && site.op->autotuned != true)
-    draft.fix.emplace_back("torch.backends.cudnn.benchmark = True may find a better kernel.");
+    draft.fix.emplace_back(remedies::try_tuning);
   if (!has_own)
     draft.fix.emplace_back("Try the other layout, another type, or `tensorpath.accelerate`.");
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/numbers.hpp"
 #include "core/base/text.hpp"
@@ -187,9 +188,9 @@ Outcome check_slow_normalization(const Context& context) {
                   context.describe_share(draft.time_us()), draft.time_us() / least_us,
                   context.describe_time(least_us), idle_sms(context, draft.worst()));
   draft.fix = {fmt::format(
-      "`tensorpath.accelerate(model, example)`, inside any autocast that you use, tries its own "
-      "kernels for these layers, if they are "
+      "{}, inside any autocast that you use, tries its own kernels for these layers, if they are "
       "modules, and keeps what pays. {}",
+      remedies::accelerate_call,
       doubt.empty() ? "The saving above is for them alone; it also tries the layers around them."
                     : doubt + ", so no saving is given.")};
   draft.check = "It prints the step's time before and after, and how far the results moved.";

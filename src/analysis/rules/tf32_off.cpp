@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "analysis/rules/support/common_advice.hpp"
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/rocm.hpp"
 #include "analysis/rules/support/what_if.hpp"
 #include "analysis/rules/table.hpp"
@@ -60,8 +60,7 @@ Outcome check_tf32_off(const Context& context) {
       matmuls ? "matmuls" : "", matmuls && convolutions ? " and " : "",
       convolutions ? "convolutions" : "", context.describe_share(draft.time_us()),
       draft.describe_rate());
-  draft.fix = allow_tf32(context, matmuls, convolutions);
-  draft.remedy = {.type = DataType::tf32};
+  draft.prescribe(remedies::allow_tf32(context, matmuls, convolutions));
   draft.check = "If nothing changes, unset NVIDIA_TF32_OVERRIDE: at 0 it overrides every setting.";
   return {{draft}};
 }

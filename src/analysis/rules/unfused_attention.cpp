@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/rocm.hpp"
 #include "analysis/rules/support/written_attention.hpp"
 #include "analysis/rules/table.hpp"
@@ -21,27 +22,12 @@ Outcome check_unfused_attention(const Context& context) {
     attention.fuse(context, attention.type, draft);
     std::ranges::move(attention.fusions(context), std::back_inserter(draft.fusions));
   }
-  draft.remedy = Remedy{.fused = true};
   if (draft.empty() || !draft.pays()) return {};
   draft.why = fmt::format(
       "Attention runs as separate matmuls, softmax and masks, for {}. Each writes the whole matrix "
       "of scores to memory; a fused kernel never does.",
       context.describe_share(draft.time_us()));
-  if (std::ranges::any_of(context.sites, [](const Site& site) {
-        return site.op != nullptr && site.op->in_math_attention;
-      })) {
-    draft.fix = {
-        "scaled_dot_product_attention took its math fallback. PyTorch says why if you call it "
-        "with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION): "
-        "..."};
-  } else {
-    draft.fix = {
-        "y = F.scaled_dot_product_attention(q, k, v), given your attn_mask or is_causal, dropout_p "
-        "and scale; in Transformers, attn_implementation=\"sdpa\""};
-  }
-  if (context.can.has(Feature::paired_units))
-    draft.fix.emplace_back("On a Radeon, also TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL=1");
-  draft.host_factor = 0.3;  // a call or two, in place of a dozen ops
+  draft.prescribe(remedies::fuse_attention(context));
   draft.check = "The fused kernel does not return the attention weights.";
   return {{draft}};
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/expert_loop.hpp"
 #include "analysis/rules/support/fusion.hpp"
 #include "analysis/rules/support/step_facts.hpp"
@@ -14,39 +14,6 @@ namespace tensorpath::rules {
 namespace {
 
 constexpr double fusion_spread = 0.25;
-constexpr double most_launches_per_op = 25;
-
-StepEdit compile_model(const JobStep& step, const Fusion& fusion) {
-  auto by_rank = std::make_shared<std::map<const RankStep*, Fusion::Shares>>();
-  for (const RankStep& rank : step.ranks()) by_rank->emplace(&rank, fusion.shares(rank));
-  return [by_rank](StepEditor& editor) {
-    const Fusion::Shares& shares = by_rank->at(&editor.rank);
-    const double run_factor = editor.pick(1.35, 1, 0.75);
-    // Compiled code has no dispatch, views or autograd between its launches, but Python launches
-    // each.
-    const double launch_us = editor.pick(4.8, 3.7, 2.8) * editor.rank.launch_us;
-    for (std::size_t i = 0; i < shares.of_run.size(); ++i) {
-      if (shares.of_run[i] >= 1) continue;
-      editor.scale_run(i, std::min(run_factor * shares.of_run[i], 1.0));
-      editor.keep_of_gap(i, shares.of_run[i]);
-    }
-    for (std::size_t call = 1; call < shares.launches.size(); ++call) {
-      if (editor.rank.calls[call].phase > Phase::backward || editor.rank.scope_of(call).compiled ||
-          editor.rank.kind_of(call) != CallKind::launch || is_long_stretch(editor.rank, call))
-        continue;
-      // cuDNN's own work for each call stays.
-      const auto launched = editor.rank.launched_by(call);
-      const Op* op = launched.empty() ? nullptr : editor.rank.op_of(launched.front());
-      if (launched.empty() ||
-          (op != nullptr && op->kind == OpKind::convolution && shares.launches[call] >= 1))
-        continue;
-      // Much more than the framework takes for an op is the program's own work, which may stay.
-      const double own_us = std::max(
-          editor.before.host_us[call] - (most_launches_per_op * editor.rank.launch_us), 0.0);
-      editor.set_host(call, own_us + (launch_us * shares.launches[call]));
-    }
-  };
-}
 
 void blame_fused_rows(const Context& context, const RankStep& rank, const Fusion::Shares& shares,
                       FindingBuilder& draft) {
@@ -72,14 +39,6 @@ void blame_fused_rows(const Context& context, const RankStep& rank, const Fusion
   }
 }
 
-std::string how_to_compile(const ProgramFacts& program, bool partly_compiled) {
-  if (partly_compiled)
-    return "These run outside the compiled code. Compile the loss with the model; "
-           "TORCH_LOGS=graph_breaks shows what else is left out.";
-  return program.trainer ? "TrainingArguments(torch_compile=True)"
-                         : "model = torch.compile(model), with the loss inside if you can";
-}
-
 Outcome check_chains(const Context& context, const JobStep& step) {
   // Compiling costs minutes, and some care with shapes.
   constexpr double least_share = 0.05;
@@ -90,7 +49,7 @@ Outcome check_chains(const Context& context, const JobStep& step) {
   FindingBuilder draft(context);
   blame_fused_rows(context, rank, shares, draft);
   if (draft.empty() || shares.chains == 0 || !draft.pays()) return {};
-  draft.edit = compile_model(step, fusion);
+  draft.prescribe(remedies::compile_model(step, fusion));
   draft.least_share = least_share;
   draft.needs_first = {debug_mode.id};
   if (ExpertLoops(rank).found()) draft.needs_first.push_back(host_sync.id);
@@ -104,8 +63,6 @@ Outcome check_chains(const Context& context, const JobStep& step) {
               context.time_where([](const Site& site) { return site.has(Role::transpose); }) > 0
           ? " The compiler also makes the convolutions channels-last."
           : "");
-  const bool partly_compiled = std::ranges::any_of(rank.graph.host.scopes, &HostScope::compiled);
-  draft.fix = {how_to_compile(rank.graph.host.program, partly_compiled)};
   if (decodes_tokens(rank)) {
     // One remedy serves both, and where the host sets the pace, launch-bound gives it.
     if (step.share(step.report().of(BudgetEntry::host)) > least_share_with_cache) return {};
@@ -134,7 +91,7 @@ Outcome check_shares(const Context& context) {
   const bool partly_compiled =
       std::ranges::any_of(context.profile.kernels,
                           [](const Kernel& kernel) { return kernel.name.starts_with("triton_"); });
-  draft.fix = {how_to_compile({}, partly_compiled)};
+  draft.fix = {remedies::how_to_compile({}, partly_compiled)};
   return {{draft}};
 }
 

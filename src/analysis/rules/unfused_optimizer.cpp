@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/step_facts.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/text.hpp"
@@ -10,23 +11,10 @@
 namespace tensorpath::rules {
 namespace {
 
-// A fused Adam moves 7 values for each parameter, where its separate ops move 20.
-constexpr TimeRange fused_share{0.3, 0.37, 0.45};
-// What a kernel takes however little it does.
-constexpr double empty_kernel_us = 0.9;
+using remedies::is_separate_update;
 
 bool updates(const RankStep& rank, std::size_t call) {
   return rank.calls[call].phase == Phase::optimizer;
-}
-
-bool is_fused_update(const Kernel& kernel) {
-  return contains(kernel.name, "Fused") || contains(kernel.name, "triton_") ||
-         contains(kernel.name, "AdamFunctor") || contains(kernel.name, "Optimizer");
-}
-
-bool is_separate_update(const Kernel& kernel) {
-  return kernel.framework == Framework::pytorch && kernel.role == Role::other &&
-         kernel.unit == Unit::plain && !is_fused_update(kernel);
 }
 
 struct Update {
@@ -54,36 +42,6 @@ struct Update {
         std::ranges::any_of(ops, [](std::string_view op) { return contains(op, "_foreach"); });
   }
 };
-
-/// `passes_merge` is false for an optimizer of one op, and for one that only foreach can speed up.
-StepEdit fuse_updates(bool by_lists, bool passes_merge, bool has_fused_form) {
-  return [=](StepEditor& editor) {
-    const RankStep& rank = editor.rank;
-    TimeRange host_kept = by_lists ? TimeRange{0.25, 0.4, 0.6} : TimeRange{0.05, 0.09, 0.15};
-    if (!has_fused_form) host_kept = {0.12, 0.25, 0.4};
-    const double run_kept =
-        passes_merge ? editor.pick(fused_share.high, fused_share.likely, fused_share.low) : 1;
-    for (std::size_t call = 1; call < rank.calls.size(); ++call) {
-      if (!updates(rank, call)) continue;
-      editor.keep_of_host(call, editor.pick(host_kept.high, host_kept.likely, host_kept.low));
-      for (auto i = rank.calls[call].first_activity; i < rank.calls[call].end_activity; ++i) {
-        const Kernel* kernel = rank.kernel_of(rank.graph.activities[i]);
-        if (kernel == nullptr || !is_separate_update(*kernel)) continue;
-        editor.limit_run(i, run_kept * (editor.before.run_us[i] - empty_kernel_us));
-        editor.keep_of_gap(i, by_lists ? 0.2 : 0);
-      }
-    }
-  };
-}
-
-std::string how_to_fuse(const ProgramFacts& program, bool has_fused_form) {
-  const std::string type = program.optimizer.empty() ? "AdamW" : shorten(program.optimizer, 40);
-  if (!has_fused_form)
-    return fmt::format("{}(..., foreach=True), if it has that; else torch.compile(optimizer.step)",
-                       type);
-  if (program.trainer && type == "AdamW") return "TrainingArguments(optim=\"adamw_torch_fused\")";
-  return fmt::format("torch.optim.{}(..., fused=True)", type);
-}
 
 /// The update as one pass, for `prove`. Nothing where the weights' size is unknown.
 std::vector<FusedSites> fused_update(const Context& context, const ProgramFacts& program,
@@ -117,16 +75,16 @@ Outcome check_update_timeline(const Context& context, const RankStep& rank) {
   for (const Site& site : context.sites) {
     if (site.op == nullptr || !site.op->in_optimizer || site.op->backward) continue;
     if (site.time_in(is_separate_update) > 0) sites.push_back(&site);
-    draft.blame(
-        site,
-        Estimate((passes_merge ? fused_share.likely : 1) * site.time_in(is_separate_update), 0.15),
-        is_separate_update);
+    draft.blame(site,
+                Estimate((passes_merge ? remedies::fused_update_share.likely : 1) *
+                             site.time_in(is_separate_update),
+                         0.15),
+                is_separate_update);
   }
-  if (has_fused_form) {
-    draft.remedy = Remedy{.fused = true};
+  draft.prescribe(remedies::fuse_optimizer(rank.graph.host.program,
+                                           {update.by_lists, passes_merge, has_fused_form}));
+  if (has_fused_form)
     draft.fusions = fused_update(context, rank.graph.host.program, update, std::move(sites));
-  }
-  draft.edit = fuse_updates(update.by_lists, passes_merge, has_fused_form);
   draft.least_share = least_host_saving;
   draft.why =
       fmt::format("The optimizer works {}: {}{} take {} of the GPU's time, and {} of the host's.",
@@ -134,7 +92,6 @@ Outcome check_update_timeline(const Context& context, const RankStep& rank) {
                                   : "on one parameter at a time",
                   count_per_step(update.launches, "kernel"), a_step(rank),
                   format_time(update.separate_us), format_time(host_time_us(rank, updates)));
-  draft.fix = {how_to_fuse(rank.graph.host.program, has_fused_form)};
   return {{draft}};
 }
 
@@ -151,11 +108,13 @@ Outcome check_update_totals(const Context& context) {
     return {};
   FindingBuilder draft(context);
   for (const Site& site : context.sites)
-    draft.blame(site, Estimate(fused_share.likely * site.time_in(over_lists), 0.25), over_lists);
+    draft.blame(site,
+                Estimate(remedies::fused_update_share.likely * site.time_in(over_lists), 0.25),
+                over_lists);
   if (draft.empty() || !draft.pays()) return {};
   draft.why = fmt::format("The optimizer makes one pass over all parameters for each op, for {}.",
                           context.describe_share(draft.time_us()));
-  draft.fix = {how_to_fuse({}, true)};
+  draft.fix = {remedies::how_to_fuse_optimizer({}, true)};
   return {{draft}};
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/what_if.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/text.hpp"
@@ -21,18 +22,7 @@ Outcome check_unsupported_type(const Context& context) {
       "bf16 matrix work takes {}, and this GPU has no bf16 hardware, which came with Ampere. It is "
       "emulated on ordinary cores, often slower than fp32.{}",
       context.describe_share(draft.time_us()), draft.describe_rate());
-  draft.fix =
-      native == DataType::fp32
-          ? std::vector<std::string>{"Use fp32."}
-          : context.advise({
-                {Framework::pytorch,
-                 "torch.float16 in place of torch.bfloat16; to train, add torch.amp.GradScaler"},
-                {Framework::tensorflow,
-                 "keras.mixed_precision.set_global_policy(\"mixed_float16\")"},
-                {Framework::mxnet, "amp.init(target_dtype=\"float16\")"},
-                {Framework::cudnn, "CUDNN_DATA_HALF and CUDA_R_16F in place of the bf16 types"},
-            });
-  draft.remedy = {.type = native};
+  draft.prescribe(remedies::replace_bf16(context, native));
   if (native == DataType::fp16)
     draft.check = "fp16 overflows above 65504, so watch for infinities.";
   return {{draft}};

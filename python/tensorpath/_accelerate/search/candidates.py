@@ -6,6 +6,8 @@ import functools
 import torch
 from torch import Tensor
 
+from tensorpath._native import kernels
+
 from ..layers import convolution, linear, normalization
 from ..layers.call import Replacement
 from ..operators.convolve import ConvolutionProblem
@@ -163,14 +165,9 @@ class _Normalizations(Candidates):
 class _Linears(Candidates):
     def _widths(self) -> list[tuple[int, int]]:
         """The input's and the output's, each as it is and padded."""
-
-        def padded(features: int) -> int:
-            if features * self.site.dtype.itemsize % 16 == 0:
-                return features
-            multiple = 64 if features > 1024 else 8  # whole tiles, where that adds little work
-            return -(-features // multiple) * multiple
-
-        return [(width, padded(width)) for width in reversed(self.site.layer.weight.shape)]
+        weight = self.site.layer.weight
+        itemsize = self.site.dtype.itemsize
+        return [(width, kernels.padded(width, itemsize)) for width in reversed(weight.shape)]
 
     def _copies(self) -> dict[tuple[int, int], str]:
         pairs = [pair for a, b in self._widths() if a != b for pair in ((a, b), (b, a))]

@@ -19,11 +19,6 @@ bool runs_int8(const Context& context);
 /// Whether there are more threads than the CPU can run at once.
 bool is_crowded(const Processor& cpu);
 
-inline constexpr std::string_view quantize_statically =
-    "With onnxruntime.quantization, from the fp32 model: quant_pre_process(original, prepared), "
-    "then "
-    "quantize_static(prepared, path, samples, activation_type=QuantType.QUInt8)";
-
 /// The fp32 work that AMX, or a CPU's dot products, would take in a narrower type, with the fix.
 /// Empty where the change was measured to lose.
 FindingBuilder fp32_beside_amx(const Context& context);

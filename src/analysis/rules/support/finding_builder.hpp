@@ -16,28 +16,33 @@
 
 namespace tensorpath {
 
-/// A finding while a rule builds it: which kernels are at fault, and what a fix would change.
-class FindingBuilder {
- public:
-  explicit FindingBuilder(const Context& context) : gpus(context.gpus), context_(&context) {}
-
-  std::string title;  ///< In place of a saving.
-  std::string why;
-  std::vector<std::string> fix;
-  std::string check;
-  std::vector<std::uint32_t> gpus;  ///< Those at fault, in order.
-  std::optional<Remedy> remedy;     ///< The fix, where `prove` can run it.
-  std::vector<FusedSites> fusions;  ///< Of a remedy that fuses.
+/// What to do about a fault. remedies/catalogue.hpp has those that rules share.
+struct Prescription {
+  std::vector<std::string> fix;  ///< In the words of the user's framework, a line each.
+  std::optional<Remedy> remedy;  ///< The fix, where `prove` can run it.
   /// The fix, as an edit of the step. Without one, the changed kernels are scaled.
   StepEdit edit;
   /// How the host's time for the kernels at fault changes then: by a factor, and by further
   /// launches for each product among them.
   double host_factor = 1;
   double added_launches = 0;
+};
+
+/// A finding while a rule builds it: which kernels are at fault, and what a fix would change.
+class FindingBuilder : public Prescription {
+ public:
+  explicit FindingBuilder(const Context& context) : gpus(context.gpus), context_(&context) {}
+
+  std::string title;  ///< In place of a saving.
+  std::string why;
+  std::string check;
+  std::vector<std::uint32_t> gpus;            ///< Those at fault, in order.
+  std::vector<FusedSites> fusions;            ///< Of a remedy that fuses.
   std::vector<std::string_view> needs_first;  ///< Rules whose faults stand in this fix's way.
   double least_share = 0;                     ///< Of the step. If it saves less, it is not told.
   bool yields_to_others = false;  ///< It is not told if another finding blames its kernels.
 
+  void prescribe(Prescription prescription) { Prescription::operator=(std::move(prescription)); }
   /// Counts the site's kernels that pass `filter` as at fault. After the fix they should take
   /// `after`; nothing means that this cannot be told.
   void blame(const Site& site, const std::optional<Estimate>& after,

@@ -6,25 +6,6 @@
 
 namespace tensorpath {
 
-std::string pytorch_channels_last(const Context& context) {
-  bool images = false;
-  bool volumes = false;
-  for (const Site& site : context.sites) {
-    if (site.kind != OpKind::convolution) continue;
-    const Tensor* input = site.largest_input();
-    std::size_t axes = input != nullptr ? input->dims.size() : 0;
-    if (const Convolution* conv = site.convolution()) axes = conv->kernel.size() + 2;
-    images |= axes != 5;
-    volumes |= axes == 5 || axes == 0;
-  }
-  const std::string for_images =
-      "torch.nn.utils.convert_conv2d_weight_memory_format(model, torch.channels_last)";
-  const std::string for_volumes =
-      "torch.nn.utils.convert_conv3d_weight_memory_format(model, torch.channels_last_3d)";
-  if (images && volumes) return for_images + "; " + for_volumes;
-  return volumes ? for_volumes : for_images;
-}
-
 bool may_be_instance_norm(const Context& context, const Site& site) {
   const Tensor* input = site.largest_input();
   return site.kind == OpKind::batch_norm && contains(site.uses.front().kernel->name, "_tr_") &&

@@ -7,10 +7,6 @@
 // What the rules that advise a layout share, so that they never advise opposite ones.
 namespace tensorpath {
 
-/// Calls that leave the rest of the model alone. `model.to(memory_format=...)` raises if any
-/// weight has the other number of dimensions.
-std::string pytorch_channels_last(const Context& context);
-
 /// InstanceNorm runs batch norm's kernels, on all the samples as one. Only the op around them tells
 /// the two apart.
 bool may_be_instance_norm(const Context& context, const Site& site);

@@ -1,8 +1,10 @@
 #include "analysis/rules/support/slow_algorithm.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "analysis/rules/support/common_advice.hpp"
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/layout_advice.hpp"
 #include "analysis/rules/support/what_if.hpp"
 #include "core/base/text.hpp"
@@ -74,28 +76,7 @@ std::optional<Layout> better_layout(const Context& context, const Site& site, do
 
 void advise_tuning(const Context& context, std::optional<Layout> layout, FindingBuilder& draft) {
   const Site& worst = draft.worst();
-  const auto by_layout = [&](const std::string& last, const std::string& first) {
-    if (!layout) return std::string();
-    return layout == Layout::channels_last ? last : first;
-  };
-  draft.remedy = {.layout = layout, .chooser = KernelChooser::tuned};
-  draft.fix = context.advise({
-      {Framework::pytorch, "torch.backends.cudnn.benchmark = True" +
-                               by_layout("; " + pytorch_channels_last(context),
-                                         "; model.to(memory_format=torch.contiguous_format); x = "
-                                         "x.contiguous()")},
-      {Framework::tensorflow, "TF_CUDNN_USE_AUTOTUNE=1 TF_CUDNN_WORKSPACE_LIMIT_IN_MB=8192" +
-                                  by_layout("", ", with data_format=\"channels_first\"")},
-      {Framework::mxnet, "MXNET_CUDNN_AUTOTUNE_DEFAULT=2" +
-                             by_layout(", with layout=\"NHWC\"", ", with layout=\"NCHW\"")},
-      {Framework::onnxruntime,
-       "the CUDA provider's option cudnn_conv_algo_search=HEURISTIC or EXHAUSTIVE, not DEFAULT" +
-           by_layout("", "; and prefer_nhwc=0")},
-      {Framework::jax, "XLA_FLAGS=--xla_gpu_autotune_level=4"},
-      {Framework::cudnn,
-       "CUDNN_TENSOR_OP_MATH" + by_layout(" and CUDNN_TENSOR_NHWC", " and CUDNN_TENSOR_NCHW") +
-           ", with the algorithm that cudnnFindConvolutionForwardAlgorithm or its like finds"},
-  });
+  draft.prescribe(remedies::tune_cudnn(context, layout));
   if (layout == Layout::channels_first) {
     draft.fix.insert(draft.fix.begin(),
                      "Run them channels-first or on a newer cuDNN, and let it time its choices:");
@@ -104,8 +85,8 @@ void advise_tuning(const Context& context, std::optional<Layout> layout, Finding
         draft.fix.begin(),
         runs_grouped(worst) && !layout
             ? "Time these grouped layers in both layouts, and let cuDNN time its choices:"
-            : "Make channel counts multiples of 8, " + by_layout("keep channels last, ", "") +
-                  "and let cuDNN time its choices:");
+            : fmt::format("Make channel counts multiples of 8, {}and let cuDNN time its choices:",
+                          layout ? "keep channels last, " : ""));
   }
 }
 
@@ -145,11 +126,12 @@ std::optional<FindingBuilder> blame_algorithm(const Context& context, Role role)
   if (draft.empty() || !draft.pays()) return std::nullopt;
   // ONNX Runtime's fallback mode picks these kernels in any type, so its option always comes first.
   if (ran_in_plain_fp32(context, draft) && context.framework != Framework::onnxruntime) {
-    draft.fix =
-        context.has_tf32()
-            ? allow_tf32(context, false, true)
-            : std::vector<std::string>{"Run them in fp16; see `tensorpath rules full-precision`."};
-    draft.remedy = {.type = context.has_tf32() ? DataType::tf32 : DataType::fp16};
+    if (context.has_tf32()) {
+      draft.prescribe(remedies::allow_tf32(context, false, true));
+    } else {
+      draft.fix = {"Run them in fp16; see `tensorpath rules full-precision`."};
+      draft.remedy = {.type = DataType::fp16};
+    }
     return draft;
   }
   advise_tuning(context, layout, draft);
