@@ -30,7 +30,7 @@ ABOVE_KERNELS = tuple(f"src/{layer}/" for layer in ("ingest", "analysis", "outpu
 # None of these may call explain, diff, check or prove.
 ARITHMETIC = (
     r"^(Discovery|Emulator|EmulateMatmul|NumericsKernels|ProbeNumerics|NorPrograms|Crossbars)\.",
-    r"^Python\.test_accelerate_(autograd|boundary|hooks|model|paths|state)$",
+    r"^Python\.test_accelerate_(autograd|boundary|hooks|model|paths|state|subclasses)$",
     r"^Python\.test_(convolution|convolution_gpu|huge_values|numerics|pim)$",
 )
 GROUPS = (

@@ -111,7 +111,32 @@ def test_nothing_changes_where_nothing_pays(monkeypatch, capsys):
     report = tensorpath.acceleration(model)
     assert [type(m) for m in model.modules()] == [type(m) for m in network().modules()]
     assert report.speedup == 1 and not any(change.kept for change in report.changes)
-    assert "No change paid" in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert "No change paid" in printed and "tensorpath.profile(" in printed
+    assert "compile=True" in printed and "\r" not in printed
+
+
+@pytest.mark.parametrize("verbose", [True, False])
+def test_a_terminal_shows_the_progress_and_then_only_the_report(monkeypatch, verbose):
+    terminal = io.StringIO()
+    monkeypatch.setattr(terminal, "isatty", lambda: True)
+    monkeypatch.setattr("sys.stderr", terminal)
+    model = tensorpath.accelerate(network(), image(), verbose=verbose)
+    *lines, last = terminal.getvalue().split("\r")
+    assert last == (f"{tensorpath.acceleration(model)}\n" if verbose else "")
+    assert any(f"timing layers [{'#' * 20}]" in line for line in lines) == verbose
+    assert not verbose or lines[-1] == " " * len(lines[-2].rstrip())
+
+
+def test_tied_weights_stay_tied_and_get_both_gradients():
+    model = nn.Sequential(nn.Embedding(11, 8), nn.Linear(8, 11, bias=False))
+    model[1].weight = model[0].weight
+    tokens = torch.randint(11, (4, 5))
+    fast = accelerated(model, tokens)
+    assert fast[1].weight is fast[0].weight
+    for each in (fast, model):
+        each(tokens).square().sum().backward()
+    assert_agree([fast[0].weight.grad], [model[0].weight.grad])
 
 
 def test_with_the_real_clock_the_results_hold(monkeypatch):
@@ -342,6 +367,40 @@ def train_one_rank(rank, folder, device, backend, ranks):
 def test_ddp_averages_the_gradients_of_two_ranks(device, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(train_one_rank, (tmp_path, device, "gloo", 2), nprocs=2)
+
+
+def train_one_shard(rank, folder):
+    from torch.distributed.fsdp import fully_shard
+
+    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    mesh = torch.distributed.init_device_mesh("cpu", (2,))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        set_clock(monkeypatch, later_wins=True)
+        torch.manual_seed(0)
+        model, batches = network(), [image(), image()]
+        fast = accelerated(model, batches[rank])
+    losses = []
+    for each in (fast, model):
+        for part in (each[0], each[2], each):
+            fully_shard(part, mesh=mesh)
+        optimizer, found = torch.optim.SGD(each.parameters(), lr=0.1), []
+        for _ in range(4):
+            optimizer.zero_grad()
+            found.append(each(batches[rank]).square().mean())
+            found[-1].backward()
+            optimizer.step()
+        losses.append(torch.stack(found).detach())
+    assert losses[1][-1] < 0.9 * losses[1][0]
+    torch.testing.assert_close(*losses, rtol=1e-3, atol=0)
+    assert "tensorpath::convolve" in our_ops(lambda: fast(batches[rank]).sum().backward())
+    with pytest.raises(ValueError, match="before sharding"):
+        tensorpath.accelerate(fast, batches[rank])
+    torch.distributed.destroy_process_group()
+
+
+def test_sharded_weights_are_read_anew_in_each_step(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(train_one_shard, (tmp_path,), nprocs=2)
 
 
 @needs_gpu

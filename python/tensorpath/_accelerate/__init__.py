@@ -13,7 +13,8 @@ if torch.__version__ < "2.7":
     raise ImportError(f"tensorpath.accelerate needs PyTorch 2.7 or later, not {torch.__version__}")
 
 from . import compiled_call, patch
-from .report import Acceleration, Change
+from .report import LITTLE_GAIN, Acceleration, Change, what_else_to_try
+from .search.progress import progress_line
 from .search.step import Step
 from .search.whole_model import search
 
@@ -74,7 +75,7 @@ def accelerate(
     layouts: whether tensors inside the model may become channels-last.
     compile: also try torch.compile, with and without our kernels, and CUDA graphs.
     time_limit: the seconds after which no further replacement is tried.
-    verbose: whether to print the report to standard error.
+    verbose: whether to print the report to standard error, and on a terminal the progress.
     """
     inner = _unwrapped(model)
     if not isinstance(precision, str | None) or precision not in _PRECISIONS:
@@ -95,14 +96,15 @@ def accelerate(
     try:
         patch.remove(inner)
         compiled_call.install(inner, None)
-        # Compiled parts would be compiled again for each variant.
-        with step.undone_afterwards(), torch.compiler.set_stance("force_eager"):
-            found, report = search(step, _PRECISIONS[precision], layouts, time_limit)
-        if compile:
-            from .search.compiling import search_compiled  # which loads Inductor
+        with progress_line(verbose) as progress:
+            # Compiled parts would be compiled again for each variant.
+            with step.undone_afterwards(), torch.compiler.set_stance("force_eager"):
+                found, report = search(step, _PRECISIONS[precision], layouts, time_limit, progress)
+            if compile:
+                from .search.compiling import search_compiled  # which loads Inductor
 
-            with step.undone_afterwards():
-                best, report = search_compiled(step, found, report)
+                with step.undone_afterwards():
+                    best, report = search_compiled(step, found, report, progress)
         if compile and best.call:
             patches, call = best.patches, best.call
         else:
@@ -117,6 +119,8 @@ def accelerate(
     _reports[inner] = report
     if verbose:
         print(report, file=sys.stderr)
+        if report.speedup < LITTLE_GAIN:
+            print(f"\n{what_else_to_try(step.device.type, compile)}", file=sys.stderr)
     return model
 
 

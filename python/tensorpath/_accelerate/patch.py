@@ -16,8 +16,10 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from .boundary import REGION, Boundary
-from .layers import Describe, is_altered
+from .layers import Describe, convolves_as_usual, is_altered
 from .layers.call import Call, Replacement, can_be_skipped, has_hook_on_last_op, layouts_of
+from .layers.convolution import CLASSES as CONVOLUTIONS
+from .layers.convolution import Operands
 from .layers.transforms import needs_plain_ops
 
 
@@ -75,20 +77,31 @@ def _is_rewired(module: Any) -> bool:
     return kind._tensorpath_base.forward is not kind._tensorpath_forwards[0]
 
 
+def _is_replaced_whole(layer: Any) -> bool:
+    """Else only its convolution is, as a subclass or a parametrisation does more."""
+    return not (layer._tensorpath_has_own_forward or is_altered(layer) or _is_rewired(layer))
+
+
 def _table_of(layer: nn.Module) -> Table | None:
     table: Table | None = getattr(layer, "_tensorpath_table", None)
-    return None if table is None or is_altered(layer) or _is_rewired(layer) else table
+    return table if table is not None and _is_replaced_whole(layer) else None
+
+
+def _replaced(table: Table | None, layer: Any, x: object) -> Tensor | None:
+    """The layer's result, if the table has a replacement for this call."""
+    if table is None or type(x) is not Tensor:
+        return None
+    call = table.describe(layer, x, ())
+    if (replacement := table.find(call, layer, x)) is not None:
+        return replacement.run(layer, x, ())
+    if not torch.compiler.is_compiling() and call is not None:
+        _warn_if_new(table, call)
+    return None
 
 
 def _run_layer(layer: nn.Module, plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    table = _table_of(layer)
-    if table is not None and len(args) == 1 and not kwargs and type(args[0]) is Tensor:
-        call = table.describe(layer, args[0], ())
-        if (replacement := table.find(call, layer, args[0])) is not None:
-            return replacement.run(layer, args[0], ())
-        if not torch.compiler.is_compiling() and call is not None:
-            _warn_if_new(table, call)
-    return plain(layer, *args, **kwargs)
+    y = _replaced(_table_of(layer), layer, args[0]) if len(args) == 1 and not kwargs else None
+    return plain(layer, *args, **kwargs) if y is None else y
 
 
 def _warn_if_new(table: Table, call: Call) -> None:
@@ -146,6 +159,15 @@ def _plain_class(module: nn.Module) -> type[nn.Module]:
     return base
 
 
+def has_inner_convolution(module: nn.Module) -> bool:
+    """Whether a convolution that we could replace lies inside a call that we cannot."""
+    return (
+        convolves_as_usual(_plain_class(module))
+        and "_conv_forward" not in module.__dict__
+        and "forward" not in module.__dict__
+    )
+
+
 def is_sequence(module: nn.Module) -> bool:
     return _plain_class(module).forward is nn.Sequential.forward
 
@@ -185,6 +207,7 @@ def _subclass(base: Any, members: dict[str, Any]) -> type[nn.Module]:
 def _patched_class(base: Any) -> type[nn.Module]:
     plain = base.forward
     sequential = plain is nn.Sequential.forward
+    plain_convolution = base._conv_forward if convolves_as_usual(base) else None
 
     def inside(self: Any, *args: Any, **kwargs: Any) -> Any:
         if sequential and len(args) == 1 and not kwargs:
@@ -200,6 +223,18 @@ def _patched_class(base: Any) -> type[nn.Module]:
         if boundary is None:
             return inside(self, *args, **kwargs)
         return boundary.run(inside, self, args, kwargs)
+
+    def convolve(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        table, y = getattr(self, "_tensorpath_table", None), None
+        if not (
+            table is None
+            or _is_replaced_whole(self)
+            or needs_plain_ops()
+            or has_hook_on_last_op(self)
+            or base._conv_forward is not plain_convolution
+        ):
+            y = _replaced(table, Operands(self, weight, bias), input)
+        return base._conv_forward(self, input, weight, bias) if y is None else y
 
     def reduce_to_plain(self: Any, protocol: int) -> Any:
         """A saved model must open without tensorpath, and on other hardware."""
@@ -225,9 +260,13 @@ def _patched_class(base: Any) -> type[nn.Module]:
         "__doc__": base.__doc__,
         "_tensorpath_base": base,
         "_tensorpath_forwards": (plain,),  # in a tuple, or it would become a method
+        "_tensorpath_has_own_forward": plain_convolution is not None
+        and all(plain is not each.forward for each in CONVOLUTIONS),
         "_tensorpath_table": None,
         "_tensorpath_boundary": None,
     }
+    if plain_convolution is not None:
+        members["_conv_forward"] = convolve
     return _subclass(base, members)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 MOST_LINES = 12
+LITTLE_GAIN = 1.2
 
 
 def format_time(microseconds: float) -> str:
@@ -11,6 +12,17 @@ def format_time(microseconds: float) -> str:
         if microseconds >= 0.9995 * size:
             return f"{microseconds / size:.3g} {unit}"
     return f"{microseconds:.3g} us"
+
+
+def what_else_to_try(device_type: str, has_compiled: bool) -> str:
+    """It runs no profiler itself, which would slow every later launch of the process."""
+    tool = (
+        "run `tensorpath record -- python SCRIPT`"
+        if device_type == "cuda"
+        else "run a step inside `with tensorpath.profile(model=model):`"
+    )
+    advice = f"To see where the time goes, and what would help, {tool}."
+    return advice if has_compiled else f"{advice}\ncompile=True also tries torch.compile."
 
 
 def _one_line(text: str) -> str:

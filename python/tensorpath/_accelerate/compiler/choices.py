@@ -11,6 +11,7 @@ from ..layers.convolution import Convolution
 from ..operators.convolve import ConvolutionProblem
 from ..operators.problem import DATA_GRADIENT, FORWARD, existing_plan
 from ..search.planning import Planner
+from ..search.progress import Progress
 from ..search.step import random_like
 from ..search.timing import Contender, race
 
@@ -114,7 +115,7 @@ def _byte_us(device: torch.device) -> float:
 @torch.no_grad()
 def choose(passes: Passes, may_use_ours: bool) -> Choices:
     device, converted_bytes = passes.device, passes.converted_bytes
-    planner = Planner(device, PLANNING_SECONDS)
+    planner = Planner(device, PLANNING_SECONDS, Progress(shown=False))
     layouts = [_Layout(passes, channels_last) for channels_last in (False, True)]
     least_us = TRIED_SHARE * min(layout.us() for layout in layouts)
     drafts = [layout.heavy(least_us, tuned=False) if may_use_ours else {} for layout in layouts]

@@ -20,6 +20,14 @@ def is_altered(layer: nn.Module) -> bool:
     )
 
 
+def convolves_as_usual(kind: type) -> bool:
+    """Whether the class keeps PyTorch's `_conv_forward`, whatever its `forward` does around it."""
+    return any(
+        issubclass(kind, base) and kind._conv_forward is base._conv_forward
+        for base in (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+    )
+
+
 def describer(module: nn.Module) -> Describe | None:
     """None for other layers, and for those that compute something else than their base class."""
     if "forward" in module.__dict__ or is_altered(module):

@@ -81,6 +81,20 @@ def describe(layer: Any, x: Tensor, following: Sequence[nn.Module]) -> Call | No
     )
 
 
+class Operands:
+    """Stands for a layer in one call of its `_conv_forward`, with the weights given there."""
+
+    def __init__(self, layer: Any, weight: Tensor, bias: Tensor | None) -> None:
+        self.layer, self.weight, self.bias = layer, weight, bias
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.layer, name)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.layer._conv_forward(x, self.weight, self.bias)
+        return y
+
+
 def _folded(weight: Tensor, bias: Tensor | None, norm: Any) -> tuple[Tensor, Tensor]:
     factor = torch.rsqrt(norm.running_var.float() + norm.eps)
     if norm.weight is not None:

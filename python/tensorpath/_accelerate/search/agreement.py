@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .. import structure
 from ..layers import convolution
 from ..layers.call import has_hook_on_last_op
 from .sites import Site
@@ -64,7 +65,12 @@ def difference(found: Sequence[Tensor], plain: Sequence[Tensor]) -> float:
 
 
 def _jittered(step: Step, roundings: Mapping[nn.Module, float]) -> Results:
-    def jitter(rounding: float, layer: Any, args: Any, output: Tensor) -> Tensor:
+    def jitter(rounding: float, layer: Any, args: Any, output: Any) -> Any:
+        return structure.map_tensors(functools.partial(moved, rounding), output)
+
+    def moved(rounding: float, output: Tensor) -> Tensor:
+        if not output.is_floating_point():
+            return output
         # Seeded on each call, so that a checkpoint's second run equals its first.
         generator = torch.Generator(output.device).manual_seed(output.numel())
         factor = torch.empty_like(output, dtype=torch.float32)

@@ -16,6 +16,7 @@ from ..patch import Patches
 from ..report import Acceleration, Change
 from . import agreement
 from .layouts import first_line
+from .progress import Progress
 from .step import Step
 from .timing import LEAST_GAIN, Contender, race
 
@@ -99,18 +100,19 @@ class _Trials:
 
 
 def search_compiled(
-    step: Step, eager: Patches, report: Acceleration
+    step: Step, eager: Patches, report: Acceleration, progress: Progress
 ) -> tuple[Variant, Acceleration]:
     """`eager` and `report` are the outcome without compiling. It leaves any variant installed."""
     Variant(Patches()).install(step.model)
     plain = step.results()
     precision = eager.boundary.precision if eager.boundary else None
     trials = _Trials(step, Boundary(step.device.type, precision))
-    for with_ours in (True, False):
+    for with_ours in progress.over("compiling", (True, False), 2):
         trials.add(with_ours, graphs=False)
     if trials.graphs_may_pay():
-        for with_ours in (True, False):
+        for with_ours in progress.over("compiling CUDA graphs", (True, False), 2):
             trials.add(with_ours, graphs=True)
+    progress.stage("timing whole steps")
 
     variants = [Variant(eager), *trials.sound]
     before_us, *times = trials.times([Variant(Patches()), *variants], FINAL_ROUNDS)

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from ..operators.problem import plan
+from .progress import Progress
 
 
 class Planner:
-    def __init__(self, device: torch.device, seconds: float) -> None:
-        self.device = device
+    def __init__(self, device: torch.device, seconds: float, progress: Progress) -> None:
+        self.device, self.progress = device, progress
         self.deadline = time.monotonic() + seconds
         self.cut_short = False
         self.refusals: list[str] = []
@@ -24,8 +25,9 @@ class Planner:
     def make(self, problems: Iterable[str], tuned: bool) -> None:
         """In the order given. A problem that no kernel of ours takes is left without a plan."""
         distinct = list(dict.fromkeys(problems))
+        stage = "tuning kernels" if tuned else "preparing kernels"
         if self.device.type != "cuda":
-            for text in distinct:
+            for text in self.progress.over(stage, distinct, len(distinct)):
                 self._make(text)
             return
         if tuned and distinct:
@@ -33,7 +35,7 @@ class Planner:
         cores = len(os.sched_getaffinity(0))
         # Tuning compiles on all cores already, but not while it times.
         with ThreadPoolExecutor(2 if tuned else cores) as pool:
-            list(pool.map(self._make, distinct))
+            list(self.progress.over(stage, pool.map(self._make, distinct), len(distinct)))
 
     def _make(self, text: str) -> None:
         try:

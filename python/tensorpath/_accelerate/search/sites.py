@@ -1,5 +1,6 @@
 """Where the model calls a layer that could be replaced."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,8 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from .. import layers, patch
-from ..layers.call import Call, Replacement, can_be_skipped, layouts_of
+from ..layers import convolution
+from ..layers.call import Call, Replacement, can_be_skipped, layouts_of, takes
 from ..operators.problem import memory_format
 from .step import Step, output_gradient, pass_under, random_like
 from .timing import Contender
@@ -80,6 +82,10 @@ def _outline(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, device="meta").requires_grad_(tensor.requires_grad)
 
 
+def _leaf(tensor: Tensor) -> Tensor:
+    return tensor.detach().requires_grad_(tensor.requires_grad)
+
+
 class _Observer:
     def __init__(self, step: Step) -> None:
         self.device = step.device
@@ -96,6 +102,37 @@ class _Observer:
             return
         siblings = list(self.running[-1]) if self.running and layer in self.skippable else []
         following = siblings[siblings.index(layer) + 1 :] if layer in siblings else []
+        self._add(name, describe, layer, layer, following, x, y)
+
+    @contextlib.contextmanager
+    def noting_inner_convolution(self, name: str, layer: Any) -> Iterator[None]:
+        plain = layer._conv_forward
+
+        def convolve(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+            y: Tensor = plain(input, weight, bias)
+            if type(input) is Tensor and input.device == self.device and takes(input, weight, bias):
+                operands = convolution.Operands(
+                    layer, _leaf(weight), None if bias is None else _leaf(bias)
+                )
+                self._add(name, convolution.describe, layer, operands, [], input, y)
+            return y
+
+        layer._conv_forward = convolve
+        try:
+            yield
+        finally:
+            del layer._conv_forward
+
+    def _add(
+        self,
+        name: str,
+        describe: layers.Describe,
+        member: nn.Module,
+        layer: Any,
+        following: list[nn.Module],
+        x: Tensor,
+        y: Tensor,
+    ) -> None:
         call = describe(layer, x, following)
         if call is None or x.numel() == 0:
             return
@@ -104,7 +141,7 @@ class _Observer:
         chain, where = following[: len(call.chain)], (layouts_of(layer, x), bool(self.regions))
         site = Site(call, describe, layer, chain, _outline(x), _outline(y), *where)
         site = self.sites.setdefault((key, where), site)
-        site.members[layer] = name
+        site.members[member] = name
         site.count += 1
 
 
@@ -121,7 +158,7 @@ def observe(step: Step, regions: Sequence[nn.Module]) -> list[Site]:
     step.rewind()
     observer = _Observer(step)
 
-    def add_hooks() -> Iterator[RemovableHandle]:
+    def add_hooks() -> Iterator[contextlib.AbstractContextManager[Any]]:
         for region in regions:
             yield from _track(region, observer.regions)
         for name, module in step.model.named_modules():
@@ -130,6 +167,8 @@ def observe(step: Step, regions: Sequence[nn.Module]) -> list[Site]:
             elif (describe := layers.describer(module)) is not None:
                 note = functools.partial(observer.note, name, describe)
                 yield module.register_forward_hook(note, prepend=True, with_kwargs=True)
+            elif patch.has_inner_convolution(module):
+                yield observer.noting_inner_convolution(name, module)
 
     step.results(add_hooks)
     return list(observer.sites.values())

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.hooks import RemovableHandle
 
 from .. import structure
 from ..layers.call import autocast_dtype
@@ -98,7 +97,9 @@ class Step:
                 module.training = self._other_mode
 
     def results(
-        self, add_hooks: Callable[[], Iterable[RemovableHandle]] = tuple, keep_dropout: bool = False
+        self,
+        add_hooks: Callable[[], Iterable[contextlib.AbstractContextManager[Any]]] = tuple,
+        keep_dropout: bool = False,
     ) -> Results:
         """The same on each call, unless the model was changed. The hooks last for this one."""
         self.rewind()

@@ -15,6 +15,7 @@ from ..report import Acceleration, Change
 from . import agreement
 from .layouts import LAUNCH_PRICES, Layout, first_line
 from .planning import Planner
+from .progress import Progress
 from .regions import regions_of
 from .sites import observe
 from .step import Results, Step
@@ -87,11 +88,13 @@ class _Search:
         trials = [(layout, trial) for layout in self.layouts for trial in layout.heavy]
         trials.sort(key=lambda pair: -pair[1].weight_us)
         self.planner.make((p for _, trial in trials for p in trial.candidates.drafts()), False)
-        for layout, trial in trials:
+        for layout, trial in self.planner.progress.over("timing layers", trials, len(trials)):
             if self.planner.has_time():
                 layout.decide(trial)
+        self.planner.progress.stage("choosing the layout")
         layout = self._faster_layout()
         self._refine(layout)
+        self.planner.progress.stage("timing whole steps")
         return self._judge(layout)
 
     def _best_price(self, layout: Layout) -> float:
@@ -246,10 +249,11 @@ def _try_precision(step: Step, boundary: Boundary, plain: Results) -> Change:
 
 
 def search(
-    step: Step, precision: torch.dtype | None, layouts: bool, seconds: float
+    step: Step, precision: torch.dtype | None, layouts: bool, seconds: float, progress: Progress
 ) -> tuple[Patches, Acceleration]:
     """It leaves the model with any of the patches that it tried."""
-    planner = Planner(step.device, seconds)
+    planner = Planner(step.device, seconds, progress)
+    progress.stage("measuring the model")
     plain = step.results()
     outcome, first = None, []
     if precision is not None:
