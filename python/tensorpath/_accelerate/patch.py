@@ -172,6 +172,13 @@ def is_sequence(module: nn.Module) -> bool:
     return _plain_class(module).forward is nn.Sequential.forward
 
 
+class _Ancestors(tuple[type, ...]):
+    """Dynamo finds `super()` by an index, which must not take our class for its equal base."""
+
+    def index(self, kind: object, *bounds: Any) -> int:
+        return list(map(id, self)).index(id(kind), *bounds)
+
+
 @functools.cache
 def _metaclass(base: Any) -> Any:
     """Tools that pick layers by `type(layer) == nn.Linear`, or from a table, must find ours."""
@@ -182,6 +189,7 @@ def _metaclass(base: Any) -> Any:
     members = {
         "__eq__": lambda cls, other: original(cls) is original(other),
         "__hash__": lambda cls: type.__hash__(original(cls)),
+        "__mro__": property(lambda cls: _Ancestors(vars(type)["__mro__"].__get__(cls))),
     }
     return type(base.__name__, (base,), members)
 
