@@ -149,7 +149,7 @@ void PrintTo(const Ending& ending, std::ostream* out) {
 class SuddenEnd : public Recording, public testing::WithParamInterface<Ending> {};
 
 TEST_P(SuddenEnd, LosesAtMostTheLastSecondOfABusyGpu) {
-  const Ran ran = record(fmt::format("init stream:1500 {}", GetParam().action));
+  const Ran ran = record(fmt::format("init stream:1500 {}", GetParam().action), "--whole");
   EXPECT_EQ(ran.status, GetParam().status);
   EXPECT_THAT(ran.err, HasSubstr("the recording has no end"));
   EXPECT_GE(launches_of(report(), "steady"), 50);
@@ -359,8 +359,8 @@ constexpr const char* narrow_layer = "[64 x 768] x [768 x 1001]";
 constexpr const char* other_layer = "[64 x 768] x [768 x 1003]";
 
 TEST_F(Recording, ShapesOutlastTheWindow) {
-  const Ran ran =
-      record("init await-log:1 steps:2100:1001:1003 await-log:0 say-log steps:50:1001:1003");
+  const Ran ran = record(
+      "init await-log:1 steps:2100:1001:1003 await-log:0 say-log steps:50:1001:1003", "--whole");
   EXPECT_EQ(ran.out, "log 0\n");
   EXPECT_THAT(calls_by_shape(report(), "misaligned-dimension"),
               ElementsAre(Pair(narrow_layer, 2150), Pair(other_layer, 2150)));

@@ -91,7 +91,8 @@ void StepWatch::interrupt() {
   if (loop_ && stage_ != WatchStage::over) lose_loop();
 }
 
-void StepWatch::waited() {
+void StepWatch::waited(std::int64_t duration_ns) {
+  if (duration_ns < millisecond_ns) return;  // the GPU may have been idle for long
   const std::scoped_lock lock(mutex_);
   busy_until_ns_ = clock_ns_();
 }

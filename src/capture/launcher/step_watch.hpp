@@ -41,7 +41,7 @@ class StepWatch {
   /// `kernel` is any number but 0 that stands for it.
   void launched(std::uint32_t kernel, bool is_gradient = false);
   /// The program has waited for the GPU until now.
-  void waited();
+  void waited(std::int64_t duration_ns);
   /// An optimizer has made its step.
   void updated();
   /// What follows is other work.

@@ -162,8 +162,14 @@ void Recorder::on_driver_call(DriverCall call, const cupti::DriverCallData& data
   const bool entering = data.is_exit == 0;
   const std::optional<CallKind> kind = driver_calls_.kind_of(static_cast<std::uint32_t>(call));
   if (kind && !entering) log_call(*kind, data);
-  if (kind && !entering && (is_sync(*kind) || kind == CallKind::blocking_copy))
-    seen_.steps.waited();
+  if (kind && (is_sync(*kind) || kind == CallKind::blocking_copy)) {
+    thread_local std::int64_t entered_ns = 0;
+    if (const std::int64_t now_ns = wall_ns(); entering) {
+      entered_ns = now_ns;
+    } else if (entered_ns != 0) {
+      seen_.steps.waited(now_ns - std::exchange(entered_ns, 0));
+    }
+  }
   switch (call) {
     case DriverCall::launch:
     case DriverCall::launch_ptsz:

@@ -161,7 +161,7 @@ class Relayout:
     def _copy_like(self, node: fx.Node, like: Tensor) -> fx.Node:
         """Forcing strides alone may give the node's own memory, which Inductor would take for
         fresh and write to. It fuses the copy into the op before."""
-        options = {"dtype": like.dtype, "device": like.device}
+        options: dict[str, Any] = {"dtype": like.dtype, "device": like.device}
         empty = self.graph.call_function(aten.empty.memory_format, (list(like.shape),), options)
         empty.meta["val"] = self._evaluate(empty)
         return self._with_strides(self.call(aten.copy.default, empty, node), tuple(like.stride()))

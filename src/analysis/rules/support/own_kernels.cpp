@@ -5,17 +5,12 @@
 #include "analysis/classify/classify.hpp"
 #include "analysis/rules/support/kernel_faults.hpp"
 #include "core/base/text.hpp"
-#include "core/patterns/pattern.hpp"
 
 namespace tensorpath {
 namespace {
 
-/// People call their kernels sgemm too. A library's has a namespace, a template or a tile's size.
 bool is_of_a_library(const Kernel& kernel) {
-  static const Pattern marked(R"(::|<|\dx\d|^(triton|tensorpath|nvjet|gemm_fusion)_)");
-  const Kernel named = classify_name(kernel.name);
-  return named.unit != Unit::unknown &&
-         (named.role != Role::matmul || marked.found_in(kernel.name));
+  return classify_name(kernel.name).unit != Unit::unknown && !is_named_by_hand(kernel);
 }
 
 /// Null unless the site's longest kernel is heavy, is of no known library, and has machine code.

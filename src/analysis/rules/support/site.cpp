@@ -5,6 +5,7 @@
 
 #include "core/base/numbers.hpp"
 #include "core/base/text.hpp"
+#include "core/patterns/pattern.hpp"
 
 namespace tensorpath {
 namespace {
@@ -95,13 +96,19 @@ void complete_site(Site& site, bool alone) {
     site.kind = OpKind::other;
   } else if (!alone && site.op != nullptr) {
     site.kind = site.op->kind;
-  } else if (!unfolds_on_purpose && longest.unit != Unit::unknown) {
+  } else if (!unfolds_on_purpose && longest.unit != Unit::unknown &&
+             !(longest.code && is_named_by_hand(longest))) {
     site.kind = kind_of_role(longest.role);
   }
   site.type = type_of(site);
 }
 
 }  // namespace
+
+bool is_named_by_hand(const Kernel& kernel) {
+  static const Pattern marked(R"(::|<|\dx\d|^(triton|tensorpath|nvjet|gemm_fusion)_)");
+  return kernel.role == Role::matmul && !marked.found_in(kernel.name);
+}
 
 bool is_library_work(const Kernel& kernel) {
   return kernel.framework == Framework::unknown || kernel.framework == Framework::tensorrt ||

@@ -26,6 +26,8 @@ inline bool any_kernel(const Kernel& /*kernel*/) { return true; }
 inline KernelFilter with_role(Role role) {
   return [role](const Kernel& kernel) { return kernel.role == role; };
 }
+/// People call their kernels sgemm too. A library's has a namespace, a template or a tile's size.
+bool is_named_by_hand(const Kernel& kernel);
 /// Leaves out what the framework runs inside a library's op, such as a bias gradient or a copy.
 bool is_library_work(const Kernel& kernel);
 
