@@ -13,6 +13,7 @@ FORMS = {
     "autocast": "autocast",
     "quantize_dynamic": "dynamic",
     "quantize_static": "unsigned",
+    "Time the fp32 model": "plain",
 }
 
 

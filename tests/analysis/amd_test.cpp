@@ -42,6 +42,16 @@ TEST(AmdDevices, AnMi210IsNoH100) {
   EXPECT_TRUE(capabilities_at(architecture::hopper).takes(DataType::tf32));
 }
 
+TEST(AmdDevices, OnlyAVersionOfHipMakesATraceTheirs) {
+  const auto units_named = [](const Json& version) {
+    Json trace = TraceBuilder().op("a", Json::object(), {{kernel::hopper_gemm}}).json();
+    trace["environment"] = {{"hip_runtime_version", version}};
+    return render(trace.dump(), {});
+  };
+  EXPECT_THAT(units_named("N/A"), HasSubstr("Tensor Cores 100"));
+  EXPECT_THAT(units_named(60342131), HasSubstr("Matrix Cores"));
+}
+
 TEST(AmdDevices, OnlyProfilesTakeThem) {
   EXPECT_EQ(device_meant("mi300x", Vendors::any).target, "gfx942");
   EXPECT_THAT([] { device_meant("mi300x"); },

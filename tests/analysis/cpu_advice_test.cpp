@@ -107,12 +107,23 @@ TEST(CpuAdvice, DequantizedWeightsShowALayerThatRanInFp32) {
   EXPECT_THAT(found(R"("uint8": [1, 10])", 1000), HasSubstr("these stay in fp32"));
 }
 
-std::string noted_trace(bool channels_last) {
-  Json args = tensors({{4, 64, 56, 56}, {64, 64, 3, 3}, {}, {}, {}, {}, {}}, fp32, channels_last);
-  args["Concrete Inputs"] = {"", "", "", "[1, 1]", "[1, 1]", "[1, 1]", "1"};
+TEST(CpuAdvice, Int8ThatMayLoseToFp32IsAFinding) {
+  const auto found = [](const std::string& layer, int converting_us) {
+    const std::string data = R"("uint8": [1, 64, 50, 50])";
+    return words_of(finding(
+        explain_text(ort_profile(
+            {ort_op(layer, 1000, data), ort_op("DequantizeLinear", converting_us, data)}, 1)),
+        "int8-overhead"));
+  };
+  EXPECT_THAT(found("ConvInteger", 10), HasSubstr("op_types_to_quantize"));
+  EXPECT_THAT(found("QLinearConv", 400), HasSubstr("Time the fp32 model"));
+  EXPECT_EQ(found("QLinearConv", 100), "");
+}
+
+std::string cpu_trace(const std::string& op, const Json& args, const std::string& flags = "avx2") {
   return Json{{"cpuProperties",
                {{"name", "Some CPU"},
-                {"flags", "avx2"},
+                {"flags", flags},
                 {"cores", 4},
                 {"processors", 8},
                 {"core_gflops", 100},
@@ -124,9 +135,15 @@ std::string noted_trace(bool channels_last) {
                  {"tid", 1},
                  {"ts", 0},
                  {"dur", 20000},
-                 {"name", "aten::mkldnn_convolution"},
+                 {"name", op},
                  {"args", args}}}}}
       .dump();
+}
+
+std::string noted_trace(bool channels_last) {
+  Json args = tensors({{4, 64, 56, 56}, {64, 64, 3, 3}, {}, {}, {}, {}, {}}, fp32, channels_last);
+  args["Concrete Inputs"] = {"", "", "", "[1, 1]", "[1, 1]", "[1, 1]", "1"};
+  return cpu_trace("aten::mkldnn_convolution", args);
 }
 
 TEST(CpuAdvice, ATraceMayNoteItsOwnCpuAndASummaryKeepsThat) {
@@ -139,6 +156,31 @@ TEST(CpuAdvice, ATraceMayNoteItsOwnCpuAndASummaryKeepsThat) {
   const std::string saved =
       std::get<SavedSummary>(summarize({scratch.write("trace.json", noted_trace(false))})).bytes;
   EXPECT_EQ(explain_text(saved)["cpu"], report["cpu"]);
+}
+
+TEST(CpuAdvice, ATypeThatTheCpuEmulatesIsAFinding) {
+  const auto found = [](std::int64_t rows, const std::string& flags) {
+    const std::string trace = cpu_trace("aten::mm", linear(rows, 384, 1536, bf16), flags);
+    return words_of(finding(explain_text(trace), "unsupported-type"));
+  };
+  for (const char* flags : {"avx2", "avx2 avx512bw", "asimd asimdhp"})
+    EXPECT_THAT(found(128, flags), HasSubstr("Use fp32")) << flags;
+  for (const char* flags : {"avx512bw avx512_bf16", "avx512bw amx_tile", "asimd bf16", ""})
+    EXPECT_EQ(found(128, flags), "") << flags;
+  EXPECT_EQ(found(1, "avx2"), "");
+}
+
+TEST(CpuAdvice, AConv1dIsOfferedNoLayoutButALongOneAnFft) {
+  const auto rules_for = [](std::int64_t channels, std::int64_t length, std::int64_t taps) {
+    Json args = tensors(
+        {{1, channels, 1, length}, {channels, channels, 1, taps}, {}, {}, {}, {}, {}}, fp32);
+    args["Concrete Inputs"] = {"", "", "", "[0, 0]", "[1, 1]", "[1, 1]", "1"};
+    return rules_in(explain_text(cpu_trace("aten::mkldnn_convolution", args)));
+  };
+  EXPECT_THAT(rules_for(384, 3000, 3), ElementsAre("cpu-threads"));
+  EXPECT_THAT(rules_for(1, 48000, 4001),
+              testing::UnorderedElementsAre("cpu-threads", "slow-convolution"));
+  EXPECT_THAT(rules_for(64, 4000, 128), ElementsAre("cpu-threads"));
 }
 
 TEST(CpuAdvice, ArmHearsNoWordOfAmx) {

@@ -29,6 +29,16 @@ TEST(HardLayers, EachKindIsNamedWithTheTimeToExpect) {
   EXPECT_THAT(slowness_of("conv3d in=16 out=16 size=528 kernel=3"), HasSubstr("2^31"));
 }
 
+TEST(HardLayers, OnlyANewerCudnnTakesOneHugeSample) {
+  const auto bypasses = [](const char* spec, const char* runtime) {
+    return contains(json_of(check_op(spec, {"H100", "fp16", runtime}))["findings"].dump(),
+                    "library-bypassed");
+  };
+  EXPECT_TRUE(bypasses("conv3d in=64 out=64 size=340 kernel=3", "cudnn-8.9"));
+  EXPECT_FALSE(bypasses("conv3d in=64 out=64 size=340 kernel=3", "cudnn-9.10"));
+  EXPECT_FALSE(bypasses("conv3d batch=8 in=64 out=64 size=170 kernel=3", "cudnn-8.9"));
+}
+
 TEST(HardLayers, SoundAndSmallLayersGetNoAdvice) {
   EXPECT_EQ(slowness_of("conv2d batch=64 in=256 out=256 size=56 kernel=3 dilation=2 channels-last"),
             "");

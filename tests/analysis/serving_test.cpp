@@ -21,11 +21,17 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "void flashinfer::BatchPrefillWithPagedKVCacheKernel<Traits>(Params)",
         "void deep_gemm::sm90_fp8_gemm_1d2d_impl<0u, 7168u>(float*)",
         "void marlin_moe_wna16::Marlin<__half, 256>(int4 const*)",
-        "bmm_Bfloat16_E2m1E2m1_Fp32_t128x8x512_s5_et128x8", "fused_moe_kernel",
-        "_matmul_ogs_NNT_bf16xbf16xmxfp4_16x128x256x1", "void mul_mat_q<(ggml_type)12, 64>(char*)",
+        "bmm_Bfloat16_E2m1E2m1_Fp32_t128x8x512_s5_et128x8",
+        "fused_moe_kernel",
+        "_matmul_ogs_NNT_bf16xbf16xmxfp4_16x128x256x1",
+        "void mul_mat_q<(ggml_type)12, 64>(char*)",
         "Custom_Cijk_Alik_Bljk_BBS_BH_UserArgs_MT256x256x64_MI16x16x1_SN",
         "igemm_fwd_gtcx3_nhwc_bf16_bx0_ex1_bt128x128x32_wt32x32x8_ws1x1",
-        "_ZN7ck_tile6kentryILi2ENS_13FmhaFwdKernelIiEEEEvv"}},
+        "_ZN7ck_tile6kentryILi2ENS_13FmhaFwdKernelIiEEEEvv",
+        "mfma_moe2_afp8_wfp4_bf16_t32x256x256",
+        "void cutlass::device_kernel<at::cuda::detail::enable_3x_kernel_for_sm9x<cutlass::ge...",
+        "void cutlass::device_kernel<sm120_blockscaled_gemm::SM120BlockScaledKernel<sm120_b...",
+        "_gemm_a16_w16_kernel_BLOCK_SIZE_M_16_BLOCK_SIZE_N_16"}},
       {Unit::plain,
        {"void cutlass::device_kernel<flash::FlashAttnFwdCombine<C> >(P)",
         "kernel_cutlass_kernel_flash_attncuteflash_fwd_combineFlashAttentionForwardCombine_object",
@@ -33,12 +39,20 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "void vllm::paged_attention_v2_kernel<half>(float*)",
         "void vllm::act_and_mul_kernel<c10::BFloat16>(int)",
         "void transformer_engine::detail::cast_transpose_general_kernel<8>(int)",
-        "liger_cross_entropy_kernel", "void mul_mat_vec_q<(ggml_type)12, 1>(void const*)",
+        "liger_cross_entropy_kernel",
+        "void mul_mat_vec_q<(ggml_type)12, 1>(void const*)",
         "void mul_mat_q4_K<float>(void const*)",
         "enable_if<!T7, void>::type kernel<int, int, float, cublasGemvParamsEx<int>>(T13)",
-        "loop_add_fusion_2", "input_reduce_fusion", "wrapped_convert",
-        "Cijk_Ailk_Bljk_SB_MT64x64x8_SN_APM1_AF0EM1", "Cijk_S_PostGSU4",
-        "_ZN7ck_tile6kentryILi1ENS_12Rmsnorm2dFwdIiEEEEvv", "Im3d2Col.kd"}},
+        "loop_add_fusion_2",
+        "input_reduce_fusion",
+        "wrapped_convert",
+        "Cijk_Ailk_Bljk_SB_MT64x64x8_SN_APM1_AF0EM1",
+        "Cijk_S_PostGSU4",
+        "_ZN7ck_tile6kentryILi1ENS_12Rmsnorm2dFwdIiEEEEvv",
+        "Im3d2Col.kd",
+        "_unpermute_kernel",
+        "void tensorrt_llm::kernels::cuda_core_gemm::cudaCoreGemm<__half, __half, 1, 2, 128>(P)",
+        "_gemm_a8w8_blockscale_reduce_kernel_BLOCK_SIZE_M_32"}},
       {Unit::communication,
        {"void deep_ep::internode_ll::dispatch<true, 7168>(void*)",
         "void vllm::mnnvl::twoshotAllreduceKernel<half>(int)",
@@ -49,7 +63,8 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "void vllm::fused_norm_gemm_kernel<half>(int)",
         "void transformer_engine::HadamardAmaxTmaKernel<half>(int)", "gemm_fusion_dot_1",
         "void wvSplitK_hf_sml_<__hip_bfloat16, 64>(int)", "Cijk_Ailk_Bljk_SB_MT64x64x8_M...",
-        "Custom_Cijk_Alik_Bljk_BBS_BH_MT256x256x64_SN_K1"}}};
+        "Custom_Cijk_Alik_Bljk_BBS_BH_MT256x256x64_SN_K1", "gemm_no_mfma",
+        "_gemm_a16_w16_kernel_BLOCK_SIZE_M_4_BLOCK_SIZE_N_16"}}};
   for (const auto& [unit, names] : cases) {
     for (const std::string& name : names)
       EXPECT_EQ(name_of(classify_name(name).unit), name_of(unit)) << name;
@@ -133,8 +148,38 @@ TEST(MemoryBoundMatmul, GoesByNamesWithoutShapes) {
   EXPECT_THAT(advice("void mul_mat_vec_q<(ggml_type)12, 1>(void const*)"),
               AllOf(HasSubstr("more sequences"), Not(HasSubstr("4-bit"))));
   EXPECT_EQ(advice(kernel::hopper_gemm), "");
+  EXPECT_NE(advice("void mul_mat_q<(ggml_type)12, (int)24, (bool)0>(char*)"), "");
+  EXPECT_EQ(advice("void mul_mat_q<(ggml_type)8, (int)128, (bool)0>(char*)"), "");
   // A solver in fp64 has no weights to shrink.
   EXPECT_EQ(advice("void gemv2T_kernel_val<int, int, double, double>(int)"), "");
+}
+
+TEST(ServingPasses, TheEnginesMarksGiveTheTimeForAToken) {
+  TraceBuilder trace;
+  const auto pass = [&](const std::vector<std::string>& marks, double us) {
+    for (const std::string& mark : marks) trace.begin(mark, "user_annotation");
+    trace.op("graph", Json::object(), {{kernel::hopper_gemm, us}});
+    for (std::size_t i = 0; i < marks.size(); ++i) trace.end();
+  };
+  pass({"step[EXTEND bs=2 toks=4000]"}, 8000);
+  pass({"execute_context_1(90)_generation_10(10)"}, 3000);
+  pass({"execute_32_context_0(sq0sk0)_generation_32(sq32sk900)", "step[DECODE bs=32]"}, 1200);
+  pass({"step[DECODE bs=8]"}, 800);
+  pass({"step[IDLE bs=1]"}, 5000);
+  EXPECT_THAT(trace.explain()["notes"].dump(),
+              AllOf(HasSubstr("1 x 8.00 ms for a pass of 4000 tokens, or 2.00 us a token"),
+                    HasSubstr("mixed with decoding, as the engine marks it, takes 3.00 ms"),
+                    HasSubstr("2 x 1.00 ms for a pass of 20 tokens, or 50.0 us a token")));
+}
+
+TEST(ServingKernels, MuchUnknownTimeIsNoAllClear) {
+  const std::string table =
+      TraceBuilder()
+          .op("a", Json::object(), {{"Cijk_Alik_Bljk_BBS_BH_UserArgs_MT256x2...", 30000}})
+          .op("b", Json::object(), {{kernel::hopper_gemm, 70000}})
+          .text();
+  EXPECT_THAT(render(table, {}),
+              AllOf(HasSubstr("No finding, but over a fifth"), HasSubstr("max_name_column_width")));
 }
 
 TEST(MemoryBoundMatmul, LeavesTrainingAndTallProductsAlone) {

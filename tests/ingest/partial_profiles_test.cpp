@@ -99,6 +99,7 @@ TEST(TrtexecSummary, IsReadInBothItsForms) {
                       HasSubstr("--useCudaGraph")));
     EXPECT_THAT(words_of(explain_text(replaced(log, "5.2 ms", "0.2 ms"))),
                 Not(HasSubstr("CudaGraph")));
+    EXPECT_THAT(words_of(explain_text(replaced(log, "5.2 ms", "4.5 ms"))), HasSubstr("CudaGraph"));
     EXPECT_GT(survivors(fuzz::tensorrt, log, 40), 20);
   }
 }

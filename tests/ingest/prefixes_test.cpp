@@ -35,6 +35,14 @@ TEST(Prefixes, RanksThatShareAStreamAreToldApart) {
   }
 }
 
+TEST(Prefixes, VllmsWorkersAreRanks) {
+  const std::string text = sample(logs[0]);
+  const Json report = explain_text(around_lines(text, "(Worker_TP0 pid=71) ") +
+                                   around_lines(text, "(Worker_TP1 pid=72) "));
+  EXPECT_EQ(report["processes"].size(), 2);
+  EXPECT_EQ(report["processes"].back()["rank"], 1);
+}
+
 TEST(Prefixes, ProseDoesNotOverruleALogsOwnOptions) {
   const std::string log =
       "&&&& RUNNING TensorRT.trtexec # trtexec --onnx=m.onnx --fp16\n[I] Selected Device: Tesla "

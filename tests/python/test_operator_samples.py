@@ -6,7 +6,6 @@ import random
 import pytest
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("expecttest")  # which the samples import
 
 import tensorpath  # noqa: E402
 from accelerate_support import (  # noqa: E402
@@ -17,7 +16,6 @@ from accelerate_support import (  # noqa: E402
 )
 from test_backend import ours_win  # noqa: E402, F401
 from torch import nn  # noqa: E402
-from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
 
 CONVOLUTIONS = [f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)]
 NAMES = [*CONVOLUTIONS, "group_norm", "instance_norm"]
@@ -25,6 +23,9 @@ COUNT = int(os.environ.get("TENSORPATH_PROBLEMS", "1"))
 
 
 def samples_of(name, device):
+    pytest.importorskip("expecttest")  # which the samples import
+    from torch.testing._internal.common_methods_invocations import op_db
+
     info = next(each for each in op_db if each.name == f"nn.functional.{name}")
     samples = [s for s in info.sample_inputs(device, torch.float32) if s.input.numel() > 0]
     return random.Random(0).sample(samples, min(COUNT, len(samples)))

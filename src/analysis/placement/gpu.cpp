@@ -147,6 +147,12 @@ class GpuConditions {
       made_.miss("PyTorch 2.9.0 skips cuDNN for 16-bit Conv3d, and copies every patch for cuBLAS");
       return true;
     }
+    const double largest = std::max(conv.input_elements(), conv.output_elements());
+    if (cudnn_is_older({9, 3}) && largest >= 0x1p31 * static_cast<double>(conv.batch)) {
+      made_.bypasses_library = true;
+      made_.miss("before 9.3, cuDNN has no kernel for a sample of 2^31 elements or more");
+      return true;
+    }
     const std::int64_t in = conv.in_channels / conv.groups;
     const std::int64_t out = conv.out_channels / conv.groups;
     if (conv.depthwise()) {

@@ -73,9 +73,8 @@ bool is_left_to_cpu(const Node& node, const Target& target) {
 void add_refused_quantizers(const Network& network, CheckedNetwork& checked) {
   for (const Node& node : network.quantizers) {
     std::string why = why_refused(node, checked.target);
-    // The DLA gets its scales from a calibration cache, and not from these nodes.
-    if (why.empty() && checked.target.uses_tensorrt() && !checked.has_dla)
-      why = why_scales_are_refused(node);
+    // The DLA's calibration cache holds no zero points either.
+    if (why.empty() && checked.target.uses_tensorrt()) why = why_scales_are_refused(node);
     if (!why.empty()) checked.refusals.push_back({node.name, node.op.name, std::move(why)});
   }
 }

@@ -28,8 +28,9 @@ Outcome hidden_reorders(const Context& context) {
   FindingBuilder draft(context);
   for (const Site& site : context.sites) {
     const Convolution* conv = site.convolution();
+    // PyTorch runs a Conv1d as an image of one row, and has no other layout for it.
     if (conv != nullptr && conv->layout == Layout::channels_first && conv->kernel.size() == 2 &&
-        !site.bypasses_library() && !site.has(Role::unfold))
+        conv->input.front() > 1 && !site.bypasses_library() && !site.has(Role::unfold))
       draft.blame(site, std::nullopt);
   }
   if (context.share(draft.time_us()) < least_share) return {};

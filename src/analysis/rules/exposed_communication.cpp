@@ -103,7 +103,8 @@ Outcome check_collectives(const Context& context, const JobStep& step) {
             ? "Send half the bytes: model.register_comm_hook(None, bf16_compress_hook), or "
               "FSDP's reduce_dtype=torch.bfloat16."
             : "Communicate half as often: accumulate gradients under no_sync(), or shard less.",
-        "NCCL_DEBUG=INFO shows whether NVLink and InfiniBand are used, or only sockets."};
+        fmt::format("NCCL_DEBUG=INFO shows whether {} and InfiniBand are used, or only sockets.",
+                    context.device.is_amd() ? "xGMI" : "NVLink")};
   }
   if (!sees_job)
     draft.why += " Some of that may be waiting for a slower rank; all ranks' profiles would tell.";

@@ -77,12 +77,15 @@ Outcome check_unnamed_waits(const Context& context, const JobStep& step) {
   const CallFilter stalls = [=](const RankStep& own, std::size_t call) {
     return cause_of(own, call, churns).has_value();
   };
-  const double idle_us = step.likely_saving_us([&](StepEditor& editor) {
+  const double saving_us = step.likely_saving_us([&](StepEditor& editor) {
     for (std::size_t call = 1; call < editor.rank.calls.size(); ++call) {
       if (stalls(editor.rank, call)) editor.limit_host(call, 0);
     }
     editor.drop_delays();
   });
+  // Without the stalls, streams might also overlap more, which is no wait.
+  const double idle_us = std::min(
+      saving_us, step.report().of(BudgetEntry::host) + step.report().of(BudgetEntry::input));
   if (step.share(idle_us) < least_share) return {};
   std::map<std::pair<WaitCause, std::string_view>, double> waits;
   for (std::size_t call = 1; call < rank.calls.size(); ++call) {

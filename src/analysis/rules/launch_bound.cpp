@@ -93,8 +93,10 @@ Outcome check_totals(const Context& context) {
   const Totals totals = context.profile.totals();
   const std::optional<HostTotals> host = context.host_totals();
   if (host && context.has_layers()) {  // trtexec times both sides itself, with no profiler
-    if (host->working_ns <= host->gpu_ns) return {};
-    draft.set_time(to_us(host->working_ns - host->gpu_ns));
+    // The GPU's time includes its waits, so it is never far under the host's.
+    constexpr double nearly = 0.85;
+    if (to_us(host->working_ns) <= nearly * to_us(host->gpu_ns)) return {};
+    draft.set_time(std::max(to_us(host->working_ns - host->gpu_ns), 0.0));
     draft.why = fmt::format("Enqueueing an inference takes the host {}, and the GPU runs it in {}.",
                             format_time(to_us(host->working_ns)), format_time(to_us(host->gpu_ns)));
   } else if (host) {

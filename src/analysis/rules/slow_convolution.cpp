@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/hard_layer_advice.hpp"
@@ -103,7 +104,47 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
   return {{draft}};
 }
 
+/// A generous time for one call by FFT, on one core. Nothing unless it filters along one axis.
+std::optional<double> fft_on_cpu_us(const Convolution& conv) {
+  constexpr double transform_ns = 15;
+  constexpr double product_ns = 4;
+  constexpr std::int64_t least_taps = 128;
+  if (!conv.forward || conv.data_gradient || conv.weight_gradient || conv.input.empty() ||
+      conv.input.back() > INT32_MAX || conv.kernel.back() < least_taps ||
+      conv.kernel.back() > INT32_MAX ||
+      product(conv.input) > static_cast<double>(conv.input.back()) || conv.dilated() ||
+      (conv.groups > 1 && !conv.depthwise()))
+    return std::nullopt;
+  const auto length = static_cast<double>(
+      std::bit_ceil(static_cast<std::uint64_t>(conv.input.back() + conv.kernel.back())));
+  const double filters = conv.weight_elements() / product(conv.kernel);
+  const double signals = product({conv.batch, conv.in_channels + conv.out_channels});
+  return length *
+         ((transform_ns * (filters + signals)) +
+          (product_ns * filters * static_cast<double>(conv.batch))) /
+         1e3;
+}
+
+Outcome check_long_filters_on_cpu(const Context& context) {
+  constexpr double least_gain = 3;
+  if (!context.is_timed() || context.framework != Framework::pytorch)
+    return {.blind_spot = "needs a PyTorch trace on a CPU"};
+  FindingBuilder draft(context);
+  for (const Site& site : context.sites) {
+    const auto fft_us =
+        site.convolution() != nullptr ? fft_on_cpu_us(*site.convolution()) : std::nullopt;
+    if (fft_us && site.time_us > least_gain * *fft_us * static_cast<double>(site.calls))
+      draft.blame(site, std::nullopt);
+  }
+  if (draft.empty() || !draft.pays()) return {};
+  draft.why = fmt::format("Long filters are applied tap by tap, for {}.{}",
+                          context.describe_share(draft.time_us()), draft.describe_rate());
+  draft.fix = {fmt::format("Convolve by FFT: {}", how_to_convolve_by_fft)};
+  return {{draft}};
+}
+
 Outcome check_slow_convolution(const Context& context) {
+  if (context.device.cpu) return check_long_filters_on_cpu(context);
   constexpr double far_from_limit = 4;
   constexpr double least_share = 0.15;
   if (!context.has_tensor_cores() || !context.cost || !context.device.rates) return {};
@@ -166,7 +207,8 @@ const Rule slow_convolution{
     .fires =
         "When such convolutions each take at least 4 times their roofline limit, and together at "
         "least 15% of kernel time. Under `check`, when they are estimated at that, and lose "
-        "10% of the model's time. It needs shapes and a catalogued GPU.",
+        "10% of the model's time. It needs shapes and a catalogued GPU. On a CPU, for 1D filters "
+        "of 128 taps or more that an FFT should run three times as fast.",
     .saving =
         "On Hopper, the time of tensorpath's own kernels as their tuner estimates it. Elsewhere "
         "they are unmeasured and no setting reliably helps, so the finding gives only the limit.",
@@ -178,7 +220,7 @@ const Rule slow_convolution{
                 .after = "model = nn.Sequential(nn.Conv3d(21, 21, 3, dilation=2), nn.ReLU())\n"
                          "model = tensorpath.accelerate(model, example)"},
     .check = check_slow_convolution,
-    .reach = {.needs_times = false},
+    .reach = {.cpu = true, .needs_times = false},
     .needs = {.of = Needs::Of::convolutions, .units = true, .shapes = true, .rates = true},
 };
 

@@ -44,7 +44,8 @@ std::span<const Rule* const> all_rules() {
                                     &cpu_isa_unused,
                                     &cpu_threads,
                                     &cpu_reorders,
-                                    &int8_in_fp32};
+                                    &int8_in_fp32,
+                                    &int8_overhead};
   return table;
 }
 

@@ -44,5 +44,6 @@ extern const Rule cpu_isa_unused;
 extern const Rule cpu_threads;
 extern const Rule cpu_reorders;
 extern const Rule int8_in_fp32;
+extern const Rule int8_overhead;
 
 }  // namespace tensorpath::rules

@@ -45,7 +45,7 @@ struct Node {
   }
   /// Its place among the inputs. A QLinear op has the first one's scale and zero point before it.
   [[nodiscard]] std::size_t second_operand() const {
-    return op.name.starts_with("QLinear") ? 3 : 1;
+    return op.name.starts_with("QLinear") || op.name == "QGemm" ? 3 : 1;
   }
   [[nodiscard]] Sizes list(std::string_view attribute) const {
     const auto found = numbers.find(attribute);

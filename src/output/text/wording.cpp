@@ -72,6 +72,9 @@ std::string_view verdict_on_kernels(const Profile& profile) {
     return "Cannot tell: most of the time is in kernels that this does not list.";
   if (2 * profile.totals().us(Unit::unknown) > profile.share_base_us())
     return "Cannot tell: for most of the time, nothing in the profile says which unit ran.";
+  if (5 * (profile.totals().us(Unit::unknown) + to_us(profile.missing_ns)) >
+      profile.share_base_us())
+    return "No finding, but over a fifth of the time is in kernels that are unknown or not listed.";
   if (const Device* device = main_device(profile);
       device != nullptr && !device->is_nvidia() && !device->cpu)
     return device->is_amd() ? "No finding, but some rules judge only NVIDIA's GPUs."
@@ -116,7 +119,10 @@ std::string_view matrix_units_name(const Profile& profile) {
   const Device* device = main_device(profile);
   if (device == nullptr) return matrix_units_of(Vendor::nvidia);
   if (has_extension(*device, "sme")) return "SME";
-  return device->cpu && !is_arm(*device) ? "AMX" : matrix_units_of(device->vendor);
+  const bool may_be_any = device->hardware_isa == Isa::unknown &&
+                          device->allowed_isa == Isa::unknown &&
+                          profile.totals().us(Unit::matrix) == 0;
+  return device->cpu && !is_arm(*device) && !may_be_any ? "AMX" : matrix_units_of(device->vendor);
 }
 
 std::vector<std::string> engine_parts(const Profile& profile) {

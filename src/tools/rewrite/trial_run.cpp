@@ -171,7 +171,8 @@ class TrialRunner {
                         runtime));
     else
       tell_(Ending::agrees,
-            fmt::format("In {}, on random inputs, its results differ by at most {:.1g} of the "
+            fmt::format("In {} with its optimiser off, on random inputs, its results differ by at "
+                        "most {:.1g} of the "
                         "largest value{}.",
                         runtime, *worst,
                         job_.witnesses.stop_at_choices

@@ -71,8 +71,16 @@ class WitnessFinder {
       pass_16_bits_ |= element_bytes(original_.element(result)) == 2;
       if ((quantizes && reads_from(reached_)) || reads_from(quantized_))
         quantized_.insert(node.output().begin(), node.output().end());
-      if (is_changed && twin) inner_.push_back(result);
+      if (is_changed && twin && !is_quantized_earlier(*twin)) inner_.push_back(result);
     }
+  }
+
+  /// A Slice after a copy of the quantizer gives what the original has only one step later.
+  [[nodiscard]] bool is_quantized_earlier(int twin) const {
+    const std::optional<int> before = fixed_.maker(input_of(fixed_.node(twin), 0));
+    return is_op(fixed_.node(twin), {"Slice"}) && before &&
+           is_op(fixed_.node(*before), {"DequantizeLinear"}) &&
+           !original_.maker(fixed_.node(*before).output(0));
   }
 
   const Graph& original_;

@@ -105,7 +105,7 @@ TEST_F(Deployment, IntegerOpsAreNotOnTensorCores) {
 }
 
 TEST_F(Deployment, TensorRtTakesOnlySymmetricScales) {
-  const auto builds = [&](const std::string& zero) {
+  const auto builds = [&](const std::string& zero, bool dla = false) {
     return json_of(
         checked(fmt::format(
                     R"((float[64, 64] x) => (float[64, 64] y) <float scale = {{0.1}}, {}> {{
@@ -113,8 +113,10 @@ TEST_F(Deployment, TensorRtTakesOnlySymmetricScales) {
       a = DequantizeLinear (q, scale, zero)
       y = MatMul (a, a) }})",
                     zero),
-                {"A100", "", "tensorrt"}))["builds"];
+                dla ? orin_dla() : CheckOptions{"A100", "", "tensorrt"}))["builds"];
   };
+  EXPECT_EQ(builds("int8 zero = {0}", true), true);
+  EXPECT_EQ(builds("uint8 zero = {3}", true), false);
   EXPECT_EQ(builds("int8 zero = {0}"), true);
   EXPECT_EQ(builds("int8 zero = {-128}"), false);
   EXPECT_EQ(builds("uint8 zero = {0}"), false);

@@ -26,6 +26,10 @@ TEST_F(Fix, QuantizedLayersKeepTheirScales) {
       {"Conv",
        "p = Pad (a, pads)\n" + requantized("p", "r") + requantized("w", "k") + "b = Conv (r, k)",
        ", float[4, 4, 3, 3] w", ", int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}"},
+      {"Conv",
+       requantized("nothing", "filler") + "p = Pad (a, pads, filler)\n" + requantized("p", "r") +
+           requantized("w", "k") + "b = Conv (r, k)",
+       ", float[4, 4, 3, 3] w", ", int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}, float nothing = {0}"},
       {"ConvTranspose Slice",
        requantized("w", "k") + "b = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1]> (a, k)",
        ", float[4, 4, 4, 4] w"}};
@@ -38,6 +42,17 @@ TEST_F(Fix, QuantizedLayersKeepTheirScales) {
     EXPECT_EQ(without_quantizers(fixed.ops), "Relu " + ops + " Relu");
     EXPECT_EQ(fixed.report["after"]["fallbacks"], 0) << ops;
   }
+}
+
+TEST_F(Fix, AReluThatIsFoldedIntoAScaleIsNoMismatch) {
+  const Fixed fixed =
+      fix(fmt::format(
+              "(float[1, 4, 8, 8] x, float[4, 4, 4, 4] w) => (float[1, ?, ?, ?] y) <float scale "
+              "= {{0.03125}}, int8 zero = {{-128}}> {{ b = ConvTranspose <strides = [2, 2], pads "
+              "= [1, 1, 1, 1]> (x, w)\n {} y = Sigmoid (c) }}",
+              requantized("b", "c")),
+          orin_dla());
+  EXPECT_EQ(without_quantizers(fixed.ops), "ConvTranspose Slice Sigmoid");
 }
 
 TEST_F(Fix, AQuantizedClassifierBecomesAnInt8Convolution) {

@@ -46,6 +46,14 @@ TEST(ContribOps, ShapesPassThroughThem) {
   }
 }
 
+TEST(ContribOps, AQuantizedGemmIsSized) {
+  const Json report = contrib_report(
+      "(uint8[2, 8] x, int8[5, 8] w) => (y) <float s = {0.1}, uint8 z = {0}, int8 k = {0}> { y = "
+      "com.microsoft.QGemm <transB = 1> (x, s, z, w, s, k) }",
+      {"Neoverse V1"});
+  EXPECT_EQ(report["totals"]["flops"], 2 * 2 * 8 * 5);
+}
+
 TEST(ContribOps, AMatrixLayerWithoutSizesFailsTheGate) {
   const auto is_unsettled = [](const std::string& graph) {
     return !contrib_report(graph,

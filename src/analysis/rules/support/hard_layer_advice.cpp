@@ -37,9 +37,7 @@ std::pair<std::string, std::string> words_for(const Convolution& conv, Way way) 
     case Way::linear:
       return {"Write it as the linear layer that it is", as_linear_layer(conv)};
     case Way::fft:
-      return {"Convolve by FFT, in fp32",
-              "multiply torch.fft.rfftn of the input and of the flipped weights, both padded to a "
-              "power of two, sum over the input channels, and crop irfftn of that."};
+      return {"Convolve by FFT, in fp32", std::string(how_to_convolve_by_fft)};
     case Way::without_cudnn:
       return {"Run it on PyTorch's own kernel",
               "with torch.backends.cudnn.flags(enabled=False): ..."};

@@ -2,10 +2,15 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "analysis/rules/support/context.hpp"
 
 namespace tensorpath {
+
+inline constexpr std::string_view how_to_convolve_by_fft =
+    "multiply torch.fft.rfftn of the input and of the flipped weights, both padded to a power of "
+    "two, sum over the input channels, and crop irfftn of that.";
 
 /// TF32 also where the library may take it, and does not.
 DataType allowed_type(const Site& site);

@@ -121,7 +121,8 @@ std::string more_detail_note(const Context& context) {
 
 std::string amd_note(const Context& context, bool has_estimates) {
   if (!context.device.rates)
-    return "This AMD GPU's rates are unknown, so there are no savings; --device takes a model from "
+    return "This AMD GPU's rates are unknown, so faster kernels get no savings; --device takes a "
+           "model from "
            "`tensorpath devices`, or a device file.";
   return has_estimates ? "On AMD's GPUs, savings are bounds from rated and published figures. None "
                          "was measured on one."
@@ -147,7 +148,8 @@ std::string device_note(const Context& context, bool has_estimates) {
     return context.device.name.empty()
                ? "The profile does not name its GPU; --device NAME, or nvidia-smi's output, gives "
                  "savings."
-               : "The catalogue has no rates for this GPU, so there are no savings. `tensorpath "
+               : "The catalogue has no rates for this GPU, so faster kernels get no savings. "
+                 "`tensorpath "
                  "probe --save` measures them for --device.";
   }
   if (!has_estimates) return {};
@@ -185,6 +187,16 @@ std::string unknown_time_note(const Context& context) {
     return fmt::format(
         "For {}, nothing tells whether AMX ran. Run with ONEDNN_VERBOSE=1, and give that output "
         "beside a trace with shapes.",
+        context.describe_share(unknown_us));
+  const KernelFilter is_cut = [](const Kernel& kernel) {
+    return kernel.unit == Unit::unknown && kernel.name.ends_with("...");
+  };
+  double cut_us = 0;
+  for (const Site& site : context.sites) cut_us += site.time_in(is_cut);
+  if (2 * cut_us > unknown_us)
+    return fmt::format(
+        "For {}, the unit is unknown, mostly as the table cuts the names short. Print it with "
+        "table(max_name_column_width=300) in PyTorch, or --format csv in Nsight Systems.",
         context.describe_share(unknown_us));
   if (context.device.is_amd())
     return fmt::format(

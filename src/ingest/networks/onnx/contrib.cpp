@@ -25,6 +25,9 @@ class ContribNode {
     if (is({"Attention", "MultiHeadAttention", "GroupQueryAttention"})) return {{attention()}};
     if (is({"FusedConv"})) return {{standard("Conv", {input(0), input(1)})}};
     if (is({"FusedGemm"})) return {{standard("Gemm", {input(0), input(1)})}};
+    if (is({"QGemm"}))
+      return {{shaped(standard("Gemm", {input(0), input(3)}).outline,
+                      inputs_.size() > 8 ? input(8).element : onnx::TensorProto::FLOAT)}};
     if (is({"FusedMatMul", "GemmFastGelu", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"}))
       return {{product_of_matrices()}};
     if (is({"QLinearAdd", "QLinearMul"})) return {{standard("Add", {input(0), input(3)})}};

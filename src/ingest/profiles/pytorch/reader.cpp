@@ -19,6 +19,7 @@
 #include "ingest/profiles/pytorch/interludes.hpp"
 #include "ingest/profiles/pytorch/launches.hpp"
 #include "ingest/profiles/pytorch/processes.hpp"
+#include "ingest/profiles/pytorch/serving_passes.hpp"
 #include "ingest/profiles/pytorch/steps.hpp"
 #include "ingest/profiles/pytorch/waits.hpp"
 #include "ingest/profiles/trace_json/json_repair.hpp"
@@ -55,8 +56,9 @@ std::map<int, Device> listed_devices(std::string_view metadata) {
     std::string_view name;
     if (properties["name"].get(name) != simdjson::SUCCESS) name = "unnamed GPU";
     constexpr int amd_warp_size = 64;
-    const bool is_amd =
-        number("warpSize") == amd_warp_size || contains(metadata, "\"hip_runtime_version\"");
+    // PyTorch's report of its environment has the key on any machine, with "N/A".
+    static const Pattern hip_version(R"("hip_runtime_version"\s*:\s*"?[1-9])");
+    const bool is_amd = number("warpSize") == amd_warp_size || hip_version.found_in(metadata);
     double bytes = 0;
     if (!is_amd || properties["totalGlobalMem"].get(bytes) != simdjson::SUCCESS) bytes = 0;
     listed[number("id")] = {
@@ -147,6 +149,8 @@ void emit_process(Trace& trace, Process process, std::string_view metadata, Even
   } else {
     emit_devices(trace, metadata, sink);
     emit_launches(trace, host, steps, sink);
+    // The ranks of a tensor-parallel engine make the same passes.
+    if (process.rank.value_or(0) == 0) note_serving_passes(trace, host, sink);
     merge_stalls(trace);
     emit_waits(trace, host, steps, sink);
     const std::vector<std::int64_t> bounds = steps.marks.bounds();

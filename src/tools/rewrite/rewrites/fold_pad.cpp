@@ -9,9 +9,20 @@
 namespace tensorpath::fix {
 namespace {
 
+/// Quantizing keeps a zero exact.
+bool is_zero(const Graph& graph, const std::string& value) {
+  const std::optional<int> last = graph.maker(value);
+  const std::optional<int> first =
+      last ? graph.maker(input_of(graph.node(*last), 0)) : std::nullopt;
+  const bool is_requantized = first && is_op(graph.node(*last), {"DequantizeLinear"}) &&
+                              is_op(graph.node(*first), {"QuantizeLinear"}) &&
+                              input_of(graph.node(*first), 2) == input_of(graph.node(*last), 2);
+  return graph.entries(is_requantized ? graph.node(*first).input(0) : value) == std::vector{0.0};
+}
+
 bool pads_with_zeros(const Graph& graph, const onnx::NodeProto& pad) {
   return word_of(pad, "mode", "constant") == "constant" && real_of(pad, "value", 0) == 0 &&
-         (input_of(pad, 2).empty() || graph.entries(pad.input(2)) == std::vector{0.0});
+         (input_of(pad, 2).empty() || is_zero(graph, pad.input(2)));
 }
 
 /// As a 2D convolution lists them; empty unless only the height and width grow, by constants.

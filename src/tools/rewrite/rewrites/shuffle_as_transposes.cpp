@@ -43,7 +43,9 @@ Proposal propose_transposes(const Graph& graph, int index, Patch patch) {
   if (word_of(node, "mode", "DCR") == "CRD")
     value = spreads ? reorder_maker(graph, node, block * block, patch) : std::nullopt;
   if (!value)
-    return {.refusal = "in CRD mode it is rewritten only after a Conv that nothing else reads"};
+    return {.refusal =
+                "in CRD mode it is rewritten only after a Conv that is not quantized, and that "
+                "nothing else reads"};
   patch.replace(index);
   const auto next = [&] { return patch.fresh(node.output(0) + "_part"); };
   const auto transpose = [&](const Sizes& order) {
