@@ -31,7 +31,7 @@ ABOVE_KERNELS = tuple(f"src/{layer}/" for layer in ("ingest", "analysis", "outpu
 ARITHMETIC = (
     r"^(Discovery|Emulator|EmulateMatmul|NumericsKernels|ProbeNumerics|NorPrograms|Crossbars)\.",
     r"^Python\.test_accelerate_(autograd|boundary|hooks|model|paths|state|subclasses)$",
-    r"^Python\.test_(convolution|convolution_gpu|huge_values|numerics|pim)$",
+    r"^Python\.test_(backend|convolution(_gpu)?|huge_values|numerics|operator_samples|pim)$",
 )
 GROUPS = (
     # Their programs link nothing above the kernels.
