@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "analysis/cost/cpu_work.hpp"
+#include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/cpu_advice.hpp"
 #include "analysis/rules/table.hpp"
 
@@ -19,7 +20,8 @@ FindingBuilder dynamic_convolutions(const Context& context) {
       "activation, so they are often slower than in fp32.{}",
       context.describe_share(draft.time_us()), draft.describe_rate());
   draft.fix = {
-      R"(Leave them in fp32: quantize_dynamic(original, path, op_types_to_quantize=["MatMul"]))"};
+      std::string(remedies::quantize_statically),
+      R"(Or time them in fp32: quantize_dynamic(original, path, op_types_to_quantize=["MatMul"]))"};
   return draft;
 }
 
@@ -56,9 +58,10 @@ const Rule int8_overhead{
         "them. ONNX Runtime's dynamic quantization gives convolutions neither.",
     .fires = "On a CPU, when ConvInteger, or quantizing and dequantizing, takes 20% of the time.",
     .saving = "Not estimated.",
-    .fix = "Quantize only the matmuls, or keep the model in fp32.",
+    .fix = "Quantize convolutions statically, or keep them in fp32.",
     .example = {.before = "quantize_dynamic(original, path)",
-                .after = R"(quantize_dynamic(original, path, op_types_to_quantize=["MatMul"]))"},
+                .after =
+                    "quantize_static(prepared, path, samples, activation_type=QuantType.QUInt8)"},
     .check = check_int8_overhead,
     .reach = {.kernels = false, .cpu = true},
     .needs = {.types = true},
