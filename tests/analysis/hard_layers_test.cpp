@@ -31,8 +31,8 @@ TEST(HardLayers, EachKindIsNamedWithTheTimeToExpect) {
 
 TEST(HardLayers, OnlyANewerCudnnTakesOneHugeSample) {
   const auto bypasses = [](const char* spec, const char* runtime) {
-    return contains(json_of(check_op(spec, {"H100", "fp16", runtime}))["findings"].dump(),
-                    "library-bypassed");
+    return !finding(json_of(check_op(spec, {"H100", "fp16", runtime})), "library-bypassed")
+                .is_null();
   };
   EXPECT_TRUE(bypasses("conv3d in=64 out=64 size=340 kernel=3", "cudnn-8.9"));
   EXPECT_FALSE(bypasses("conv3d in=64 out=64 size=340 kernel=3", "cudnn-9.10"));
