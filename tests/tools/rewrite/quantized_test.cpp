@@ -47,7 +47,8 @@ TEST_F(Fix, QuantizedLayersKeepTheirScales) {
 TEST_F(Fix, AReluThatIsFoldedIntoAScaleIsNoMismatch) {
   const Fixed fixed =
       fix(fmt::format(
-              "(float[1, 4, 8, 8] x, float[4, 4, 4, 4] w) => (float[1, ?, ?, ?] y) <float scale "
+              "(float[batch, 4, 8, 8] x, float[4, 4, 4, 4] w) => (float[batch, ?, ?, ?] y) <float "
+              "scale "
               "= {{0.03125}}, int8 zero = {{-128}}> {{ b = ConvTranspose <strides = [2, 2], pads "
               "= [1, 1, 1, 1]> (x, w)\n {} y = Sigmoid (c) }}",
               requantized("b", "c")),
