@@ -38,7 +38,7 @@ TEST(Prefixes, RanksThatShareAStreamAreToldApart) {
 TEST(Prefixes, VllmsWorkersAreRanks) {
   const std::string text = sample(logs[0]);
   const Json report = explain_text(around_lines(text, "(Worker_TP0 pid=71) ") +
-                                   around_lines(text, "(Worker_TP1 pid=72) "));
+                                   around_lines(text, "\x1b[1;36m(Worker_TP1 pid=72)\x1b[0;0m "));
   EXPECT_EQ(report["processes"].size(), 2);
   EXPECT_EQ(report["processes"].back()["rank"], 1);
 }

@@ -14,9 +14,10 @@ std::optional<RankLabel> rank_label_of(std::string_view line) {
   static const Pattern replica(R"(^[a-z][\w.-]{0,60}-([1-9]\d{0,3}) +\|(?: |$))");
   if (const auto found = contains(line.substr(0, 32), ":") ? label.search(line) : std::nullopt)
     return RankLabel{parse_number<int>((*found)[1]).value_or(0), found->front().size()};
+  // vLLM colours its labels, even in a file.
   static const Pattern engine(
-      R"(^\((?:EngineCore_(?:DP)?|Worker_[TP]P|VllmWorker (?:rank=|TP))(\d{1,6}) pid=\d+\)(?: |$))");
-  if (const auto found = line.starts_with('(') ? engine.search(line) : std::nullopt)
+      R"(^(?:\e\[[\d;]*m)?\((?:EngineCore_(?:DP)?|Worker_[TP]P|VllmWorker (?:rank=|TP))(\d{1,6}) pid=\d+\)(?:\e\[[\d;]*m)?(?: |$))");
+  if (const auto found = contains(line.substr(0, 48), " pid=") ? engine.search(line) : std::nullopt)
     return RankLabel{parse_number<int>((*found)[1]).value_or(0), found->front().size()};
   if (const auto found = contains(line.substr(0, 96), "|") ? replica.search(line) : std::nullopt)
     return RankLabel{parse_number<int>((*found)[1]).value_or(1) - 1, found->front().size()};
