@@ -37,7 +37,8 @@ export function budgetCard(step, data) {
     .filter(([, us]) => us > 0)
     .map(([name, us]) => `${name} ${formatTime(us)}`);
   const { low, likely, high } = step.wall_us;
-  const measured = step.timed_steps > 0 ? `as timed over ${step.timed_steps} steps` : "as you measured";
+  const measured =
+    step.timed_steps > 0 ? `as timed over ${step.timed_steps} steps` : "as you measured";
   const range = data.wall_is_given ? measured : `${formatTime(low)} to ${formatTime(high)}`;
   const mfu = step.mfu === null ? "" : ` MFU is ${formatShare(step.mfu)}.`;
   const made = card(
