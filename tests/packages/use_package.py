@@ -38,6 +38,9 @@ if "torch" in order:
         theirs = torch.nn.functional.conv2d(*tensors)
     torch.testing.assert_close(tensorpath.convolve(*tensors), theirs, atol=1e-3, rtol=0)
     assert block.report.problems
+    # Only an installed package registers the backend's name.
+    compiled = torch.compile(torch.nn.functional.conv2d, backend="tensorpath")
+    torch.testing.assert_close(compiled(*tensors), theirs, atol=1e-3, rtol=0)
     # Each side's C++ runtime must still catch its own exceptions, and format its own numbers.
     for refused, words in [
         (lambda: tensors[0] @ tensors[1], "size"),
