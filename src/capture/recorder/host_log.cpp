@@ -1,5 +1,6 @@
 #include "capture/recorder/host_log.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -67,7 +68,8 @@ std::string HostLog::take() {
 }
 
 recording::ThreadSpan own_span(std::int64_t start_ns, std::int64_t end_ns) {
-  thread_local const auto thread = static_cast<std::uint32_t>(gettid());
+  // Packages are built for glibc 2.28, which has no gettid().
+  thread_local const auto thread = static_cast<std::uint32_t>(syscall(SYS_gettid));
   return {
       thread, {start_ns}, static_cast<std::uint64_t>(std::max<std::int64_t>(end_ns - start_ns, 0))};
 }
