@@ -51,7 +51,7 @@ TEST(Rhythm, MustHaveLastedAsLongAsIsAsked) {
 class WatchedProgram {
  public:
   explicit WatchedProgram(record::StepWatch::Wishes wishes = {})
-      : watch(wishes, [this] { return now_ns; }, [] {}) {}
+      : watch(wishes, [this] { return now_ns += stall_ns; }, [] {}) {}
 
   void run(const Kernels& step, int times, std::int64_t step_ms, bool updates = false) {
     for (int i = 0; i < times; ++i) {
@@ -69,6 +69,7 @@ class WatchedProgram {
   }
 
   std::int64_t now_ns = second_ns;
+  std::int64_t stall_ns = 0;  ///< Between two readings of the clock.
   record::StepWatch watch;
   std::map<std::uint32_t, std::uint32_t> detailed;
   std::map<std::uint32_t, std::uint32_t> timed;
@@ -86,6 +87,15 @@ TEST(StepWatch, TakesTwoWindowsAndThenOnlyTimes) {
   EXPECT_EQ(program.watch.stage(), WatchStage::timing);
   program.run(model_step(), 100, 60);
   EXPECT_EQ(program.detailed[0], 2 + 16 + 16);
+}
+
+TEST(StepWatch, ASearchThatWaitedForACoreDoesNotPutOffTheNext) {
+  WatchedProgram program;
+  program.stall_ns = 100 * millisecond_ns;
+  for (std::uint32_t kernel = 90; kernel < 94; ++kernel) program.run({kernel}, 1, 10);
+  program.stall_ns = 0;
+  program.run(model_step(), 40, 30);
+  EXPECT_EQ(program.detailed[0], 2);
 }
 
 TEST(StepWatch, AnOptimizerTellsStepsSoonAndWhateverTheirParts) {

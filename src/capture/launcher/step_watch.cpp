@@ -284,8 +284,11 @@ void StepWatch::search(std::unique_lock<std::mutex>& lock, std::int64_t now_ns) 
   lock.unlock();
   const std::optional<Rhythm> rhythm = find_rhythm(kernels, least, known);
   lock.lock();
-  // Searching takes at most a fiftieth of a core.
-  next_search_ns_ = now_ns + (50 * (clock_ns_() - now_ns));
+  // Searching takes about a fiftieth of a core at most. A search that took far longer than its size
+  // explains was waiting for one.
+  constexpr std::int64_t most_ns_for_launch = 500;
+  next_search_ns_ =
+      now_ns + (50 * std::min(clock_ns_() - now_ns, most_ns_for_launch * std::ssize(kernels)));
   if (rhythm && stage_ == WatchStage::seeking) follow({*rhythm});
 }
 
