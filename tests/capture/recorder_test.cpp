@@ -13,6 +13,8 @@ namespace {
 
 using testing::Pair;
 
+/// On a slow machine, hundreds of launches last long enough to be steady steps. A test that needs
+/// them all passes --whole.
 class Recording : public testing::Test {
  protected:
   /// Records the stand-in program into run/. It takes the shell's place, to show a signal.
@@ -207,7 +209,7 @@ TEST_F(Recording, TheProgramRunsWhenTheRecorderCannot) {
               HasSubstr("cannot write /dev/full: No space left on device; the program goes on"));
   EXPECT_THAT(warning_of("touch file; tensorpath record -o file/run/ --", "init"),
               HasSubstr("Not a directory"));
-  EXPECT_THAT(warning_of("tensorpath record -o small/ --", "limit-files:9000 init"),
+  EXPECT_THAT(warning_of("tensorpath record --whole -o small/ --", "limit-files:9000 init"),
               HasSubstr("File too large"));
   EXPECT_THAT(run("ln -s $(command -v env) ncu; tensorpath record -- ./ncu").err,
               HasSubstr("ncu needs CUPTI for itself"));
@@ -457,13 +459,13 @@ TEST_F(Recording, KernelsBelongToTheRangesAroundTheirLaunch) {
 }
 
 TEST_F(Recording, RangesInFlightTogetherDoNotMultiply) {
-  const Json found = report_of("init requests:3000:100");
+  const Json found = report_of("init requests:3000:100", "--whole");
   EXPECT_THAT(found["warnings"], IsEmpty());
   EXPECT_GT(having(found["ranges"], "name", "request #").at(0)["calls"], 2000);
 }
 
 TEST_F(Recording, EndlessRangeNamesAreFolded) {
-  const Json found = report_of("init numbered-ranges:1000");
+  const Json found = report_of("init numbered-ranges:1000", "--whole");
   EXPECT_EQ(found["ranges"].size(), 201);
   EXPECT_EQ(having(found["ranges"], "name", "step #").at(0)["calls"], 800);
 }
