@@ -43,6 +43,25 @@ TEST(Prefixes, VllmsWorkersAreRanks) {
   EXPECT_EQ(report["processes"].back()["rank"], 1);
 }
 
+TEST(Prefixes, RanksOutliveOtherLineEndsAndPastedSpaces) {
+  const std::string text = sample("step.table.txt");
+  for (const auto& [first, second] :
+       {std::pair{" 0: ", "11: "}, std::pair{"job-1  | ", "job-2  | "},
+        std::pair{"(Worker_TP0 pid=71) ", "(Worker_TP1 pid=72) "}}) {
+    const std::string mixed = around_lines(text, first) + around_lines(text, second);
+    const Json clean = explain_text(mixed);
+    ASSERT_EQ(clean["processes"].size(), 2) << first;
+    for (const auto& [printed, saved] : {std::pair{"\n", "\r"}, std::pair{"\n", "\r\n"},
+                                         std::pair{" ", "\u00A0"}, std::pair{" ", "&nbsp;"}}) {
+      std::string changed = mixed;
+      replace_all(changed, printed, saved);
+      const Json report = explain_text(changed);
+      EXPECT_EQ(report["totals"], clean["totals"]) << first << saved;
+      EXPECT_EQ(report["processes"].size(), 2) << first << saved;
+    }
+  }
+}
+
 TEST(Prefixes, ProseDoesNotOverruleALogsOwnOptions) {
   const std::string log =
       "&&&& RUNNING TensorRT.trtexec # trtexec --onnx=m.onnx --fp16\n[I] Selected Device: Tesla "
