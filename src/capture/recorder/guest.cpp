@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +12,14 @@
 #include "core/base/text.hpp"
 
 namespace tensorpath::record {
+namespace {
+
+thread_local int cached_thread_id = 0;
+// The thread that forks has another number in the child.
+[[maybe_unused]] const int forgets_on_fork =
+    pthread_atfork(nullptr, nullptr, [] { cached_thread_id = 0; });
+
+}  // namespace
 
 SignalsBlocked::SignalsBlocked() {
   sigset_t all;
@@ -56,6 +65,12 @@ void warn(std::string_view message) {
   [[maybe_unused]] const std::error_code ignored = write_quietly(
       STDERR_FILENO,
       fmt::format("tensorpath: warning: process {}: {}\n", getpid(), printable(message)));
+}
+
+int thread_id() {
+  // Packages are built for glibc 2.28, which has no gettid().
+  if (cached_thread_id == 0) cached_thread_id = static_cast<int>(syscall(SYS_gettid));
+  return cached_thread_id;
 }
 
 bool on_gradient_thread() {

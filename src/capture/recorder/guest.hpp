@@ -42,6 +42,9 @@ std::error_code write_quietly(int descriptor, std::string_view bytes);
 /// One line on standard error.
 void warn(std::string_view message);
 
+/// Linux's number for the calling thread.
+int thread_id();
+
 /// Whether this is one of the threads on which PyTorch runs the backward pass.
 bool on_gradient_thread();
 

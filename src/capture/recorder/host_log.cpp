@@ -1,10 +1,8 @@
 #include "capture/recorder/host_log.hpp"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "capture/recorder/guest.hpp"
 #include "core/base/clock.hpp"
 
 namespace tensorpath::record {
@@ -68,8 +66,7 @@ std::string HostLog::take() {
 }
 
 recording::ThreadSpan own_span(std::int64_t start_ns, std::int64_t end_ns) {
-  // Packages are built for glibc 2.28, which has no gettid().
-  thread_local const auto thread = static_cast<std::uint32_t>(syscall(SYS_gettid));
+  const auto thread = static_cast<std::uint32_t>(thread_id());
   return {
       thread, {start_ns}, static_cast<std::uint64_t>(std::max<std::int64_t>(end_ns - start_ns, 0))};
 }

@@ -1,7 +1,6 @@
 #include "capture/recorder/ranges.hpp"
 
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,13 +12,6 @@
 
 namespace tensorpath::record {
 namespace {
-
-thread_local int cached_thread_id = 0;
-
-int thread_id() {
-  if (cached_thread_id == 0) cached_thread_id = static_cast<int>(syscall(SYS_gettid));
-  return cached_thread_id;
-}
 
 /// PyTorch's emit_nvtx() ends each name with counters.
 std::string_view without_counters(std::string_view name) {
@@ -42,7 +34,6 @@ Ranges& Ranges::instance() {
   // a thread that it lacks may hold the lock.
   static Ranges* ranges = [] {
     pthread_atfork(nullptr, nullptr, [] {
-      cached_thread_id = 0;
       if (auto* fresh = new (std::nothrow) Ranges) ranges = fresh;
     });
     return new Ranges;
