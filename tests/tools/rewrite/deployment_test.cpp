@@ -113,8 +113,7 @@ TEST_F(Deployment, TensorRtTakesOnlySymmetricScales) {
       a = DequantizeLinear (q, scale, zero)
       y = MatMul (a, a) }})",
                     zero),
-                dla ? CheckOptions{.device = orin_dla().device, .dla = true}
-                    : CheckOptions{"A100", "", "tensorrt"}))["builds"];
+                dla ? orin_dla({}) : CheckOptions{"A100", "", "tensorrt"}))["builds"];
   };
   EXPECT_EQ(builds("int8 zero = {0}", true), true);
   EXPECT_EQ(builds("uint8 zero = {3}", true), false);

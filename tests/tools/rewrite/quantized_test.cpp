@@ -46,12 +46,11 @@ TEST_F(Fix, QuantizedLayersKeepTheirScales) {
 
 TEST_F(Fix, AReluThatIsFoldedIntoAScaleIsNoMismatch) {
   const Fixed fixed =
-      fix(fmt::format(
-              "(float[batch, 4, 8, 8] x, float[4, 4, 4, 4] w) => (float[batch, ?, ?, ?] y) <float "
-              "scale "
-              "= {{0.03125}}, int8 zero = {{-128}}> {{ b = ConvTranspose <strides = [2, 2], pads "
-              "= [1, 1, 1, 1]> (x, w)\n {} y = Sigmoid (c) }}",
-              requantized("b", "c")),
+      fix(fmt::format("(float[batch, 4, 8, 8] x, float[4, 4, 4, 4] w) => (float[batch, ?, ?, ?] y) "
+                      "<float scale = {{0.03125}}, int8 zero = {{-128}}> {{ "
+                      "b = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1]> (x, w)\n {} "
+                      "y = Sigmoid (c) }}",
+                      requantized("b", "c")),
           orin_dla());
   EXPECT_EQ(without_quantizers(fixed.ops), "ConvTranspose Slice Sigmoid");
 }
