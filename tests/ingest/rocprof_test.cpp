@@ -115,6 +115,23 @@ TEST(Rocprof, EveryFormGivesTheSameLaunches) {
     expect_the_three_launches(explain_text(unnamed), "AMD GPU");
 }
 
+TEST(CsvHeaders, MayHaveSpacesInsideTheirQuotes) {
+  const auto padded = [](const std::string& table) {
+    const std::size_t end = table.find('\n');
+    return "\" " + replaced(table.substr(1, end - 2), R"(",")", R"( "," )") + " " +
+           table.substr(end - 1);
+  };
+  const std::string ncu = sample("step.ncu.csv");
+  const std::string nsys =
+      "\"Time (%)\",\"Total Time (ns)\",\"Instances\",\"Name\"\n100.0,900,3,\"mine(int, int)\"\n";
+  for (const std::string& table :
+       {rocprofv3_trace(), rocprof_statistics(), ncu.substr(ncu.find("\"ID\"")), nsys}) {
+    const Json report = explain_text(table);
+    EXPECT_EQ(explain_text(padded(table)), report);
+    EXPECT_EQ(explain_text(around_lines(padded(table), "INFO:root: ")), report);
+  }
+}
+
 TEST(Rocprof, AFolderCountsItsRunOnceAndNamesTheGpu) {
   const Scratch scratch;
   (void)scratch.write("9_kernel_trace.csv", rocprofv3_trace());

@@ -80,17 +80,12 @@ class CsvReader final : public LineReader {
 
   bool read_header(std::string_view line) {
     static const Pattern kernel_name("(?i)kernel name");
-    static const Pattern first(R"re((?i)"?\b(Process )?ID\b)re");
+    static const Pattern first(R"((?i)\b(Process )?ID\b)");
     if (!kernel_name.found_in(line)) return false;
     const auto start = first.search(line);
     if (!start) return false;
     LinePrefix prefix;
-    // Columns may have been put before it, and they are no prefix.
-    const std::string_view before =
-        line.substr(0, static_cast<std::size_t>(start->front().data() - line.data()));
-    const std::string_view last = before.substr(before.empty() ? 0 : before.size() - 1);
-    if (!contains(",;\t|", last) || !contains(line.substr(before.size()), last))
-      prefix.learn(line, line.substr(before.size()));
+    prefix.learn_before_cell(line, static_cast<std::size_t>(start->front().data() - line.data()));
     std::optional<Columns> columns = Columns::from_header(prefix.strip(line), {"Kernel Name"});
     if (!columns || !(columns->has("ID") || columns->has("Process ID"))) return false;
     if (!columns_ || columns->names() != columns_->names()) units_.clear();

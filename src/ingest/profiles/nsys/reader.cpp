@@ -54,8 +54,8 @@ class NsysReader final : public LineReader {
     trace_.finish_run();
     if (trace_.runs() == 0 && summary_.empty()) {
       throw InputError(
-          "these Nsight Systems reports have no whole row of a kernel; use "
-          "`nsys stats --report cuda_gpu_trace --format csv FILE`");
+          "these Nsight Systems reports have no whole row of a kernel; use `nsys stats --report "
+          "cuda_gpu_trace --format csv FILE`");
     }
     // Where both are there, they show the same launches, and the trace tells more.
     if (trace_.runs() == 0) emit_summary();

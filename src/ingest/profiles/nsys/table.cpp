@@ -41,15 +41,18 @@ char separator_in(std::string_view header) {
   return found == '\t' && (has("\t ") || has(" \t") || has("\t\t")) ? ' ' : found;
 }
 
-/// Of what a logger put before the first column. Columns that the user put there are no prefix.
-std::size_t prefix_length(std::string_view header, char separator) {
-  static const Pattern first(R"re("?\b(?:time ?\(%\)|start ?\())re");
-  const auto found = first.search(header);
-  if (!found) return 0;
-  const std::string_view before(header.begin(), found->front().begin());
-  const std::string_view last = separator == '\t' ? before : trim(before);
-  const bool is_columns = separator != ' ' && (last.ends_with(separator) || last.empty());
-  return is_columns ? 0 : before.size();
+LinePrefix prefix_of(std::string_view header, std::string_view lower, char separator) {
+  static const Pattern first(R"(\b(?:time ?\(%\)|start ?\())");
+  LinePrefix prefix;
+  const auto found = first.search(lower);
+  if (!found) return prefix;
+  const auto at = static_cast<std::size_t>(found->front().data() - lower.data());
+  if (separator == ' ') {
+    prefix.learn(header, header.substr(at));
+  } else {
+    prefix.learn_before_cell(header, at);
+  }
+  return prefix;
 }
 
 /// "120 000 000" as one word. Columns are then at least two spaces apart.
@@ -74,10 +77,8 @@ std::optional<Table> Table::from_header(std::string_view line) {
   if (!contains(lower, "total time") && !contains(lower, "duration")) return std::nullopt;
   Table table;
   table.separator_ = separator_in(lower);
-  if (const std::size_t length = prefix_length(lower, table.separator_); length > 0) {
-    table.prefix_.learn(line, line.substr(length));
-    lower.erase(0, length);
-  }
+  table.prefix_ = prefix_of(line, lower, table.separator_);
+  lower = to_lower(table.prefix_.strip(line));
   const Cells names =
       table.separator_ == ' ' ? split_header(lower) : split_cells(lower, table.separator_).cells;
   for (const std::string& cell : names) {

@@ -81,12 +81,8 @@ class MetricsReader final : public LineReader {
   bool read_csv_header(std::string_view line) {
     if (!contains(line, "Device") || !contains(line, "Kernel")) return false;
     LinePrefix prefix;
-    prefix.learn(line, contains(line, "\"Device\"") ? "\"Device\"" : "Device");
+    prefix.learn_before_cell(line, line.find("Device"));
     std::optional<Columns> columns = Columns::from_header(prefix.strip(line), {"Device", "Kernel"});
-    if (!is_of_metrics(columns)) {  // what stands before it may be columns
-      prefix = {};
-      columns = Columns::from_header(line, {"Device", "Kernel"});
-    }
     if (!is_of_metrics(columns)) return false;
     columns_ = std::move(columns);
     prefix_ = prefix;

@@ -102,10 +102,10 @@ class SheetReader final : public LineReader {
     if (line.size() > limits::demangled_bytes || !mark.found_in(line)) return false;
     for (const Heading& heading : headings) {
       LinePrefix prefix;
-      const std::size_t first = line.find(heading.first);
-      const std::string_view before = line.substr(0, first == std::string_view::npos ? 0 : first);
-      if (before.ends_with(' ') || before.ends_with(" \""))
-        prefix.learn(line, line.substr(before.size() - (before.ends_with('"') ? 1 : 0)));
+      if (const std::size_t first = line.find(heading.first);
+          first != std::string_view::npos && first > 0 &&
+          contains(" \"", line.substr(first - 1, 1)))
+        prefix.learn_before_cell(line, first);
       std::optional<Columns> columns =
           Columns::from_header(prefix.strip(line), {heading.name, heading.telling});
       if (!columns) continue;

@@ -82,9 +82,8 @@ bool read_rocprof_database(const Database& database, EventSink& sink) {
   if (database.has("rocpd_op", "description_id")) {  // rocmProfileData's
     query =
         "SELECT coalesce(nullif(d.string, ''), k.string), gpuId, queueId, start, [end] FROM "
-        "rocpd_op "
-        "LEFT JOIN rocpd_string d ON d.id = description_id LEFT JOIN rocpd_string k ON k.id = "
-        "opType_id";
+        "rocpd_op LEFT JOIN rocpd_string d ON d.id = description_id "
+        "LEFT JOIN rocpd_string k ON k.id = opType_id";
   } else if (database.has("A", "KernelName")) {  // the first rocprof's
     if (!database.has("A", "BeginNs")) throw InputError(std::string(rocprof::no_dispatches));
     query = "SELECT trim(KernelName, '\"'), [gpu-id], [queue-id], BeginNs, EndNs FROM A";

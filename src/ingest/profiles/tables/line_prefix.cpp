@@ -9,6 +9,17 @@ void LinePrefix::learn(std::string_view line, std::string_view start) {
   prefix_ = at == std::string_view::npos ? "" : trim(line.substr(0, at));
 }
 
+void LinePrefix::learn_before_cell(std::string_view header, std::size_t first_name) {
+  const auto unpadded = [](std::string_view text) {
+    return text.substr(0, text.find_last_not_of(' ') + 1);
+  };
+  std::string_view before = unpadded(header.substr(0, first_name));
+  if (before.ends_with('"')) before = unpadded(before.substr(0, before.size() - 1));
+  const std::string_view last = before.substr(before.empty() ? 0 : before.size() - 1);
+  const bool is_columns = contains(",;\t|", last) && contains(header.substr(first_name), last);
+  prefix_ = is_columns ? "" : trim(before);
+}
+
 std::string_view LinePrefix::strip(std::string_view line) const {
   std::string_view rest = trim(line);
   for (std::string_view wanted = prefix_; !wanted.empty();) {

@@ -11,6 +11,9 @@ class LinePrefix {
  public:
   /// Learns what stands before `start`.
   void learn(std::string_view line, std::string_view start);
+  /// The same for the header of a CSV table, whose first column's name begins at `first_name`.
+  /// Neither that name's quote nor columns that were put before it are a prefix.
+  void learn_before_cell(std::string_view header, std::size_t first_name);
   /// The line without it. Its numbers may differ from line to line.
   [[nodiscard]] std::string_view strip(std::string_view line) const;
 
