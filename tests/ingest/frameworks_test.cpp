@@ -41,6 +41,15 @@ TEST(OnnxRuntime, HostTimesGiveNoSavings) {
   for (const Json& found : report["findings"]) EXPECT_TRUE(found["saving_us"].is_null());
 }
 
+TEST(OnnxRuntime, AnAlteredCategoryOrNameLosesNoNode) {
+  const std::string whole(written::onnxruntime_run);
+  for (const auto& [from, to] : {std::pair(R"("Node")", R"("node")"),
+                                 {R"("Node")", R"(" Node. ")"},
+                                 {R"("cat": )", R"("cut": )"},
+                                 {"tail_kernel_time", "tail"}})
+    EXPECT_EQ(explain_text(replaced(whole, from, to)), explain_text(whole)) << to;
+}
+
 TEST(OnnxRuntime, KernelsReplaceTheGpusNodes) {
   const Json report = explain_text(replaced(
       std::string(written::onnxruntime_run), R"({"cat": "Node", "pid": 1, "tid": 1, "dur": 300)",

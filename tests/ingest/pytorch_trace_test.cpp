@@ -201,6 +201,16 @@ TEST(PytorchTrace, ACutOffArchiveGivesWhatWasReadable) {
   }
 }
 
+TEST(PytorchTrace, AKernelWhoseCategoryWasAlteredIsNotLostSilently) {
+  Json trace = long_trace().json();
+  Json& events = trace["traceEvents"];
+  const auto is_kernel = [](Json& event) { return event["cat"] == "kernel"; };
+  (*std::find_if(events.begin(), events.end(), is_kernel))["cat"] = "kernel.";
+  const Json report = explain_text(trace.dump());
+  EXPECT_EQ(report["totals"]["launches"], 399);
+  EXPECT_THAT(words_of(report["warnings"]), HasSubstr("1 damaged event could not be read"));
+}
+
 TEST(PytorchTrace, DamagedEventsAreCountedAndTheRestIsRead) {
   const std::string clean = long_trace().text();
   for (const std::string damage : {"\"dur\": -5", R"("dur": "soon")", "\"dur\" ]]] @@@"}) {

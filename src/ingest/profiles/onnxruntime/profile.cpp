@@ -42,18 +42,23 @@ int threads_in(const RawEvent& node) {
 
 bool NodeProfile::add(const RawEvent& event) {
   // PyTorch's traces of 2021 call theirs Kernel too.
-  const bool is_kernel = event.category == "Kernel" && (found_ || event.pid == "-1");
-  if (event.category != "Node" && event.category != "Session" && !is_kernel) return false;
+  bool is_kernel = event.category == "Kernel" && (found_ || event.pid == "-1");
+  bool is_node = event.name.ends_with(node_suffix);
+  const bool is_known = is_kernel || event.category == "Node" || event.category == "Session";
+  // Where the category or the name was altered, the arguments still tell.
+  if (!is_known && !found_ && !(is_node && !event.argument("op_name").empty())) return false;
   found_ = true;
   runs_ += event.name == "model_run" && runs_ < INT32_MAX ? 1 : 0;
-  if (!is_kernel && !event.name.ends_with(node_suffix)) return true;
+  is_kernel = is_kernel || (!is_known && !event.argument("grid_x").empty());
+  is_node = is_node || !event.argument("provider").empty();
+  if (!is_kernel && !is_node) return true;
   const std::int64_t duration_ns = parse_microseconds(event.duration).value_or(-1);
   if (duration_ns < 0 || duration_ns > limits::duration_ns) {
     ++damaged_;
   } else if (is_kernel) {
     add_kernel(event, duration_ns);
   } else {
-    Node node{unescape(event.name.substr(0, event.name.size() - node_suffix.size())),
+    Node node{unescape(event.name.substr(0, event.name.rfind(node_suffix))),
               unescape(event.argument("op_name")), unescape(event.argument("provider")),
               std::string(event.argument("input_type_shape")),
               std::string(event.argument("output_type_shape"))};

@@ -93,7 +93,11 @@ void ProcessEvents::keep(const Span& span, const Signature& signature) {
 
 void Trace::add(const RawEvent& event) {
   const Category category = category_of(event);
-  if (category == Category::other) return;
+  if (category == Category::other) {
+    // Only a kernel has both, so its category was altered.
+    damaged_events += !event.grid.empty() && !event.stream.empty() ? 1 : 0;
+    return;
+  }
   from_pytorch = true;
   const std::optional<std::int64_t> start = parse_microseconds(event.start);
   const std::optional<std::int64_t> duration = parse_microseconds(event.duration);
