@@ -204,6 +204,18 @@ TEST(CpuAdvice, DecodingIsBoundByMemoryOnACpuToo) {
   EXPECT_THAT(words_of(report(Json::object())["notes"]), HasSubstr("may be waiting for memory"));
 }
 
+TEST(CpuAdvice, TwoFindingsWithOneFixGiveItOnce) {
+  const OrtNode thin{"MatMul", 1000, R"([{"float": [1, 1024]}, {"float": [1024, 4096]}])",
+                     R"([{"float": [1, 4096]}])"};
+  const Scratch scratch;
+  const std::string text = run_cli("explain --all " + scratch.write("cpu.txt", xeon_listing) + " " +
+                                   scratch.write("run.json", ort_profile({thin}, 8)))
+                               .out;
+  EXPECT_THAT(text, testing::AllOf(HasSubstr("memory-bound-matmul"), HasSubstr("cpu-isa-unused"),
+                                   HasSubstr("quantize_dynamic"), HasSubstr("more sequences")));
+  EXPECT_EQ(text.find("quantize_dynamic"), text.rfind("quantize_dynamic"));
+}
+
 TEST(CpuAdvice, ATypeThatTheCpuEmulatesIsAFinding) {
   const auto found = [](std::int64_t rows, const std::string& flags) {
     const std::string trace = cpu_trace("aten::mm", linear(rows, 384, 1536, bf16), flags);

@@ -41,12 +41,21 @@ PrintedTable where_table(const Finding& finding, const Profile& profile, bool al
   return table;
 }
 
-/// To save room, a long fix is given only once.
+/// A fix is given only once, unless it is one line that a rule gives for several places.
 std::vector<std::string> fix_once(const std::vector<Finding>& findings, std::size_t index) {
   const std::vector<std::string>& fix = findings[index].fix;
-  const auto first =
-      static_cast<std::size_t>(std::ranges::find(findings, fix, &Finding::fix) - findings.begin());
-  if (first < index && fix.size() > 1) return {fmt::format("As for {}.", first + 1)};
+  for (std::size_t i = 0; i < index && !fix.empty(); ++i) {
+    const std::vector<std::string>& earlier = findings[i].fix;
+    const bool is_other_rule = findings[i].rule != findings[index].rule;
+    if (earlier == fix && (is_other_rule || fix.size() > 1))
+      return {fmt::format("As for {}.", i + 1)};
+    if (is_other_rule && !earlier.empty() && earlier.front() == fix.front()) {
+      std::vector<std::string> lines = fix;
+      lines.front() =
+          fmt::format("{} for {}.", earlier.size() > 1 ? "The first line" : "As", i + 1);
+      return lines;
+    }
+  }
   return fix;
 }
 
