@@ -1,5 +1,6 @@
 tensorpath_entry(classify USES hardware/catalogue)
 tensorpath_embed(tensorpath_analysis_classify kernel_names data/kernel_names.tsv)
+tensorpath_embed(tensorpath_analysis_classify triton_kernels data/triton_kernels.tsv)
 
 tensorpath_entry(cost USES hardware/catalogue)
 tensorpath_embed(tensorpath_analysis_cost cpu_ratios data/cpu_ratios.tsv)

@@ -34,6 +34,9 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "_fused_moe_kernel_mxfp4_BLOCK_SIZE_M_64_BLOCK_SIZE_N_128",
         "Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_MT128x64x64_MI1...",
         "Cijk_Alik_Bljk_HHS_BH_MT128x64x64_MI16x\u2026",
+        "Cijk_Alik_Bljk_F8BS_BH_Bias_SHB_HA_S_SAB_SCD_SAV_Use...",
+        "void turbomind::gemm::gemm_kernel<GemmUniversal<Sm80> >(GemmParam)",
+        "void turbomind::attention_kernel<AttentionUniversal<Sm80, Impl<MMA_16816, half> > >(P)",
         "void wvSplitKrc_<__half, 64, 16>(int)",
         "mfma_moe2_afp8_wfp4_bf16_t32x256x256",
         "void cutlass::device_kernel<at::cuda::detail::enable_3x_kernel_for_sm9x<cutlass::ge...",
@@ -55,6 +58,8 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "wrapped_convert",
         "Cijk_Ailk_Bljk_SB_MT64x64x8_SN_APM1_AF0EM1",
         "Cijk_S_PostGSU4",
+        "Cijk_Ailk_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT2x4x2...",
+        "void turbomind::attention_kernel<AttentionUniversal<Sm70, Impl<MMA_SIMT, half> > >(P)",
         "void wvSplitK_hf_sml_<__half, 64, 2, 16, 8, 2, 1>(int)",
         "void aiter::wvSplitK_hf_<__hip_bfloat16, 64>(int)",
         "void kn_mla_reduce_v1<Traits>(Params)",
@@ -64,6 +69,8 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "void deep_gemm::sm90_mega_moe_pre_dispatch_kernel<128u, true>(int)",
         "_ZN7ck_tile6kentryILi1ENS_12Rmsnorm2dFwdIiEEEEvv",
         "Im3d2Col.kd",
+        "_gather_block_tables_kernel",
+        "_gather_block_tables_kernel.kd",
         "_unpermute_kernel",
         "void tensorrt_llm::kernels::cuda_core_gemm::cudaCoreGemm<__half, __half, 1, 2, 128>(P)",
         "_gemm_a8w8_blockscale_reduce_kernel_BLOCK_SIZE_M_32"}},
@@ -72,15 +79,29 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "void vllm::mnnvl::twoshotAllreduceKernel<half>(int)",
         "void userbuffers_fp16_sum_inplace_gpu_mc_rs<8>(int)"}},
       {Unit::unknown,
-       {"_fwd_kernel", "void cutlass::device_kernel<flash::FlashAttnFwd...", "void mul_mat_q...",
-        "void flash::flash_fwd_splitkv...", "void vllm::a_later_kernel<half>(int)",
+       {"_fwd_kernel",
+        "void cutlass::device_kernel<flash::FlashAttnFwd...",
+        "void mul_mat_q...",
+        "void flash::flash_fwd_splitkv...",
+        "void vllm::a_later_kernel<half>(int)",
         "void vllm::fused_norm_gemm_kernel<half>(int)",
-        "void transformer_engine::HadamardAmaxTmaKernel<half>(int)", "gemm_fusion_dot_1",
-        "void wvSplitK_hf_sml_<__hip_bfloat16, 64>(int)", "Cijk_Ailk_Bljk_SB_MT64x64x8_M...",
-        "Custom_Cijk_Alik_Bljk_BBS_BH_MT256x256x64_SN_K1", "gemm_no_mfma",
+        "void transformer_engine::HadamardAmaxTmaKernel<half>(int)",
+        "gemm_fusion_dot_1",
+        "void wvSplitK_hf_sml_<__hip_bfloat16, 64>(int)",
+        "Cijk_Ailk_Bljk_SB_MT64x64x8_M...",
+        "Custom_Cijk_Alik_Bljk_BBS_BH_MT256x256x64_SN_K1",
+        "gemm_no_mfma",
+        "_gather_block_tables_kernel_of_mine",
+        "_gather_block_ta...",
+        "Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT256x2...",
+        "Cijk_Alik_Bljk_F8SS_BH_MT64...",
+        "Cijk_S\u2026",
+        "void fbgemm_gpu::gen_ai::...",
         "void onnxruntime::contrib::cuda::MoEPackedFc1SwiGLUBf16TcKernel<4>(int)",
-        "void vllm::fused_mlp_silu_kernel<half>(int)", "aiter::fmha_bwd_hd128_d...",
-        "_fused_moe_kernel_BLOCK_SIZE_M_4_BLOCK_SIZE_N_64", "_ZN5aiter20pa_later_noquant_gqaE",
+        "void vllm::fused_mlp_silu_kernel<half>(int)",
+        "aiter::fmha_bwd_hd128_d...",
+        "_fused_moe_kernel_BLOCK_SIZE_M_4_BLOCK_SIZE_N_64",
+        "_ZN5aiter20pa_later_noquant_gqaE",
         "_gemm_a16_w16_kernel_BLOCK_SIZE_M_4_BLOCK_SIZE_N_16"}}};
   for (const auto& [unit, names] : cases) {
     for (const std::string& name : names)
@@ -94,8 +115,10 @@ Json lone_kernel(const TestGpu& gpu, const std::string& op, const Json& args,
 }
 
 TEST(ServingKernels, ATritonProductIsNotTakenOnTrustOnAnOldGpu) {
-  EXPECT_EQ(lone_kernel(a100(), "moe", Json::object(), {"fused_moe_kernel"})["unit"], "matrix");
-  EXPECT_EQ(lone_kernel(t4(), "moe", Json::object(), {"fused_moe_kernel"})["unit"], "unknown");
+  for (const char* name : {"fused_moe_kernel", "parallel_nsa_compression_fwd_kernel"}) {
+    EXPECT_EQ(lone_kernel(a100(), "op", Json::object(), {name})["unit"], "matrix") << name;
+    EXPECT_EQ(lone_kernel(t4(), "op", Json::object(), {name})["unit"], "unknown") << name;
+  }
 }
 
 TEST(ServingKernels, ARateBeyondOrdinaryCoresSettlesAnUnknownMatmul) {
@@ -190,13 +213,15 @@ TEST(ServingPasses, TheEnginesMarksGiveTheTimeForAToken) {
 }
 
 TEST(ServingKernels, MuchUnknownTimeIsNoAllClear) {
-  const std::string table =
-      TraceBuilder()
-          .op("a", Json::object(), {{"Cijk_Alik_Bljk_BBS_BH_UserArgs_MT256x2...", 30000}})
-          .op("b", Json::object(), {{kernel::hopper_gemm, 70000}})
-          .text();
-  EXPECT_THAT(render(table, {}),
-              AllOf(HasSubstr("No finding, but over a fifth"), HasSubstr("max_name_column_width")));
+  for (const std::string cut : {"...", "\u2026"}) {
+    const std::string table =
+        TraceBuilder()
+            .op("a", Json::object(), {{"Cijk_Alik_Bljk_BBS_BH_UserArgs_MT256x2" + cut, 30000}})
+            .op("b", Json::object(), {{kernel::hopper_gemm, 70000}})
+            .text();
+    EXPECT_THAT(render(table, {}), AllOf(HasSubstr("No finding, but over a fifth"),
+                                         HasSubstr("max_name_column_width")));
+  }
 }
 
 TEST(MemoryBoundMatmul, LeavesTrainingAndTallProductsAlone) {

@@ -1,10 +1,12 @@
 #include "analysis/classify/classify.hpp"
 
 #include <string>
+#include <unordered_map>
 
 #include "analysis/classify/inductor.hpp"
 #include "analysis/classify/name_table.hpp"
 #include "analysis/classify/plain_name.hpp"
+#include "core/base/data_table.hpp"
 #include "core/base/numbers.hpp"
 #include "core/base/text.hpp"
 #include "core/patterns/pattern.hpp"
@@ -34,11 +36,25 @@ void read_geometry(std::string_view name, Kernel& kernel) {
 
 constexpr std::string_view matrix_if_recent = "matrix-if-recent";
 
+/// By its family or, failing that, by the list of other projects' Triton kernels.
+std::string_view unit_of_name(std::string_view plain) {
+  static const auto triton_units = [] {
+    std::unordered_map<std::string_view, std::string_view> units;
+    for (const DataRow& row : data_rows(data::triton_kernels))
+      units.emplace(row[1], row[0] == "matrix" ? matrix_if_recent : row[0]);
+    return units;
+  }();
+  if (const std::string_view unit = look_up("unit", plain); !unit.empty()) return unit;
+  if (plain.ends_with(".kd")) plain.remove_suffix(3);
+  const auto found = triton_units.find(plain);
+  return found == triton_units.end() ? "" : found->second;
+}
+
 /// Whether its source is known to compile to plain arithmetic on a GPU as old as this.
 bool may_lack_matrix_code(const Kernel& named, const Device& device) {
   const Capabilities can = capabilities_of(device);
   return can.known() && !can.takes(DataType::bf16) &&
-         look_up("unit", plain_name(named.name)) == matrix_if_recent;
+         unit_of_name(plain_name(named.name)) == matrix_if_recent;
 }
 
 /// For a source that has matrix instructions only where it is compiled for a recent Instinct GPU.
@@ -81,7 +97,7 @@ Kernel classify_name(std::string_view name) {
   const std::string plain = plain_name(name);
   Kernel kernel;
   kernel.name = name;
-  const std::string_view unit = look_up("unit", plain);
+  const std::string_view unit = unit_of_name(plain);
   kernel.unit = unit == matrix_if_recent
                     ? Unit::matrix
                     : enum_named<Unit>(unit_names, unit).value_or(Unit::unknown);

@@ -64,6 +64,7 @@ std::string plain_name(std::string_view name) {
   }
   plain += name;
   std::ranges::replace(plain, '(', '<');
+  replace_all(plain, "\u2026", "...");
   return plain;
 }
 

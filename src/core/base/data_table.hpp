@@ -14,6 +14,7 @@ extern const std::string_view hard_layers;
 extern const std::string_view kernel_names;
 extern const std::string_view library_choices;
 extern const std::string_view op_times;
+extern const std::string_view triton_kernels;
 }  // namespace data
 
 using DataRow = std::vector<std::string_view>;

@@ -122,8 +122,7 @@ std::string more_detail_note(const Context& context) {
 std::string amd_note(const Context& context, bool has_estimates) {
   if (!context.device.rates)
     return "This AMD GPU's rates are unknown, so faster kernels get no savings; --device takes a "
-           "model from "
-           "`tensorpath devices`, or a device file.";
+           "model from `tensorpath devices`, or a device file.";
   return has_estimates ? "On AMD's GPUs, savings are bounds from rated and published figures. None "
                          "was measured on one."
                        : "";
@@ -149,8 +148,7 @@ std::string device_note(const Context& context, bool has_estimates) {
                ? "The profile does not name its GPU; --device NAME, or nvidia-smi's output, gives "
                  "savings."
                : "The catalogue has no rates for this GPU, so faster kernels get no savings. "
-                 "`tensorpath "
-                 "probe --save` measures them for --device.";
+                 "`tensorpath probe --save` measures them for --device.";
   }
   if (!has_estimates) return {};
   if (!context.cost->whole_gpu().empty()) {
@@ -189,7 +187,8 @@ std::string unknown_time_note(const Context& context) {
         "beside a trace with shapes.",
         context.describe_share(unknown_us));
   const KernelFilter is_cut = [](const Kernel& kernel) {
-    return kernel.unit == Unit::unknown && kernel.name.ends_with("...");
+    return kernel.unit == Unit::unknown &&
+           (kernel.name.ends_with("...") || kernel.name.ends_with("\u2026"));
   };
   double cut_us = 0;
   for (const Site& site : context.sites) cut_us += site.time_in(is_cut);
@@ -210,8 +209,7 @@ std::string unknown_time_note(const Context& context) {
       "For {}, nothing in the profile tells the unit. {}", context.describe_share(unknown_us),
       context.any_format(&SourceFormat::tells_units)
           ? "`ncu --metrics 'regex:sm__(ops_path_tensor_.*|inst_executed_pipe_tensor)[.]sum$' "
-            "COMMAND` "
-            "counts each kernel's Tensor Core work."
+            "COMMAND` counts each kernel's Tensor Core work."
           : "`tensorpath record -- COMMAND` reads it from the machine code.");
 }
 
