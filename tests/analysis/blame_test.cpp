@@ -127,6 +127,20 @@ TEST(Blame, AnotherAcceleratorIsNoCpu) {
   }
 }
 
+TEST(Blame, AnotherAcceleratorGetsNoAdviceForCuda) {
+  TraceBuilder trace;
+  for (int i = 0; i < 400; ++i)
+    trace.host("aten::view", 30, "cpu_op").op("aten::add", Json::object(), {{"add", 2}});
+  const auto words = [](const std::string& text) {
+    return words_of(finding(explain_text(text), "launch-bound"));
+  };
+  EXPECT_THAT(words(trace.text()), HasSubstr("torch.cuda.graph"));
+  Json json = trace.json();
+  json.erase("deviceProperties");
+  EXPECT_THAT(words(replaced(json.dump(), "cuda_runtime", "xpu_runtime")),
+              testing::AllOf(HasSubstr("larger batch"), Not(testing::ContainsRegex("cuda|CUDA"))));
+}
+
 TEST(Homes, AreTakenOutWhereverTheyLie) {
   for (const auto& [text, expected] : std::vector<std::pair<std::string, std::string>>{
            {"/home/alice/gpt/train.py(4): step", "~/gpt/train.py(4): step"},

@@ -14,6 +14,7 @@
 #include "analysis/rules/support/notes.hpp"
 #include "analysis/rules/table.hpp"
 #include "core/base/text.hpp"
+#include "core/patterns/pattern.hpp"
 
 namespace tensorpath {
 namespace {
@@ -88,6 +89,16 @@ void add_context_notes(const Context& context, bool has_estimates,
   if (context.profile.is_predicted()) notes.clear();
   if (std::string note = own_convolution_note(context); !note.empty())
     notes.push_back(std::move(note));
+}
+
+/// The rules about time serve any accelerator, but some of their fixes are for CUDA and ROCm alone.
+void drop_advice_for_gpus(FindingBuilder& draft) {
+  static const Pattern for_gpus("CUDA|cuda|NCCL|nccl|nsys|reduce-overhead");
+  const auto is_for_gpus = [](const std::string& line) { return for_gpus.found_in(line); };
+  if (std::erase_if(draft.fix, is_for_gpus) > 0 && draft.fix.empty())
+    draft.fix = {
+        "The fix for this accelerator is not known. `tensorpath rules` has that for GPUs."};
+  if (is_for_gpus(draft.check)) draft.check.clear();
 }
 
 Ranked finished(FindingBuilder draft, const Rule& rule, const Profile& profile,
@@ -183,6 +194,8 @@ Diagnosis diagnose(const Profile& profile, Framework framework, OwnConvolutionTi
       Outcome outcome = rule->check(context);
       add_sight(*rule, context, outcome, sight);
       for (FindingBuilder& draft : outcome.findings) {
+        if (context.device.vendor == Vendor::other && !context.device.cpu)
+          drop_advice_for_gpus(draft);
         ranked.push_back(finished(std::move(draft), *rule, profile, prefix));
         has_estimates |= ranked.back().finding.saving.has_value();
       }

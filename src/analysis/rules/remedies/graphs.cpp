@@ -39,6 +39,8 @@ bool is_issuing(const RankStep& rank, std::size_t call) {
 
 std::vector<std::string> how_to_capture(const Context& context, const ProgramFacts& program,
                                         bool trains) {
+  if (context.device.vendor == Vendor::other && !context.device.cpu)
+    return {"Replay the step as one graph, if this accelerator can, or use a larger batch."};
   std::string pytorch = "model = torch.compile(model, mode=\"reduce-overhead\")";
   if (program.trainer)
     pytorch = "TrainingArguments(torch_compile=True, torch_compile_mode=\"reduce-overhead\")";
