@@ -49,9 +49,8 @@ std::string why_scales_are_refused(const Node& node) {
   const bool is_shifted =
       node.inputs.size() > 2 &&
       std::ranges::any_of(node.inputs[2].values, [](double zero) { return zero != 0; });
-  return integers.is_unsigned || is_shifted ? "TensorRT takes only symmetric quantization, to "
-                                              "signed integers with a zero point of 0"
-                                            : "";
+  if (!integers.is_unsigned && !is_shifted) return {};
+  return "TensorRT takes only symmetric quantization, to signed integers with a zero point of 0";
 }
 
 bool may_use_onnxruntime(const Target& target) {
@@ -84,10 +83,8 @@ std::string why_left_in_fp32(const Node& node, const Target& target) {
     return "ONNX Runtime keeps this layer in int8 only if its result is quantized";
   if (ends.needs_relu && type != "MatMul")
     return "ONNX Runtime keeps a layer before a Relu in int8 only if the result's zero point is "
-           "its "
-           "lowest value";
-  // On x86 it makes signed tensors unsigned, but not shared ones. Only Gemm also takes two of
-  // those.
+           "its lowest value";
+  // On x86 it makes signed tensors unsigned, unless they are shared. Only Gemm takes two of those.
   const bool stays_signed =
       type == "Gemm" ? !ends.has_real_result && ends.shares_signed_data != ends.shares_signed_result
                      : ends.shares_signed_data || ends.shares_signed_result;

@@ -55,8 +55,7 @@ Outcome check_allocator_churn(const Context& context) {
   if (is_short_of_memory)
     pytorch =
         "The memory is full or in fragments, so the allocator empties its cache and tries again. "
-        "Set "
-        "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or use a smaller batch.";
+        "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or use a smaller batch.";
   draft.fix = context.advise({
       {Framework::pytorch, pytorch},
       {Framework::jax, "leave XLA_PYTHON_CLIENT_ALLOCATOR unset"},

@@ -146,8 +146,7 @@ const Rule channels_first{
         "than that: there a note says so.",
     .saving =
         "The measured transposes, but a fifth of those around grouped layers, and the model's "
-        "change to batch norm, pooling, and the "
-        "convolutions that ran without transposes.",
+        "change to batch norm, pooling, and the convolutions that ran without transposes.",
     .fix = "Keep the convolutions' weights channels-last. It does not help fp32 on ordinary cores.",
     .example =
         {.before = "y = model(x)",

@@ -138,9 +138,9 @@ const Rule cpu_fallback{
     .summary = "oneDNN falls back to general code, or nodes to the CPU",
     .cause =
         "oneDNN takes the first implementation that accepts a problem. The last on its list are a "
-        "convolution through a general matrix multiply, named "
-        "gemm:jit or gemm:blas, and reference code. Likewise, ONNX Runtime gives the CPU any node "
-        "that its accelerator's provider does not take.",
+        "convolution through a general matrix multiply, named gemm:jit or gemm:blas, and reference "
+        "code. Likewise, ONNX Runtime gives the CPU any node that its accelerator's provider does "
+        "not take.",
     .fires =
         "For those implementations in a oneDNN log, with oneDNN's own reasons if the log has them; "
         "a matmul through gemm is normal. Also for CPU nodes in an ONNX Runtime profile that has "

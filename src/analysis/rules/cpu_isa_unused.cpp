@@ -123,8 +123,7 @@ std::optional<FindingBuilder> passed_over(const Context& context) {
                    ? "Make the matmul's sizes multiples of 32, and its operands contiguous. Very "
                      "small problems stay as they are."
                    : "Keep channels last, and make channel counts multiples of 32. Very small "
-                     "problems stay as "
-                     "they are."};
+                     "problems stay as they are."};
   if (onednn_reason(worst).empty())
     draft.check = "ONEDNN_VERBOSE=profile_exec,dispatch adds oneDNN's own reasons.";
   return draft;
@@ -151,9 +150,8 @@ const Rule cpu_isa_unused{
     .fires =
         "Where oneDNN may use less than lscpu's output lists; where it may use AMX and nothing "
         "does; where fp32 takes half the time on a CPU with bf16 or int8 dot products; and where "
-        "oneDNN chose code for narrower instructions. A log "
-        "alone cannot tell a cap from an older CPU, so a limit of AVX2 is reported as a question, "
-        "with no saving.",
+        "oneDNN chose code for narrower instructions. A log alone cannot tell a cap from an older "
+        "CPU, so a limit of AVX2 is reported as a question, with no saving.",
     .saving = "For a cap, the ratio measured on one Xeon. Otherwise unknown.",
     .fix = "Lift the cap, or run in bf16 or int8.",
     .example = {.before = "export ONEDNN_MAX_CPU_ISA=AVX2",

@@ -76,13 +76,12 @@ const Rule cpu_threads{
     .summary = "too few or too many threads for the CPU's cores",
     .cause =
         "torchrun and many servers set one thread. In a container, the libraries start one for "
-        "each "
-        "of the machine's cores, whatever the quota.",
+        "each of the machine's cores, whatever the quota.",
     .fires =
         "When at most half the cores have a thread, and ops large enough to share take three "
         "quarters of the time; or when there are more threads than hardware threads. It needs the "
-        "CPU, and the "
-        "number of threads, which ONNX Runtime, oneDNN and `tensorpath.profile()` note.",
+        "CPU, and the number of threads, which ONNX Runtime, oneDNN and `tensorpath.profile()` "
+        "note.",
     .saving = "Not estimated.",
     .fix = "One thread for each core.",
     .example = {.before = "torch.set_num_threads(1)", .after = "torch.set_num_threads(8)"},

@@ -87,8 +87,7 @@ const Rule debug_mode{
         "Both make the host wait for the GPU after nearly every op, to say where an error arose.",
     .fires =
         "When the backward pass tests its gradients for NaN and waits for each answer, or when "
-        "nine "
-        "in ten launches of long kernels end after their kernel.",
+        "nine in ten launches of long kernels end after their kernel.",
     .saving =
         "The step without the tests and waits. The forward pass is taken to cost the host as much "
         "for each kernel as the backward pass.",

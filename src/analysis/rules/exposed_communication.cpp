@@ -143,8 +143,7 @@ const Rule exposed_communication{
         "late, waits for another rank, or outlasts the work that could hide it.",
     .fires =
         "When the slowest rank runs only collectives for 5% of the step. For a table: when they "
-        "are "
-        "20% of kernel time.",
+        "are 20% of kernel time.",
     .saving =
         "By cause: the part that a backward pass could hide, or about half of the collectives' "
         "time. "

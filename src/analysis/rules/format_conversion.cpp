@@ -16,8 +16,7 @@ void explain_reformats(const Context& context, FindingBuilder& draft) {
       context.describe_share(draft.time_us()));
   draft.fix = {
       "Give the layers around the longest ones one precision: look for a cast, a plugin, or a "
-      "layer "
-      "left without Q/DQ nodes.",
+      "layer left without Q/DQ nodes.",
       "At the ends, let the engine take the layers' format, as with trtexec "
       "--inputIOFormats=fp16:hwc8 --outputIOFormats=fp16:hwc8."};
   draft.check = "Your program must then pass and read tensors in that format.";

@@ -258,17 +258,15 @@ const Rule full_precision{
     .fires =
         "For matmuls, convolutions and attention on 32-bit data, on a GPU with matrix units. Ops "
         "inside an optimizer are left alone, and depthwise layers count only beside others. Also "
-        "for a TensorRT engine built in fp32, and on a "
-        "CPU where other ops use AMX.",
+        "for a TensorRT engine built in fp32, and on a CPU where other ops use AMX.",
     .saving =
         "The model's time for those ops in 16 bits, the change to the elementwise, pooling and "
         "batch-norm ops on their results, and the casts that mixed precision adds. Attention that "
         "fell back to plain ops in fp32 is taken to be fused.",
     .fix =
         "Turn on mixed precision: bf16 from Ampere on, else fp16 with loss scaling. Also fp16 "
-        "where "
-        "PyTorch trains batch norm, which it keeps from cuDNN in bf16. It includes the gain of "
-        "tf32-off.",
+        "where PyTorch trains batch norm, which it keeps from cuDNN in bf16. It includes the gain "
+        "of tf32-off.",
     .example = {.before = "y = model(x)",
                 .after = "with torch.autocast(\"cuda\", torch.bfloat16):\n"
                          "    y = model(x)"},

@@ -83,9 +83,9 @@ const Rule generic_convolution{
         "The model's time for the same convolutions on Tensor Cores. Unknown without their shapes.",
     .fix =
         "As for fft-convolution, but grouped layers that are channels-last go channels-first. For "
-        "3D convolution on Turing, use cuDNN 8.0.3 or later. In ONNX "
-        "Runtime from 1.20, cudnn_conv_algo_search DEFAULT means cuDNN's fallback heuristics: use "
-        "HEURISTIC or EXHAUSTIVE.",
+        "3D convolution on Turing, use cuDNN 8.0.3 or later. In ONNX Runtime from 1.20, "
+        "cudnn_conv_algo_search DEFAULT means cuDNN's fallback heuristics: use HEURISTIC or "
+        "EXHAUSTIVE.",
     .example = {.before = "torch.backends.cudnn.benchmark = False",
                 .after = "torch.backends.cudnn.benchmark = True"},
     .check = check_generic_convolution,

@@ -162,8 +162,7 @@ Outcome check_gpu_idle(const Context& context) {
   draft.set_time(idle_us);
   draft.title = "The GPU waits for " + format_time(idle_us);
   draft.why = fmt::format(
-      "{} is idle {}{}, and no faster kernel shortens that. For {} of the {} it "
-      "waits for {}{}.",
+      "{} is idle {}{}, and no faster kernel shortens that. For {} of the {} it waits for {}{}.",
       subject, idle_share, allowed, format_time(longest_us), format_time(idle_us), cure.waits_for,
       key.second.empty() ? "" : " " + shorten(key.second, 60));
   draft.fix = {std::string(cure.fix)};
@@ -181,11 +180,10 @@ const Rule gpu_idle{
     .fires =
         "When a fifth of the step goes to compiling, growing memory, a collective on the CPU, "
         "stretches of host work of 2 ms or more, or launched kernels that do not start. Without "
-        "the "
-        "host's calls: when the busiest GPU is idle for longer than it is busy. Pauses over 100 ms "
-        "then count as start-up, and recordings also leave out 2 us a launch, and the 50 launches "
-        "after a new kernel or a logged cuDNN call. As a gate it also covers launch-bound, "
-        "input-bound, host-sync, pageable-copy, allocator-churn and debug-mode.",
+        "the host's calls: when the busiest GPU is idle for longer than it is busy. Pauses over "
+        "100 ms then count as start-up, and recordings also leave out 2 us a launch, and the 50 "
+        "launches after a new kernel or a logged cuDNN call. As a gate it also covers "
+        "launch-bound, input-bound, host-sync, pageable-copy, allocator-churn and debug-mode.",
     .saving = "Unknown, and at most the idle time, which is the finding's time.",
     .fix = "It depends on what the GPU waited for, which the finding names.",
     .example = {.before = "for x in data:\n    step(x)\n    save_images(x)",

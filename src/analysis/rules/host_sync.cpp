@@ -63,8 +63,7 @@ std::string how_to_stop_waiting(std::string_view op, bool for_size, const Progra
   if (op.empty()) return "Drop torch.cuda.synchronize() from the loop; time with torch.cuda.Event.";
   if (op == "aten::is_nonzero" || op == "aten::equal")
     return "An `if` or `assert` on a tensor reads it. Use torch.where() or torch._assert_async(), "
-           "or "
-           "decide from values that are on the CPU.";
+           "or decide from values that are on the CPU.";
   return "Keep the values on the GPU, as in total += loss.detach(), and read them with .item(), "
          ".cpu() or print only every hundred steps.";
 }
@@ -107,8 +106,7 @@ FindingBuilder on_waits(const Context& context, const RankStep& rank, bool insid
       {Framework::tensorflow, "call .numpy() and float() on results only every hundred steps"},
       {Framework::jax,
        "Read results with float(), np.asarray() or block_until_ready() only every hundred steps, "
-       "so "
-       "that the next step is dispatched while this one runs."},
+       "so that the next step is dispatched while this one runs."},
       {Framework::cudnn, "synchronize only where a result is needed, and on an event"},
   });
   if (context.framework == Framework::pytorch)
@@ -125,8 +123,7 @@ FindingBuilder on_experts(const Context& context, const RankStep& rank, const Ex
   });
   draft.why = fmt::format(
       "A loop, as over experts, picks rows and multiplies them {}{}. Each round waits for the GPU "
-      "to "
-      "count its rows, and launches small kernels. No CUDA graph can capture that.",
+      "to count its rows, and launches small kernels. No CUDA graph can capture that.",
       count_per_step(loops.rounds, "time"), a_step(rank));
   draft.fix = {
       "Stack the experts' weights, sort the tokens by expert, and use one grouped matmul: "
@@ -160,13 +157,11 @@ const Rule host_sync{
         "and boolean indexing all wait until the GPU has finished, which loses that lead.",
     .fires =
         "When the step would be 2% shorter without those waits. The loop's own are one finding, "
-        "and "
-        "those inside the model another. Four or more waits for a size, with only products and "
+        "and those inside the model another. Four or more waits for a size, with only products and "
         "elementwise ops between them, are taken for a loop over experts.",
     .saving =
         "The step without the waits. For experts, also with the loop's launches cut to those of "
-        "two "
-        "or three rounds.",
+        "two or three rounds.",
     .fix = "Read values rarely, keep sizes fixed, and use a grouped matmul for experts.",
     .example = {.before = "total += loss.item()", .after = "total += loss.detach()"},
     .check = check_host_sync,

@@ -30,8 +30,7 @@ std::vector<std::string> how_to_load_ahead(const Context& context, const Program
       {Framework::pytorch,
        program.loader_has_workers
            ? "More workers, if the machine has the cores; else cheaper decoding and augmentation, "
-             "or "
-             "the same on the GPU."
+             "or the same on the GPU."
            : settings + ", with the work in the Dataset or collate_fn. Each worker needs a core."},
       {Framework::tensorflow,
        "dataset.map(..., num_parallel_calls=tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)"},
@@ -104,8 +103,7 @@ const Rule input_bound{
     .fires =
         "When loading ahead would save 2% of the step. Input is the time in a DataLoader, and any "
         "stretch of 2 ms or more that ends in an upload. For a table: when the DataLoader's time "
-        "is "
-        "over the GPU's.",
+        "is over the GPU's.",
     .saving =
         "The step with that time removed, which needs enough cores. Where the loader has workers "
         "already, 70% of it.",

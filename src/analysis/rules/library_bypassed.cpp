@@ -104,8 +104,7 @@ Outcome check_onednn_bypassed(const Context& context) {
   if (conv != nullptr && std::ranges::max(conv->kernel) == 1 && !is_16_bit(worst.type)) {
     draft.fix.emplace_back(
         "torch.set_num_threads(2) or more: on one, PyTorch keeps 1x1 convolutions of small batches "
-        "from "
-        "oneDNN.");
+        "from oneDNN.");
   } else if (conv == nullptr || (!taken_for_small && (conv->dilated() || conv->data_gradient))) {
     draft.fix.emplace_back(
         "If it is on already, upgrade PyTorch: old versions skip oneDNN for dilated and transposed "
@@ -167,8 +166,7 @@ const Rule library_bypassed{
     .cause =
         "PyTorch has its own convolutions, aten::slow_conv_*, which unfold the input with im2col "
         "or vol2col and call BLAS. It takes them when cuDNN or oneDNN is disabled or rules itself "
-        "out. The "
-        "name slow_conv_dilated3d does not imply dilation.",
+        "out. The name slow_conv_dilated3d does not imply dilation.",
     .fires =
         "For those ops and their unfolding kernels. torch.nn.Unfold does not count, nor on a CPU "
         "does a single small image.",
@@ -177,8 +175,7 @@ const Rule library_bypassed{
         "CPU, the ratio measured on one Xeon.",
     .fix =
         "Enable cuDNN or oneDNN. PyTorch 2.9.0 avoids cuDNN for 16-bit 3D convolution, and 2.9.1 "
-        "does unless "
-        "cuDNN is 9.15 or later. Older versions also avoid it for dilation under "
+        "does unless cuDNN is 9.15 or later. Older versions also avoid it for dilation under "
         "cudnn.deterministic. On a CPU, there is also tensorpath's own convolution.",
     .example = {.before = "torch.backends.cudnn.enabled = False",
                 .after = "torch.backends.cudnn.enabled = True"},

@@ -170,9 +170,8 @@ const Rule memory_bound_matmul{
         "hundred rows that takes longer than the arithmetic, on any unit.",
     .fires =
         "In inference, where such matmuls take 15% of kernel time, or a third of a CPU's. Without "
-        "shapes, matrix-vector "
-        "kernels and those with thin tiles count. With shapes it gives the bandwidth reached, the "
-        "time for each token, and prefill beside decoding.",
+        "shapes, matrix-vector kernels and those with thin tiles count. With shapes it gives the "
+        "bandwidth reached, the time for each token, and prefill beside decoding.",
     .saving =
         "With shapes, on an NVIDIA GPU with fp8: the measured time, less that of PyTorch's fp8 "
         "matmul in the layers that are wide enough to gain. Batching and 4-bit weights are not "

@@ -273,8 +273,7 @@ const Rule misaligned_dimension{
     .fires =
         "For 16-bit and TF32 matmuls, and for convolutions with more than 4 channels. A few large "
         "sizes get a finding each, and the others one together. Without shapes, for kernels named "
-        "for narrow loads, and 16-bit matmuls on "
-        "ordinary cores.",
+        "for narrow loads, and 16-bit matmuls on ordinary cores.",
     .saving =
         "The model's time for the padded shape. For channels it includes the growth of the layers "
         "in between.",

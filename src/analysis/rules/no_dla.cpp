@@ -18,8 +18,8 @@ Outcome check_no_dla(const Context& context) {
   draft.title = present == false ? "This device has no DLA" : "TensorRT found no such DLA core";
   draft.why = fmt::format(
       "A DLA core was asked for, but {}. The DLA is an accelerator beside the GPU, in Jetson AGX "
-      "Xavier, Xavier NX, AGX Orin and "
-      "Orin NX, and in DRIVE Xavier and Orin. No Orin Nano, Thor or discrete GPU has one.",
+      "Xavier, Xavier NX, AGX Orin and Orin NX, and in DRIVE Xavier and Orin. No Orin Nano, Thor "
+      "or discrete GPU has one.",
       present == false ? name + " has no DLA" : "TensorRT sees no such core on " + name);
   if (device.tensor_cores == true)
     draft.why += fmt::format(" Tensor Cores are another thing: {} has {}.", name,
@@ -27,15 +27,13 @@ Outcome check_no_dla(const Context& context) {
   if (present != false)
     draft.fix.emplace_back(
         "On one of those, the cores are 0 and at most 1. Try --useDLACore=0, outside any "
-        "container, and a TensorRT with DLA "
-        "support, which 10.8 to 11.3 lack. Otherwise:");
+        "container, and a TensorRT with DLA support, which 10.8 to 11.3 lack. Otherwise:");
   draft.fix.emplace_back("Drop --useDLACore, and the network runs on the GPU.");
   if (device.tensor_cores == false) return {{draft}};
   draft.fix.emplace_back(
       "For Tensor Cores, a convolution with ReLU needs fp16 (a model in fp16 or, before TensorRT "
-      "11, --fp16), and input and output "
-      "channels that are multiples of 8; others are padded, at a cost. "
-      "TensorRT fuses the ReLU, and keeps a layer on ordinary cores where that is faster.");
+      "11, --fp16), and input and output channels that are multiples of 8; others are padded, at a "
+      "cost. TensorRT fuses the ReLU, and keeps a layer on ordinary cores where that is faster.");
   draft.check =
       "Give tensorpath the file from trtexec --exportLayerInfo=layers.json "
       "--profilingVerbosity=detailed; it shows each layer's unit.";

@@ -95,8 +95,8 @@ const Rule no_matrix_units{
     .saving = "Not estimated.",
     .fix =
         "Use fp32, but on a P100 or a Jetson, whose fp16 is fast. Leave tensor math off and keep "
-        "channels first. On one GTX 1650, fp16 with channels last "
-        "ran 10 times slower than fp32 (LeelaChessZero/lc0, pull request 849).",
+        "channels first. On one GTX 1650, fp16 with channels last ran 10 times slower than fp32 "
+        "(LeelaChessZero/lc0, pull request 849).",
     .example = {.before = "model.to(torch.float16, memory_format=torch.channels_last)",
                 .after = "model.to(torch.float32, memory_format=torch.contiguous_format)"},
     .check = check_no_matrix_units,

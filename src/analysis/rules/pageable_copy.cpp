@@ -44,8 +44,7 @@ Outcome check_pageable_copy(const Context& context) {
       moves_data
           ? fmt::format(
                 "Uploads from memory that is not pinned take {}{}. Each is several times slower "
-                "than "
-                "from pinned memory, and the host waits for it and for all work before it.",
+                "than from pinned memory, and the host waits for it and for all work before it.",
                 format_time(pageable_us), a_step(rank))
           : fmt::format(
                 "{} are blocking: at each, the host waits for all work before it, and the GPU then "

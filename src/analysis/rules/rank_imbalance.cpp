@@ -228,8 +228,7 @@ std::optional<FindingBuilder> compare_peers(const Context& context,
   peers.pop_back();
   draft.why = fmt::format(
       "The kernels of rank {} take {:.2f} times as long as rank {}'s with the same shapes of "
-      "matmul and "
-      "convolution, not counting communication.",
+      "matmul and convolution, not counting communication.",
       slowest.rank, slowest.pace() / usual.pace(), usual.rank);
   explain_gap(context, slowest, usual, draft);
   if (!peers.empty()) draft.why += fmt::format(" Also slow: {}.", name_ranks(peers));
@@ -278,11 +277,10 @@ const Rule rank_imbalance{
         "collectives, so their profiles blame communication.",
     .fires =
         "When a rank's kernels take over 1.1 times as long as the median rank's, per step and "
-        "without communication. Where "
-        "no steps are marked, it is per matmul or convolution. If the median rank is itself that "
-        "much slower than "
-        "some, the median of those takes its place. Only ranks with the same model of GPU and the "
-        "same shapes are compared, so pipeline stages and batches of different sizes are not.",
+        "without communication. Where no steps are marked, it is per matmul or convolution. If the "
+        "median rank is itself that much slower than some, the median of those takes its place. "
+        "Only ranks with the same model of GPU and the same shapes are compared, so pipeline "
+        "stages and batches of different sizes are not.",
     .saving = "The slow ranks' kernel time, less what it would be at that median's pace.",
     .fix =
         "It depends on the cause, which the finding names: mixed precision or TF32 that is off on "

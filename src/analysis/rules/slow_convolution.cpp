@@ -215,8 +215,7 @@ const Rule slow_convolution{
         "they are unmeasured and no setting reliably helps, so the finding gives only the limit.",
     .fix =
         "On Hopper, tensorpath's convolution. Else the other layout, a linear layer or an FFT, "
-        "where "
-        "measurements favour one, or autotuning.",
+        "where measurements favour one, or autotuning.",
     .example = {.before = "model = nn.Sequential(nn.Conv3d(21, 21, 3, dilation=2), nn.ReLU())",
                 .after = "model = nn.Sequential(nn.Conv3d(21, 21, 3, dilation=2), nn.ReLU())\n"
                          "model = tensorpath.accelerate(model, example)"},

@@ -55,8 +55,7 @@ Outcome check_chains(const Context& context, const JobStep& step) {
   if (ExpertLoops(rank).found()) draft.needs_first.push_back(host_sync.id);
   draft.why = fmt::format(
       "{} between the matmuls and convolutions, such as casts, norms and activations, each read "
-      "and "
-      "write whole tensors, for {}. Fused, they would be about {}.{}",
+      "and write whole tensors, for {}. Fused, they would be about {}.{}",
       count_per_step(shares.chained_kernels, "kernel"), context.describe_share(draft.time_us()),
       count_per_step(shares.chains, "chain"),
       fusion.changes_layout() &&

@@ -31,8 +31,7 @@ Outcome check_types_on_cpu(const Context& context) {
   if (draft.empty() || !draft.pays()) return {};
   draft.why = fmt::format(
       "{0} matrix work takes {1}, and this CPU has no {0} arithmetic. It is emulated, often "
-      "several "
-      "times slower than fp32.{2}",
+      "several times slower than fp32.{2}",
       name_of(draft.worst().type), context.describe_share(draft.time_us()), draft.describe_rate());
   draft.prescribe(remedies::replace_bf16(context, DataType::fp32));
   return {{draft}};

@@ -34,8 +34,7 @@ std::string rules_as_json(const RuleList& rules) {
 std::string rules_as_markdown(const RuleList& rules) {
   std::string page =
       "# Rules\n\nEach finding comes from one of these rules. \"The model\" in a saving is the "
-      "cost "
-      "model.\n";
+      "cost model.\n";
   for (const Rule* rule : rules) {
     page += fmt::format("\n## `{}`: {}\n\n", rule->id, rule->summary);
     for (const auto& [title, text] : sections_of(*rule))

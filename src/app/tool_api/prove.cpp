@@ -82,8 +82,7 @@ std::string why_not_replayable(const Finding& finding) {
            "Apply it, profile again, and run `tensorpath diff`.";
   return "That needs ops that cuBLAS, cuDNN or oneDNN could run, with their shapes: matmuls or "
          "convolutions in 16 or 32 bits, attention in 16, or the gradients of an optimizer that is "
-         "not sharded. `tensorpath record` has them, as does "
-         "torch.profiler with "
+         "not sharded. `tensorpath record` has them, as does torch.profiler with "
          "record_shapes=True; or give one layer with --op.";
 }
 

@@ -100,8 +100,7 @@ class KernelReview {
         language_ == KernelLanguage::triton
             ? "Use smaller blocks or more num_warps, until the kernel's n_spills is 0."
             : "Keep fewer values in a thread, allow it more registers, and index its arrays only "
-              "by "
-              "constants."};
+              "by constants."};
   }
 
   /// Code that means to use fp64 has little of the other types beside it.

@@ -22,11 +22,10 @@ const Packages& framework_packages() {
       "torch triton functorch tensorpath threading.py contextlib.py runpy.py functools.py "
       "multiprocessing importlib typing.py typing_extensions.py dataclasses.py enum.py weakref.py "
       "_weakrefset.py inspect.py warnings.py logging collections abc.py copy.py copyreg.py "
-      "queue.py "
-      "selectors.py concurrent asyncio re os.py posixpath.py pathlib pathlib.py linecache.py "
-      "traceback.py tokenize.py types.py random.py pickle.py json uuid.py socket.py hmac.py "
-      "subprocess.py unittest tqdm IPython ipykernel ipykernel_launcher.py tornado traitlets "
-      "_pytest pluggy");
+      "queue.py selectors.py concurrent asyncio re os.py posixpath.py pathlib pathlib.py "
+      "linecache.py traceback.py tokenize.py types.py random.py pickle.py json uuid.py socket.py "
+      "hmac.py subprocess.py unittest tqdm IPython ipykernel ipykernel_launcher.py tornado "
+      "traitlets _pytest pluggy");
   return names;
 }
 
