@@ -132,6 +132,12 @@ TEST(CsvHeaders, MayHaveSpacesInsideTheirQuotes) {
   }
 }
 
+TEST(CsvHeaders, MayEndWithTheirUsualFirstColumn) {
+  for (const char* table : {"\"Calls\",\"TotalDurationNs\",\"Name\"\n3,9000,\"mine\"\n",
+                            "Name,Instances,Total Time (ns),Time (%)\nmine,3,9000,100.0\n"})
+    EXPECT_EQ(explain_text(table)["totals"]["kernel_us"], 9) << table;
+}
+
 TEST(Rocprof, AFolderCountsItsRunOnceAndNamesTheGpu) {
   const Scratch scratch;
   (void)scratch.write("9_kernel_trace.csv", rocprofv3_trace());
@@ -173,6 +179,8 @@ TEST(Rocprof, WhatIsCutOffOrUnusableIsNamed) {
   EXPECT_EQ(explain_text(csv.substr(0, csv.size() - 8))["totals"]["launches"], 2);
   EXPECT_THAT(refusal_of(replaced(json, "kernel_dispatch", "hip_api")),
               HasSubstr("--kernel-trace"));
+  EXPECT_THAT(refusal_of(replaced(csv, "Kernel_Name", "Kernel")),
+              HasSubstr("no column Kernel_Name"));
   EXPECT_THAT(refusal_of("Kind,Kernel_Name,Start_Timestamp,End_Timestamp\nK,k,1.79E+18,1.79E+18\n"),
               HasSubstr("spreadsheet has rounded"));
   EXPECT_THAT(refusal_of(R"({"rocprofiler-sdk-tool": [)" + std::string(300, '[')),

@@ -84,6 +84,8 @@ class SheetReader final : public LineReader {
   }
 
   bool finish() override {
+    if (!columns_ && !lacking_.empty())
+      throw InputError(fmt::format("this table of rocprof's has no column {}", lacking_));
     if (!columns_) return false;
     dispatches_.damaged = 0;  // they are among the damaged rows
     const bool traced = dispatches_.finish();
@@ -98,7 +100,7 @@ class SheetReader final : public LineReader {
  private:
   bool read_heading(std::string_view line) {
     static const Pattern mark(
-        R"((?i)Kernel_?Name|TotalDurationNs|Duration \(Nsec|Cu_Count|Start_Timestamp)");
+        R"((?i)Kernel_?Name|TotalDurationNs|Duration \(Nsec|Cu_Count|Start_Timestamp|BeginNs)");
     if (line.size() > limits::demangled_bytes || !mark.found_in(line)) return false;
     for (const Heading& heading : headings) {
       LinePrefix prefix;
@@ -108,7 +110,11 @@ class SheetReader final : public LineReader {
         prefix.learn_before_cell(line, first);
       std::optional<Columns> columns =
           Columns::from_header(prefix.strip(line), {heading.name, heading.telling});
-      if (!columns) continue;
+      if (!columns) {
+        if (lacking_.empty() && Columns::from_header(prefix.strip(line), {heading.telling}))
+          lacking_ = heading.name;
+        continue;
+      }
       const std::vector<std::string>& names = columns->names();
       needed_cells_ = static_cast<std::size_t>(
           names.rend() -
@@ -204,6 +210,7 @@ class SheetReader final : public LineReader {
   std::optional<Columns> columns_;
   LinePrefix prefix_;
   Heading heading_{};
+  std::string_view lacking_;  // of a header that is rocprof's but for this column
   std::size_t needed_cells_ = 0;
   SplitLine row_;
   Dispatches dispatches_;

@@ -16,7 +16,10 @@ void LinePrefix::learn_before_cell(std::string_view header, std::size_t first_na
   std::string_view before = unpadded(header.substr(0, first_name));
   if (before.ends_with('"')) before = unpadded(before.substr(0, before.size() - 1));
   const std::string_view last = before.substr(before.empty() ? 0 : before.size() - 1);
-  const bool is_columns = contains(",;\t|", last) && contains(header.substr(first_name), last);
+  constexpr std::string_view separators = ",;\t|";
+  const std::string_view rest = header.substr(first_name);
+  const bool is_last = rest.find_first_of(separators) == std::string_view::npos;
+  const bool is_columns = contains(separators, last) && (is_last || contains(rest, last));
   prefix_ = is_columns ? "" : trim(before);
 }
 
