@@ -41,12 +41,13 @@ TEST(OnnxRuntime, HostTimesGiveNoSavings) {
   for (const Json& found : report["findings"]) EXPECT_TRUE(found["saving_us"].is_null());
 }
 
-TEST(OnnxRuntime, AnAlteredCategoryOrNameLosesNoNode) {
+TEST(OnnxRuntime, AnAlteredCategoryNameOrSizeLosesNothing) {
   const std::string whole(written::onnxruntime_run);
   for (const auto& [from, to] : {std::pair(R"("Node")", R"("node")"),
                                  {R"("Node")", R"(" Node. ")"},
                                  {R"("cat": )", R"("cut": )"},
-                                 {"tail_kernel_time", "tail"}})
+                                 {"tail_kernel_time", "tail"},
+                                 {"[1, 16, 32, 32]", R"([1.0, "16", 32.0, 32.0])"}})
     EXPECT_EQ(explain_text(replaced(whole, from, to)), explain_text(whole)) << to;
 }
 

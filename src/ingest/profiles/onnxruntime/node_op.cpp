@@ -18,11 +18,20 @@ DataType element_type(std::string_view name) {
   return name == "int8" || name == "uint8" ? DataType::int8 : DataType::other;
 }
 
+/// Also as other tools rewrite them: 8.0 or "8".
+Sizes dims_in(std::string_view list) {
+  std::string plain(list);
+  std::erase_if(plain, [](char c) { return c == '"' || is_space(c); });
+  replace_all(plain, ".0,", ",");
+  if (plain.ends_with(".0")) plain.resize(plain.size() - 2);
+  return sizes_in(plain, ',');
+}
+
 std::vector<Tensor> tensors_in(std::string_view list) {
   static const Pattern tensor(R"re("(\w+)"\s*:\s*\[([^\]]*)\])re");
   std::vector<Tensor> tensors;
   while (const auto found = tensor.search(list)) {
-    if (Sizes dims = sizes_in((*found)[2], ','); !dims.empty())
+    if (Sizes dims = dims_in((*found)[2]); !dims.empty())
       tensors.push_back({std::move(dims), {}, element_type((*found)[1])});
     list.remove_prefix(static_cast<std::size_t>(found->front().end() - list.begin()));
   }
