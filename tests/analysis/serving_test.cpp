@@ -275,6 +275,20 @@ TEST(SlowAttention, OtherKernelsCanShowTheGeneration) {
   EXPECT_THAT(rules("ampere_bf16_s16816gemm_bf16_128x64_ldg8_f2f_tn"), IsEmpty());
 }
 
+TEST(ServingCollectives, GetNoAdviceForGradients) {
+  const auto fix = [](const char* collective) {
+    const Json report =
+        TraceBuilder()
+            .op("layer", Json::object(), {{kernel::hopper_gemm, 400}, {collective, 600}})
+            .explain();
+    return words_of(finding(report, "exposed-communication")["fix"]);
+  };
+  EXPECT_THAT(fix("void deep_ep::internode::combine<false, 4>(int4*)"), HasSubstr("--enable-dbo"));
+  EXPECT_THAT(fix("void vllm::cross_device_reduce_1stage<half, 8>(int)"),
+              HasSubstr("--tensor-parallel-size"));
+  EXPECT_THAT(fix("ncclDevKernel_AllReduce_Sum_bf16_RING_LL(int)"), HasSubstr("no_sync"));
+}
+
 TEST(FormatConversion, NamesTheLibraryThatCopies) {
   const auto words = [](const char* copy, double ms) {
     return words_of(finding(explain_text(nvprof_summary({{copy, ms}, {kernel::tensor_conv, 60}})),

@@ -36,8 +36,7 @@ Outcome hidden_reorders(const Context& context) {
   if (context.share(draft.time_us()) < least_share) return {};
   draft.why = fmt::format(
       "Convolutions on channels-first tensors take {}. oneDNN reorders each one's input and "
-      "result, "
-      "and pools are slower in that layout too.",
+      "result, and pools are slower in that layout too.",
       context.describe_share(draft.time_us()));
   draft.fix = {remedies::pytorch_channels_last(context)};
   draft.remedy = {.layout = Layout::channels_last};

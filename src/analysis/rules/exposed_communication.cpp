@@ -1,7 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
+#include "analysis/classify/name_table.hpp"
+#include "analysis/classify/plain_name.hpp"
 #include "analysis/rules/support/step_facts.hpp"
 #include "analysis/rules/table.hpp"
 #include "analysis/step/median.hpp"
@@ -21,6 +24,7 @@ struct Collectives {
   std::vector<double> times_us;
   double total_us = 0;  ///< In a step.
   double fp32_us = 0;
+  std::map<std::string_view, double> by_name;  ///< Over all steps.
 
   explicit Collectives(const RankStep& rank) {
     for (std::size_t i = 0; i < rank.activities.size(); ++i) {
@@ -28,6 +32,7 @@ struct Collectives {
       const double us = rank.timing().run_us[i];
       const std::string& name = rank.kernel_of(rank.graph.activities[i])->name;
       times_us.push_back(us);
+      by_name[name] += us;
       total_us += rank.per_step(us);
       fp32_us += contains(name, "_f32") || contains(name, "_float") ? rank.per_step(us) : 0;
     }
@@ -60,6 +65,23 @@ void advise_overlap(const JobStep& step, const Collectives& all, FindingBuilder&
                      "smaller bucket_cap_mb starts sooner."};
 }
 
+/// Where most of them carry activations, for which the advice on gradients does not hold.
+std::optional<std::string> fix_for_activations(const RankStep& rank, const Collectives& all) {
+  std::map<std::string_view, double> by_kind;
+  for (const auto& [name, us] : all.by_name) by_kind[look_up("collective", plain_name(name))] += us;
+  const auto leads = [&](std::string_view kind) {
+    return 2 * rank.per_step(by_kind[kind]) > all.total_us;
+  };
+  if (leads("experts"))
+    return "They carry tokens to the experts and back, so let one half of the batch compute while "
+           "the other travels: --enable-dbo in vLLM, or --enable-two-batch-overlap in SGLang.";
+  if (leads("tensor-parallel"))
+    return "They join each layer's parts, so split the model over fewer GPUs if it fits, and run "
+           "more copies of it: a smaller --tensor-parallel-size, and a larger "
+           "--data-parallel-size.";
+  return std::nullopt;
+}
+
 Outcome check_collectives(const Context& context, const JobStep& step) {
   constexpr double least_share = 0.05;
   constexpr double latency_us = 100;
@@ -79,7 +101,10 @@ Outcome check_collectives(const Context& context, const JobStep& step) {
   const double longest_us = std::ranges::max(all.times_us);
   const double all_us = all.total_us * rank.graph.steps;
   const bool sees_job = context.profile.absent_ranks.empty() && step.ranks().size() > 1;
-  if (count >= many && typical_us < latency_us && typical_us * count > all.total_us / 3) {
+  if (std::optional<std::string> fix = fix_for_activations(rank, all)) {
+    draft.tell_wait(exposed_us);
+    draft.fix = {std::move(*fix)};
+  } else if (count >= many && typical_us < latency_us && typical_us * count > all.total_us / 3) {
     draft.edit = shorten_collectives({0.2, 0.5, 0.9});
     draft.why += fmt::format(" They are {} of about {} each, which is mostly latency.",
                              count_per_step(count, "small message"), format_time(typical_us));
@@ -146,8 +171,8 @@ const Rule exposed_communication{
         "are 20% of kernel time.",
     .saving =
         "By cause: the part that a backward pass could hide, or about half of the collectives' "
-        "time. "
-        "These are reasoned and not measured, so their ranges are wide.",
+        "time. These are reasoned and not measured, so their ranges are wide. None for serving "
+        "engines' own collectives.",
     .fix = "Overlap them, join small ones, send fewer bytes, or speed up the late rank.",
     .example = {.before =
                     "loss.backward()\nfor p in model.parameters():\n    dist.all_reduce(p.grad)",

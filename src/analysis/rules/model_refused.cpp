@@ -14,9 +14,9 @@ namespace {
 
 constexpr std::string_view quantize_for_tensorrt =
     "Quantize the original again, to QuantizeLinear and DequantizeLinear nodes with symmetric "
-    "int8: "
-    "with NVIDIA's ModelOpt, or with ONNX Runtime's quantize_static(..., extra_options="
-    "{\"ActivationSymmetric\": True, \"QuantizeBias\": False}). Or use the original, in fp16.";
+    "int8: with NVIDIA's ModelOpt, or with ONNX Runtime's quantize_static(..., "
+    "extra_options={\"ActivationSymmetric\": True, \"QuantizeBias\": False}). Or use the original, "
+    "in fp16.";
 
 std::string_view way_around(const Fallback& node) {
   static const std::array<std::pair<Pattern, std::string_view>, 3> remedies{

@@ -90,8 +90,7 @@ const Rule recomputation{
         "It cannot see the recomputation inside compiled code.",
     .saving =
         "The step without the second pass, and without the hooks that checkpointing adds on the "
-        "host. "
-        "The memory is an upper bound: the result of every recomputed op.",
+        "host. The memory is an upper bound: the result of every recomputed op.",
     .fix = "Checkpoint fewer layers, or none.",
     .example = {.before = "x = checkpoint(layer, x, use_reentrant=False)", .after = "x = layer(x)"},
     .check = check_recomputation,

@@ -181,8 +181,7 @@ std::optional<double> JobStep::timed_step_us() {
   doubt_ = 3;
   warnings_.push_back(fmt::format(
       "the {} that were only timed took {} each, but those in this report about {}; the steps "
-      "differ, "
-      "so record more of them, with --steps",
+      "differ, so record more of them, with --steps",
       count_of(host.timed_steps, "step"), format_time(timed_us), format_time(likely_wall_us({}))));
   return std::nullopt;
 }

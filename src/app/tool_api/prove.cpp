@@ -78,8 +78,7 @@ class Machines {
 std::string why_not_replayable(const Finding& finding) {
   if (!finding.has_remedy)
     return "Its fix is not a change of type, size, layout, algorithm or fusion that prove can "
-           "make. "
-           "Apply it, profile again, and run `tensorpath diff`.";
+           "make. Apply it, profile again, and run `tensorpath diff`.";
   return "That needs ops that cuBLAS, cuDNN or oneDNN could run, with their shapes: matmuls or "
          "convolutions in 16 or 32 bits, attention in 16, or the gradients of an optimizer that is "
          "not sharded. `tensorpath record` has them, as does torch.profiler with "
