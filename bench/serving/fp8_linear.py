@@ -19,29 +19,43 @@ def scale_rows(
     tl.store(target + row * width + places, (values / scale).to(tl.float8e4nv), places < width)
 
 
-class Fp8Linear(torch.nn.Module):
+def fp8_linear(
+    x: torch.Tensor, weights: torch.Tensor, scales: torch.Tensor, bias: torch.Tensor | None = None
+) -> torch.Tensor:
+    """`weights` are [inputs, outputs] by columns, and `scales` are [1, outputs]."""
+    rows = x.reshape(-1, x.shape[-1]).contiguous()
+    count, width = rows.shape
+    packed = torch.empty_like(rows, dtype=FP8)
+    row_scales = torch.empty(count, 1, device=x.device)
+    block = triton.next_power_of_2(width)
+    scale_rows[(count,)](rows, packed, row_scales, width, block, num_warps=8)
+    y = torch._scaled_mm(packed, weights, row_scales, scales, bias, out_dtype=x.dtype)
+    return y.view(*x.shape[:-1], -1)
+
+
+class EitherLinear(torch.nn.Module):
+    """Has its weights in both types, so that one model serves as every variant."""
+
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
         scales = layer.weight.detach().abs().amax(1, keepdim=True).float() / 448
-        self.packed = (layer.weight.detach() / scales).to(FP8).t()
+        self.packed = (layer.weight.detach() / scales.to(layer.weight.dtype)).to(FP8).t()
         self.scales = scales.t().contiguous()
-        self.bias = layer.bias
+        self.layer = layer
+        self.in_fp8 = False
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        rows = x.reshape(-1, x.shape[-1]).contiguous()
-        count, width = rows.shape
-        packed = torch.empty_like(rows, dtype=FP8)
-        scales = torch.empty(count, 1, device=x.device)
-        block = triton.next_power_of_2(width)
-        scale_rows[(count,)](rows, packed, scales, width, block, num_warps=8)
-        y = torch._scaled_mm(packed, self.packed, scales, self.scales, self.bias, out_dtype=x.dtype)
-        return y.view(*x.shape[:-1], -1)
+        if self.in_fp8:
+            return fp8_linear(x, self.packed, self.scales, self.layer.bias)
+        return self.layer(x)
 
 
-def quantize(model: torch.nn.Module) -> None:
+def add_fp8_weights(model: torch.nn.Module) -> list[EitherLinear]:
+    added = []
     for name, child in model.named_children():
-        if isinstance(child, torch.nn.Linear):
-            if child.in_features % 16 == child.out_features % 16 == 0:
-                setattr(model, name, Fp8Linear(child))
-        else:
-            quantize(child)
+        if not isinstance(child, torch.nn.Linear):
+            added += add_fp8_weights(child)
+        elif child.in_features % 16 == child.out_features % 16 == 0:
+            added.append(EitherLinear(child))
+            setattr(model, name, added[-1])
+    return added

@@ -1,82 +1,16 @@
-"""Single ops, to which the two rules' constants are fitted, and whole models, to which none is."""
+"""Whole models, to which none of the two rules' constants is fitted."""
 
-import copy
-import dataclasses
-import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
 import transformers
 from torch.nn import Module
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import sdpa_kernel
 
-Step = Callable[[], object]
-HALF = {"device": "cuda", "dtype": torch.bfloat16}
-BACKENDS = {
-    "flash": SDPBackend.FLASH_ATTENTION,
-    "efficient": SDPBackend.EFFICIENT_ATTENTION,
-    "cudnn": SDPBackend.CUDNN_ATTENTION,
-}
-
-
-@dataclasses.dataclass
-class Case:
-    """`make` gives a step for each variant. The last variant is the one after the fix."""
-
-    name: str
-    rule: str
-    make: Callable[[], dict[str, Step]]
-
-
-def with_each_backend(step: Step, shares_keys: bool = False) -> dict[str, Step]:
-    """The memory-efficient kernel refuses heads that share their keys."""
-
-    def run(backend: SDPBackend) -> None:
-        with sdpa_kernel(backend):
-            step()
-
-    names = [name for name in BACKENDS if not (shares_keys and name == "efficient")]
-    return {name: partial(run, BACKENDS[name]) for name in names}
-
-
-def attention_op(width: int, length: int, causal: bool) -> dict[str, Step]:
-    shape = (max(1, 8192 // length), length, 2048 // max(width, 64), width)
-    inputs = [torch.randn(shape, **HALF).transpose(1, 2).requires_grad_() for _ in range(3)]
-
-    def step() -> None:
-        y = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=causal)
-        torch.autograd.grad(y, inputs, y.detach())
-
-    return with_each_backend(step)
-
-
-def linear_op(inputs: int, outputs: int, rows: int) -> dict[str, Step]:
-    from serving.fp8_linear import Fp8Linear
-
-    # More weights than the cache holds, as in a model.
-    count = min(64, max(2, 150_000_000 // (inputs * outputs)))
-    layers = [torch.nn.Linear(inputs, outputs, bias=False, **HALF) for _ in range(count)]
-    x = torch.randn(rows, inputs, **HALF)
-
-    @torch.no_grad()
-    def run(some: list[Module]) -> None:
-        for layer in some:
-            layer(x)
-
-    return {"bf16": partial(run, layers), "fp8": partial(run, [Fp8Linear(one) for one in layers])}
-
-
-def calibration() -> Iterator[Case]:
-    sizes = [*itertools.product((64, 128), (128, 256, 512, 1024, 2048, 8192), (False, True))]
-    sizes += [(width, 2048, True) for width in (32, 96, 256)]
-    for width, length, causal in sizes:
-        name = f"attention_{width}_{length}_{'causal' if causal else 'full'}"
-        yield Case(name, "slow-attention", partial(attention_op, width, length, causal))
-    layers = [(1024, 1024), (2048, 2560), (2560, 6144), (6144, 6144), (12288, 3072), (3072, 49152)]
-    for (inputs, outputs), rows in itertools.product(layers, (1, 16, 64, 128)):
-        name = f"linear_{inputs}_{outputs}_{rows}"
-        yield Case(name, "memory-bound-matmul", partial(linear_op, inputs, outputs, rows))
+from serving.cases import BACKENDS, HALF, Case, Step, with_each_backend
+from serving.fp8_linear import add_fp8_weights
 
 
 def language_model(kind: str, layers: int, sizes: tuple[int, int, int, int, int]) -> Module:
@@ -98,25 +32,25 @@ def language_model(kind: str, layers: int, sizes: tuple[int, int, int, int, int]
 
 
 def decoding(build: Callable[[], Module], batch: int, prompt: int = 0) -> dict[str, Step]:
-    """Three tokens, after a prompt that is a part of the step only if its length is given."""
-    from serving.fp8_linear import quantize
+    """Three tokens, after a prompt that is a part of the step only if its length is given.
 
-    def step_of(model: Module) -> Step:
-        tokens = torch.randint(1, 1000, (batch, prompt or 1), device="cuda")
-
-        @torch.no_grad()
-        def step() -> None:
-            with sdpa_kernel(BACKENDS["flash"]):
-                result = model(tokens, use_cache=True, logits_to_keep=1)
-                for _ in range(3 if prompt else 2):
-                    result = model(tokens[:, :1], past_key_values=result.past_key_values)
-
-        return step
-
+    The fix converts the layers from some width on, so there is a variant for each width.
+    """
     model = build().eval()
-    quantized = copy.deepcopy(model)
-    quantize(quantized)
-    return {"bf16": step_of(model), "fp8": step_of(quantized)}
+    layers = add_fp8_weights(model)
+    tokens = torch.randint(1, 1000, (batch, prompt or 1), device="cuda")
+
+    @torch.no_grad()
+    def step(least_width: float) -> None:
+        for either in layers:
+            either.in_fp8 = either.layer.out_features >= least_width
+        with sdpa_kernel(BACKENDS["flash"]):
+            result = model(tokens, use_cache=True, logits_to_keep=1)
+            for _ in range(3 if prompt else 2):
+                result = model(tokens[:, :1], past_key_values=result.past_key_values)
+
+    widths = sorted({either.layer.out_features for either in layers})
+    return {"bf16": partial(step, math.inf)} | {f"fp8_{n}": partial(step, n) for n in widths}
 
 
 def attending(build: Callable[[], Module], shape: tuple[int, ...], trains: bool) -> dict[str, Step]:
@@ -135,8 +69,15 @@ def attending(build: Callable[[], Module], shape: tuple[int, ...], trains: bool)
     return with_each_backend(step, getattr(model.config, "num_key_value_heads", heads) < heads)
 
 
-def vision_transformer(side: int) -> Module:
-    config = transformers.ViTConfig(image_size=side, num_hidden_layers=3)
+def vision_transformer(side: int, width: int = 768, heads: int = 12, patch: int = 16) -> Module:
+    config = transformers.ViTConfig(
+        image_size=side,
+        patch_size=patch,
+        hidden_size=width,
+        intermediate_size=4 * width,
+        num_attention_heads=heads,
+        num_hidden_layers=3,
+    )
     return transformers.ViTModel(config).to(**HALF)
 
 
@@ -148,6 +89,14 @@ QWEN_SMALL = partial(language_model, "qwen2", sizes=(896, 4864, 14, 2, 151936))
 MISTRAL = partial(language_model, "mistral", sizes=(4096, 14336, 32, 8, 32000))
 PHI = partial(language_model, "phi3", sizes=(3072, 8192, 32, 32, 32064))
 SMOL = partial(language_model, "llama", sizes=(960, 2560, 15, 5, 49152))
+LLAMA_3B = partial(language_model, "llama", sizes=(3072, 8192, 24, 8, 128256))
+LLAMA_13B = partial(language_model, "llama", sizes=(5120, 13824, 40, 40, 32000))
+QWEN_4B = partial(language_model, "qwen3", sizes=(2560, 9728, 32, 8, 151936))
+QWEN_14B = partial(language_model, "qwen2", sizes=(5120, 13824, 40, 8, 152064))
+GEMMA = partial(language_model, "gemma", sizes=(2048, 16384, 8, 1, 256000))
+YI = partial(language_model, "llama", sizes=(4096, 11008, 32, 4, 64000))
+TINY_LLAMA = partial(language_model, "llama", sizes=(2048, 5632, 32, 4, 32000))
+PYTHIA = partial(language_model, "gpt_neox", sizes=(2560, 10240, 32, 32, 50304))
 
 
 def held_out() -> Iterator[Case]:
@@ -162,7 +111,7 @@ def held_out() -> Iterator[Case]:
         ("phi_prompt", PHI, 1, 512),
     ]:
         make = partial(decoding, partial(model, 6), batch, prompt)
-        yield Case(name, "memory-bound-matmul", make)
+        yield Case(name, make)
     for name, build, shape, trains in [
         ("mistral_prefill_16k", partial(MISTRAL, 2), (1, 16384), False),
         ("llama1b_train_4k", partial(LLAMA_1B, 2), (1, 4096), True),
@@ -172,4 +121,37 @@ def held_out() -> Iterator[Case]:
         ("vit_train_512", partial(vision_transformer, 512), (8, 3, 512, 512), True),
         ("vit_infer_1024", partial(vision_transformer, 1024), (2, 3, 1024, 1024), False),
     ]:
-        yield Case(name, "slow-attention", partial(attending, build, shape, trains))
+        yield Case(name, partial(attending, build, shape, trains))
+
+
+def further() -> Iterator[Case]:
+    for name, model, batch in [
+        ("llama3b_batch2", LLAMA_3B, 2),
+        ("llama13b_batch4", LLAMA_13B, 4),
+        ("qwen4b_batch16", QWEN_4B, 16),
+        ("qwen14b_batch24", QWEN_14B, 24),
+        ("gemma_batch1", GEMMA, 1),
+        ("yi_batch64", YI, 64),
+        ("tiny_llama_batch12", TINY_LLAMA, 12),
+        ("pythia_batch1", PYTHIA, 1),
+    ]:
+        yield Case(name, partial(decoding, partial(model, 4), batch))
+    for name, build, shape, trains in [
+        ("llama13b_prefill_12k", partial(LLAMA_13B, 2), (1, 12000), False),
+        ("qwen4b_train_8k", partial(QWEN_4B, 2), (1, 8192), True),
+        ("pythia_train_4k", partial(PYTHIA, 2), (2, 4096), True),
+        ("tiny_llama_prefill_10k", partial(TINY_LLAMA, 2), (1, 10000), False),
+        (
+            "vit_large_train_518",
+            partial(vision_transformer, 518, 1024, 16, 14),
+            (8, 3, 518, 518),
+            True,
+        ),
+        (
+            "vit_huge_infer_896",
+            partial(vision_transformer, 896, 1280, 16, 14),
+            (2, 3, 896, 896),
+            False,
+        ),
+    ]:
+        yield Case(name, partial(attending, build, shape, trains))

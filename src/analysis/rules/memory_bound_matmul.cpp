@@ -14,18 +14,27 @@ namespace {
 
 /// One call of PyTorch's fp8 matmul with a scale for each row, and of the kernel that scales its
 /// input. Its tiles are 128 x 128 however few the rows, so a narrow layer leaves most SMs idle and
-/// gets slower. Fitted to bench/serving's single ops.
+/// gets slower, and so does a last wave of few tiles. The fewer of a tile's rows exist, the more
+/// slowly it loads. `scripts/bench serving --fit` prints the constants, from single ops on an H200.
 double thin_fp8_us(const Matmul& matmul, const Rates& rates, int sms) {
   constexpr std::int64_t tile = 128;
-  constexpr double fixed_us = 4.7;
-  constexpr double scaled_per_us = 12288;
-  const double bandwidth_share = matmul.m > 64 ? 0.9 : 0.67;
-  const double waves = std::ceil(product({round_up(matmul.n, tile) / tile}) / sms);
-  const double tiles_us =
-      waves * 2 * product({sms, tile, tile, matmul.k}) / (1e6 * rates.fp8_tflops);
-  const double memory_us =
-      product({matmul.n, matmul.k}) / (1e3 * bandwidth_share * rates.memory_gbs);
-  return fixed_us + (product({matmul.k}) / scaled_per_us) + std::hypot(tiles_us, memory_us);
+  constexpr double fixed_us = 4.53;
+  constexpr double wave_us = 0.257;
+  constexpr double least_share = 0.6;
+  constexpr double share_of_rows = 0.348;
+  constexpr double crowding = 0.599;
+  constexpr double scaled_per_us = 12816;
+  const double filled = std::min(product({matmul.m}) / tile, 1.0);
+  const double gbs = (least_share + (share_of_rows * filled * filled)) * rates.memory_gbs;
+  const double tile_us = 2 * product({sms, tile, tile, matmul.k}) / (1e6 * rates.fp8_tflops);
+  const double memory_us = product({sms, tile, matmul.k}) / (1e3 * gbs);
+  const auto time_of_wave = [&](double busy) {
+    return busy > 0 ? wave_us + std::max(tile_us, memory_us * std::pow(busy, crowding)) : 0;
+  };
+  const double waves = product({round_up(matmul.n, tile) / tile}) / sms;
+  const double full = std::floor(waves);
+  return fixed_us + (product({matmul.k}) / scaled_per_us) + (full * time_of_wave(1)) +
+         time_of_wave(waves - full);
 }
 
 /// What a product should take on fp8 weights, where that can be told.
@@ -37,7 +46,7 @@ std::optional<Estimate> time_on_fp8_weights(const Context& context, const ThinPr
       !rates || rates->fp8_tflops <= 0 || context.device.sms <= 0 || shape->n % multiple != 0 ||
       shape->k % multiple != 0)
     return std::nullopt;
-  return Estimate(thin_fp8_us(*shape, *rates, context.device.sms), 0.12) *
+  return Estimate(thin_fp8_us(*shape, *rates, context.device.sms), 0.06) *
          static_cast<double>(thin.site->calls);
 }
 

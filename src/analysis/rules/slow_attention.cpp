@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/classify/name_table.hpp"
 #include "analysis/classify/plain_name.hpp"
@@ -34,6 +35,7 @@ std::optional<AttentionCall> old_call_of(const Site& site) {
   static const Pattern named_width(R"(kernel_traits(?:<(?:\(int\))?|ILi)(\d{2,3}))");
   constexpr double least_queries = 64;
   constexpr double least_call_us = 25;
+  constexpr double most_width = 256;  // that FlashAttention and cuDNN take
   const Use& main = site.uses.front();
   const std::optional<OldAttention> family = old_attention_in(*main.kernel);
   if (!family) return std::nullopt;
@@ -45,7 +47,7 @@ std::optional<AttentionCall> old_call_of(const Site& site) {
     return is_long || call.backward ? std::optional(call) : std::nullopt;
   }
   const Attention& shape = *site.op->attention;
-  if (shape.queries < least_queries) return std::nullopt;
+  if (shape.queries < least_queries || shape.width > most_width) return std::nullopt;
   call.length = shape.keys;
   call.width = shape.width;
   // The mask follows the queries, keys and values, which follow the gradient.
@@ -60,22 +62,46 @@ std::optional<AttentionCall> old_call_of(const Site& site) {
   return call;
 }
 
-/// cuDNN's time over that of an older kernel. It is `long_run` for long sequences, and halfway
-/// from that to 1 at `half_length`. Fitted to bench/serving's single ops.
+/// cuDNN's time over that of an older kernel.
+struct CudnnRatio {
+  double when_long = 1;
+  double when_short = 1;  ///< At 256 keys.
+};
+
+/// The kernels are compiled for a few widths of head, and pad to the next.
+struct RatiosAtWidth {
+  double width = 0;
+  CudnnRatio forward;
+  CudnnRatio backward;
+};
+
+// `scripts/bench serving --fit` prints both tables, from single ops on an H200.
+constexpr std::array<RatiosAtWidth, 6> over_flash_2{{
+    {32, {0.90, 0.63}, {0.88, 0.94}},
+    {64, {0.65, 0.53}, {0.61, 0.79}},
+    {80, {0.63, 0.65}, {0.58, 0.69}},
+    {96, {0.70, 0.70}, {0.61, 0.80}},
+    {128, {0.50, 0.57}, {0.52, 0.73}},
+    {256, {0.46, 0.69}, {0.61, 0.87}},
+}};
+constexpr std::array<RatiosAtWidth, 6> over_memory_efficient{{
+    {32, {0.30, 0.50}, {0.24, 0.45}},
+    {64, {0.29, 0.46}, {0.21, 0.55}},
+    {80, {0.27, 0.37}, {0.20, 0.39}},
+    {96, {0.26, 0.37}, {0.19, 0.49}},
+    {128, {0.26, 0.38}, {0.20, 0.47}},
+    {256, {0.22, 0.42}, {0.08, 0.24}},
+}};
+
 double cudnn_ratio(OldAttention family, const AttentionCall& call) {
   constexpr double typical_length = 2048;
-  const double width = call.width.value_or(128);
-  double long_run = call.backward ? 0.22 : 0.28;
-  double half_length = call.backward ? 170 : 50;
-  if (family == OldAttention::flash_2) {
-    const double wide = call.backward ? 0.52 : 0.53;
-    const double narrow = call.backward ? 0.60 : 0.64;
-    long_run = width < 128 ? narrow : wide;
-    if (width <= 32) long_run = 0.9;
-    half_length = call.backward ? 230 : 15;
-  }
-  return long_run +
-         ((1 - long_run) * half_length / (half_length + call.length.value_or(typical_length)));
+  constexpr double short_length = 256;
+  const auto& table = family == OldAttention::flash_2 ? over_flash_2 : over_memory_efficient;
+  const RatiosAtWidth& row = *std::ranges::lower_bound(
+      table.begin(), table.end() - 1, call.width.value_or(128), {}, &RatiosAtWidth::width);
+  const CudnnRatio& ratio = call.backward ? row.backward : row.forward;
+  return std::lerp(ratio.when_long, ratio.when_short,
+                   2 * short_length / (short_length + call.length.value_or(typical_length)));
 }
 
 /// An H20 has so few Tensor Cores that Ampere's instructions can fill them.
