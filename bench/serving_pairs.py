@@ -20,8 +20,8 @@ def pairs_in(case: Path) -> Iterator[tuple[str, Path, Path | None]]:
             yield ATTENTION, older, case / "cudnn.json"
         return
     fixes = " ".join(f["fix"] for f in explain(before)["findings"] if f["rule"] == MATMUL)
-    width = re.search(r">= (\d+)", fixes)
-    yield MATMUL, before, case / f"fp8_{width[1]}.json" if width else None
+    size = re.search(r">= (\d+)", fixes)
+    yield MATMUL, before, case / f"fp8_{size[1]}.json" if size else None
 
 
 def kernel_us(trace: Path) -> float:
@@ -31,21 +31,21 @@ def kernel_us(trace: Path) -> float:
 def score(folder: Path) -> None:
     errors = defaultdict(list)
     inside: dict[str, int] = defaultdict(int)
-    print(f"{folder.name:34}{'after':>11}{'kernels':>9}{'saved':>8}{'likely':>8}{'error':>7}  (us)")
+    print(f"{folder.name:34}{'after':>14}{'kernels':>9}{'saved':>8}{'likely':>8}{'error':>7}  (us)")
     for case in sorted(folder.iterdir()):
         for rule, before, after in pairs_in(case):
             name, total = f"{case.name} {before.stem}", kernel_us(before)
             saving = combined_saving(explain(before), rule)
             if after is None or saving is None:
                 best = total - min(map(kernel_us, case.glob("*.json")))
-                print(f"{name:45}{total:9.0f}  no estimate; the best saves {best / total:.1%}")
+                print(f"{name:48}{total:9.0f}  no estimate; the best saves {best / total:.1%}")
                 continue
             low, likely, high = saving
             measured = total - kernel_us(after)
             errors[rule].append(abs(likely / measured - 1))
             inside[rule] += low <= measured <= high
             print(
-                f"{name:34}{after.stem:>11}{total:9.0f}{measured:8.0f}{likely:8.0f}"
+                f"{name:34}{after.stem:>14}{total:9.0f}{measured:8.0f}{likely:8.0f}"
                 f"{likely / measured - 1:+7.0%}"
             )
     for rule, sizes in errors.items():
@@ -59,7 +59,7 @@ def score(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench serving", description=__doc__)
     parser.add_argument("folder", type=Path, help="as bench/serving/record.py writes")
-    parser.add_argument("--fit", action="store_true", help="print the constants; needs SciPy")
+    parser.add_argument("--fit", action="store_true", help="print the constants; needs NumPy")
     arguments = parser.parse_args()
     single_ops = arguments.folder / "single_ops"
     if arguments.fit:

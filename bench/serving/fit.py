@@ -4,16 +4,23 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
 
 Event = dict[str, Any]
-SMS, FP8_TFLOPS, MEMORY_GBS = 132, 1979, 4800
+MEMORY_GBS = 4800
 TILE = 128
 HEAD_WIDTHS = (32, 64, 80, 96, 128, 256)
 SHORT_LENGTH = 256
+PLACE_OF_CAUSAL = {"flash": 4, "efficient": 6, "cudnn": 6}
+
+
+class Shape(NamedTuple):
+    width: int
+    length: int
+    causal: bool
+    key_heads: int
 
 
 def timed_ops(events: list[Event], prefix: str) -> Iterator[tuple[Event, float]]:
@@ -31,67 +38,63 @@ def timed_ops(events: list[Event], prefix: str) -> Iterator[tuple[Event, float]]
             yield op, sum(kernel_us[inner["args"]["External id"]] for inner in ops[place:end])
 
 
-def describe(residuals: Any) -> str:
+def describe(residuals: list[float]) -> str:
     median, ninth, worst = np.percentile(np.abs(residuals), (50, 90, 100))
     return f"{len(residuals)} ops; median {median:.1%}, ninth decile {ninth:.1%}, worst {worst:.1%}"
 
 
-def fit_attention(traces: list[list[Event]]) -> None:
-    times: dict[tuple[str, bool], dict[tuple[int, int, int], float]] = defaultdict(dict)
-    for place, events in enumerate(traces):
-        runs = defaultdict(list)
+def attention_times(traces: list[list[Event]]) -> dict[tuple[str, bool], dict[Shape, float]]:
+    """By family, and by whether the pass is backward."""
+    runs: dict[tuple[str, bool], dict[Shape, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for events in traces:
         for op, us in timed_ops(events, "aten::_scaled_dot_product_"):
-            *_, length, width = op["args"]["Input Dims"][0]
-            runs[op["name"].split("_")[4], "backward" in op["name"]].append((width, length, us))
-        for kind, calls in runs.items():
-            for shape in {call[:2] for call in calls}:
-                same = [call[2] for call in calls if call[:2] == shape]
-                times[kind][*shape, place] = float(np.median(same))
+            family, backward = op["name"].split("_")[4], "backward" in op["name"]
+            if not backward:
+                (_, _, length, width), (_, key_heads, _, _) = op["args"]["Input Dims"][:2]
+                causal = op["args"]["Concrete Inputs"][PLACE_OF_CAUSAL[family]] == "True"
+                shape = Shape(width, length, causal, key_heads)
+            runs[family, backward][shape].append(us)
+    return {
+        kind: {shape: float(np.median(us)) for shape, us in shapes.items()}
+        for kind, shapes in runs.items()
+    }
+
+
+def fit_attention(traces: list[list[Event]]) -> None:
+    times = attention_times(traces)
     residuals = []
-    print("cuDNN's time over the older kernel's, for long and short sequences; forward, backward")
     for family in ("flash", "efficient"):
-        for narrower, width in zip((0, *HEAD_WIDTHS), HEAD_WIDTHS, strict=False):
-            row = []
-            for backward in (False, True):
-                old, new = times[family, backward], times["cudnn", backward]
-                shapes = [shape for shape in old if narrower < shape[0] <= width]
-                ratios = np.array([new[shape] / old[shape] for shape in shapes])
-                shortness = np.array([2 * SHORT_LENGTH / (SHORT_LENGTH + s[1]) for s in shapes])
-                slope, long = np.polyfit(shortness, ratios, 1)
-                residuals += list((long + slope * shortness) / ratios - 1)
-                row.append(f"{{{long:.2f}, {long + slope:.2f}}}")
-            print(f"  {family:10}{{{width}, {', '.join(row)}}},")
+        passes = []
+        for backward in (False, True):
+            old, new = times[family, backward], times["cudnn", backward]
+            width, length, causal, _ = np.array(list(old)).T
+            in_row = np.eye(len(HEAD_WIDTHS))[np.searchsorted(HEAD_WIDTHS, width)].T
+            short = 2 * SHORT_LENGTH / (SHORT_LENGTH + length)
+            ragged = (length % TILE > 0) & (causal == 0) & (not backward)
+            terms = np.array([*in_row * (1 - short), *in_row * short, ragged]).T
+            ratios = np.array([new[shape] / old[shape] for shape in old])
+            passes.append(np.linalg.lstsq(terms, ratios)[0])
+            residuals += list(terms @ passes[-1] / ratios - 1)
+        print(f"cuDNN over {family}: .when_ragged = {passes[0][-1]:.2f}")
+        for row, width in enumerate(HEAD_WIDTHS):
+            pairs = (f"{{{x[row]:.2f}, {x[row + len(HEAD_WIDTHS)]:.2f}}}" for x in passes)
+            print(f"    {{{width}, {', '.join(pairs)}}},")
     print(describe(residuals))
 
 
-def fp8_matmul_us(constants: Any, m: Any, k: Any, n: Any) -> Any:
-    fixed_us, wave_us, least_share, share_of_rows, crowding = constants
-    tiles = np.ceil(n / TILE)
-    share = least_share + share_of_rows * (m / TILE) ** 2
-    tile_us = 2 * SMS * TILE * TILE * k / (1e6 * FP8_TFLOPS)
-    memory_us = SMS * TILE * k / (1e3 * share * MEMORY_GBS)
-    rest = tiles % SMS / SMS
-    last_us = np.where(rest > 0, wave_us + np.maximum(tile_us, memory_us * rest**crowding), 0)
-    return fixed_us + tiles // SMS * (wave_us + np.maximum(tile_us, memory_us)) + last_us
-
-
 def fit_linear(traces: list[list[Event]]) -> None:
-    calls = [call for events in traces for call in timed_ops(events, "aten::_scaled_mm")]
-    scaling = [e for events in traces for e in events if e.get("name") == "scale_rows"]
-    m, k, _, n = np.array([np.ravel(op["args"]["Input Dims"][:2]) for op, _ in calls]).T
-    per_input, scaling_us = np.polyfit(k, [event["dur"] for event in scaling], 1)
-    us = np.array([us for _, us in calls])
-    fitted = least_squares(
-        lambda constants: np.log(fp8_matmul_us(constants, m, k, n) / us),
-        [3, 0.2, 0.6, 0.3, 0.6],
-        loss="soft_l1",
-        f_scale=0.03,
-    )
-    fitted.x[0] += scaling_us
-    names = ("fixed_us", "wave_us", "least_share", "share_of_rows", "crowding")
-    for name, value in zip(names, fitted.x, strict=True):
+    events = max(traces, key=lambda trace: sum(e.get("name") == "aten::mm" for e in trace))
+    ops, before = zip(*timed_ops(events, "aten::mm"), strict=True)
+    after = np.array([us for _, us in timed_ops(events, "aten::_scaled_mm")])
+    for name in ("find_maxima", "scale_input"):
+        kernels = (e for e in events if e.get("cat") == "kernel" and e["name"] == name)
+        after += [kernel["dur"] for kernel in sorted(kernels, key=lambda kernel: kernel["ts"])]
+    inputs = np.array([np.prod(op["args"]["Input Dims"][0]) for op in ops])
+    terms = np.array([np.ones(len(ops)), before, inputs / (1e3 * MEMORY_GBS)]).T / after[:, None]
+    constants = np.linalg.lstsq(terms, np.ones(len(ops)))[0]
+    for name, value in zip(("fixed_us", "kept", "bytes_per_input"), constants, strict=True):
         print(f"{name} = {value:.3g}")
-    print(f"scaled_per_us = {1 / per_input:.0f}\n{describe(fitted.fun)}")
+    print(describe(list(terms @ constants - 1)))
 
 
 def print_constants(folder: Path) -> None:

@@ -1,35 +1,64 @@
-"""A linear layer on 8-bit weights, as serving engines run it: one kernel scales, one multiplies."""
+"""A linear layer on 8-bit weights with one scale for each tensor, as torchao's when compiled.
+
+One kernel finds the input's largest values, one scales it, and one multiplies.
+"""
 
 import torch
 import triton
 import triton.language as tl
 
 FP8 = torch.float8_e4m3fn
+BLOCK = 2048
+MOST_PARTS = 512
 
 
 @triton.jit
-def scale_rows(
-    source: tl.tensor, target: tl.tensor, scales: tl.tensor, width: tl.tensor, block: tl.constexpr
+def find_maxima(
+    source: tl.tensor, maxima: tl.tensor, count: tl.tensor, block: tl.constexpr
 ) -> None:
-    row = tl.program_id(0)
-    places = tl.arange(0, block)
-    values = tl.load(source + row * width + places, places < width, 0.0).to(tl.float32)
-    scale = tl.maximum(tl.max(tl.abs(values)), 1e-6) / 448
-    tl.store(scales + row, scale)
-    tl.store(target + row * width + places, (values / scale).to(tl.float8e4nv), places < width)
+    largest = tl.zeros((block,), tl.float32)
+    for start in range(tl.program_id(0) * block, count, tl.num_programs(0) * block):
+        places = start + tl.arange(0, block)
+        values = tl.load(source + places, places < count, 0.0).to(tl.float32)
+        largest = tl.maximum(largest, tl.abs(values))
+    tl.store(maxima + tl.program_id(0), tl.max(largest))
+
+
+@triton.jit
+def scale_input(
+    source: tl.tensor,
+    target: tl.tensor,
+    maxima: tl.tensor,
+    scale: tl.tensor,
+    count: tl.tensor,
+    block: tl.constexpr,
+    most_parts: tl.constexpr,
+) -> None:
+    parts = tl.arange(0, most_parts)
+    largest = tl.max(tl.load(maxima + parts, parts < tl.num_programs(0), 0.0))
+    factor = tl.maximum(largest, 1e-6) / 448
+    if tl.program_id(0) == 0:
+        tl.store(scale, factor)
+    places = tl.program_id(0) * block + tl.arange(0, block)
+    values = tl.load(source + places, places < count, 0.0).to(tl.float32)
+    tl.store(target + places, (values / factor).to(tl.float8e4nv), places < count)
 
 
 def fp8_linear(
-    x: torch.Tensor, weights: torch.Tensor, scales: torch.Tensor, bias: torch.Tensor | None = None
+    x: torch.Tensor, weights: torch.Tensor, scale: torch.Tensor, bias: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """`weights` are [inputs, outputs] by columns, and `scales` are [1, outputs]."""
+    """`weights` are [inputs, outputs] by columns."""
     rows = x.reshape(-1, x.shape[-1]).contiguous()
-    count, width = rows.shape
+    count = rows.numel()
+    blocks = (count + BLOCK - 1) // BLOCK
     packed = torch.empty_like(rows, dtype=FP8)
-    row_scales = torch.empty(count, 1, device=x.device)
-    block = triton.next_power_of_2(width)
-    scale_rows[(count,)](rows, packed, row_scales, width, block, num_warps=8)
-    y = torch._scaled_mm(packed, weights, row_scales, scales, bias, out_dtype=x.dtype)
+    maxima = torch.empty(MOST_PARTS, device=x.device)
+    input_scale = torch.empty((), device=x.device)
+    find_maxima[(min(blocks, MOST_PARTS),)](rows, maxima, count, BLOCK)
+    scale_input[(blocks,)](rows, packed, maxima, input_scale, count, BLOCK, MOST_PARTS)
+    y = torch._scaled_mm(
+        packed, weights, input_scale, scale, bias, out_dtype=x.dtype, use_fast_accum=True
+    )
     return y.view(*x.shape[:-1], -1)
 
 
@@ -38,15 +67,14 @@ class EitherLinear(torch.nn.Module):
 
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
-        scales = layer.weight.detach().abs().amax(1, keepdim=True).float() / 448
-        self.packed = (layer.weight.detach() / scales.to(layer.weight.dtype)).to(FP8).t()
-        self.scales = scales.t().contiguous()
+        self.scale = layer.weight.detach().abs().amax().float() / 448
+        self.packed = (layer.weight.detach() / self.scale).to(FP8).t()
         self.layer = layer
         self.in_fp8 = False
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if self.in_fp8:
-            return fp8_linear(x, self.packed, self.scales, self.layer.bias)
+            return fp8_linear(x, self.packed, self.scale, self.layer.bias)
         return self.layer(x)
 
 

@@ -2,7 +2,7 @@
 
 usage, in bench/: python3 -m serving.record FOLDER [SECONDS]
 
-Needs PyTorch, Triton, Transformers and 100 GB on the GPU. cuDNN and Triton compile for each shape,
+Needs PyTorch, Triton, Transformers and an H200's memory. cuDNN and Triton compile for each shape,
 so several processes warm up at once, for SECONDS at most, and then take turns on the GPU.
 """
 
@@ -30,7 +30,7 @@ def share_of(place: int) -> list[tuple[str, Case]]:
     if place < MODEL_WORKERS:
         from serving import workloads
 
-        sets = (workloads.held_out, workloads.further)
+        sets = (workloads.held_out, workloads.further, workloads.blind)
         return [(cases.__name__, case) for cases in sets for case in cases()][place::MODEL_WORKERS]
     if place == WORKERS - 1:
         return [(SINGLE_OPS, case) for case in single_ops.linear()]

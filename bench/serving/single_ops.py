@@ -52,14 +52,19 @@ def attention() -> Iterator[Case]:
 def linear_ops() -> dict[str, Step]:
     """Each call takes the next weights of a pool, so that they are not in the cache."""
     chance = random.Random(1)
-    shapes = []
+    shapes: list[tuple[int, int, int]] = []
     while len(shapes) < 1000:
         inputs, outputs = log_uniform(chance, 768, 30000, 128), log_uniform(chance, 512, 260000, 64)
         if inputs * outputs <= POOL:
             shapes.append((log_uniform(chance, 1, 100, 1), inputs, outputs))
+    while len(shapes) < 1300:
+        inputs, outputs = log_uniform(chance, 768, 16000, 128), log_uniform(chance, 768, 30000, 64)
+        rows = log_uniform(chance, 100, 8192, 1)
+        if rows * inputs * outputs <= 1 << 37:
+            shapes.append((rows, inputs, outputs))
     wide = torch.randn(POOL, **HALF)
     narrow = wide.to(FP8)
-    scales = torch.ones(max(outputs for _, _, outputs in shapes), device=wide.device)
+    scale = torch.ones((), device=wide.device)
 
     def run(in_fp8: bool) -> None:
         end = 0
@@ -70,7 +75,7 @@ def linear_ops() -> dict[str, Step]:
                 end = start + inputs * outputs
                 weights = (narrow if in_fp8 else wide)[start:end].view(outputs, inputs).t()
                 if in_fp8:
-                    fp8_linear(x, weights, scales[:outputs].view(1, outputs))
+                    fp8_linear(x, weights, scale)
                 else:
                     torch.mm(x, weights)
 

@@ -34,23 +34,23 @@ def language_model(kind: str, layers: int, sizes: tuple[int, int, int, int, int]
 def decoding(build: Callable[[], Module], batch: int, prompt: int = 0) -> dict[str, Step]:
     """Three tokens, after a prompt that is a part of the step only if its length is given.
 
-    The fix converts the layers from some width on, so there is a variant for each width.
+    The fix converts the layers from some size on, so there is a variant for each size.
     """
     model = build().eval()
     layers = add_fp8_weights(model)
     tokens = torch.randint(1, 1000, (batch, prompt or 1), device="cuda")
 
     @torch.no_grad()
-    def step(least_width: float) -> None:
+    def step(least_weights: float) -> None:
         for either in layers:
-            either.in_fp8 = either.layer.out_features >= least_width
+            either.in_fp8 = either.packed.numel() >= least_weights
         with sdpa_kernel(BACKENDS["flash"]):
             result = model(tokens, use_cache=True, logits_to_keep=1)
             for _ in range(3 if prompt else 2):
                 result = model(tokens[:, :1], past_key_values=result.past_key_values)
 
-    widths = sorted({either.layer.out_features for either in layers})
-    return {"bf16": partial(step, math.inf)} | {f"fp8_{n}": partial(step, n) for n in widths}
+    sizes = sorted({either.packed.numel() for either in layers})
+    return {"bf16": partial(step, math.inf)} | {f"fp8_{n}": partial(step, n) for n in sizes}
 
 
 def attending(build: Callable[[], Module], shape: tuple[int, ...], trains: bool) -> dict[str, Step]:
@@ -153,5 +153,26 @@ def further() -> Iterator[Case]:
             (2, 3, 896, 896),
             False,
         ),
+    ]:
+        yield Case(name, partial(attending, build, shape, trains))
+
+
+def blind() -> Iterator[Case]:
+    for name, model, batch, prompt in [
+        ("llama3b_prompt", LLAMA_3B, 2, 700),
+        ("mistral_prompt", MISTRAL, 1, 200),
+        ("pythia_prompt", PYTHIA, 4, 96),
+        ("yi_batch3", YI, 3, 0),
+        ("llama13b_batch80", LLAMA_13B, 80, 0),
+        ("phi_batch6", PHI, 6, 0),
+    ]:
+        yield Case(name, partial(decoding, partial(model, 3), batch, prompt))
+    for name, build, shape, trains in [
+        ("llama3b_prefill_7k", partial(LLAMA_3B, 1), (1, 7001), False),
+        ("gemma_train_8k", partial(GEMMA, 1), (1, 8192), True),
+        ("smol_prefill_2k", partial(SMOL, 2), (4, 2500), False),
+        ("phi_train_5k", partial(PHI, 1), (1, 5000), True),
+        ("vit_infer_768", partial(vision_transformer, 768, 1024, 16), (6, 3, 768, 768), False),
+        ("vit_small_train_448", partial(vision_transformer, 448, 384, 6), (32, 3, 448, 448), True),
     ]:
         yield Case(name, partial(attending, build, shape, trains))

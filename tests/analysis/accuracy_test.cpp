@@ -23,11 +23,16 @@ TEST(Accuracy, EachSavingIsNearWhatItsFixSaved) {
         {"resnet18_tf32", "resnet18_amp_nchw", "full-precision"},
         {"resnet18_amp_nchw", "resnet18_amp_nhwc", "channels-first"},
         {"gpt_fp32", "gpt_tf32", "tf32-off"},
-        {"dilated3d_c21_nocudnn", "dilated3d_c21", "library-bypassed"}}) {
+        {"dilated3d_c21_nocudnn", "dilated3d_c21", "library-bypassed"},
+        {"vit_flash", "vit_cudnn", "slow-attention"},
+        {"mistral_bf16", "mistral_fp8", "memory-bound-matmul"}}) {
     SCOPED_TRACE(before);
     const Json slow = explain_files({pair_side(before)});
     const Json fast = explain_files({pair_side(after)});
-    EXPECT_TRUE(finding(fast, rule).is_null());
+    // Decoding still waits for memory on smaller weights.
+    const Json left = finding(fast, rule);
+    EXPECT_TRUE(left.is_null() ||
+                (left["rule"] == "memory-bound-matmul" && left["saving_us"].is_null()));
     const double measured =
         slow["totals"]["kernel_us"].get<double>() - fast["totals"]["kernel_us"].get<double>();
     const Json saving = finding(slow, rule)["saving_us"];

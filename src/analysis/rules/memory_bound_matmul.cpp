@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <map>
 
 #include "analysis/rules/remedies/catalogue.hpp"
 #include "analysis/rules/support/thin_products.hpp"
@@ -12,70 +12,70 @@
 namespace tensorpath::rules {
 namespace {
 
-/// One call of PyTorch's fp8 matmul with a scale for each row, and of the kernel that scales its
-/// input. Its tiles are 128 x 128 however few the rows, so a narrow layer leaves most SMs idle and
-/// gets slower, and so does a last wave of few tiles. The fewer of a tile's rows exist, the more
-/// slowly it loads. `scripts/bench serving --fit` prints the constants, from single ops on an H200.
-double thin_fp8_us(const Matmul& matmul, const Rates& rates, int sms) {
-  constexpr std::int64_t tile = 128;
-  constexpr double fixed_us = 4.53;
-  constexpr double wave_us = 0.257;
-  constexpr double least_share = 0.6;
-  constexpr double share_of_rows = 0.348;
-  constexpr double crowding = 0.599;
-  constexpr double scaled_per_us = 12816;
-  const double filled = std::min(product({matmul.m}) / tile, 1.0);
-  const double gbs = (least_share + (share_of_rows * filled * filled)) * rates.memory_gbs;
-  const double tile_us = 2 * product({sms, tile, tile, matmul.k}) / (1e6 * rates.fp8_tflops);
-  const double memory_us = product({sms, tile, matmul.k}) / (1e3 * gbs);
-  const auto time_of_wave = [&](double busy) {
-    return busy > 0 ? wave_us + std::max(tile_us, memory_us * std::pow(busy, crowding)) : 0;
-  };
-  const double waves = product({round_up(matmul.n, tile) / tile}) / sms;
-  const double full = std::floor(waves);
-  return fixed_us + (product({matmul.k}) / scaled_per_us) + (full * time_of_wave(1)) +
-         time_of_wave(waves - full);
-}
-
-/// What a product should take on fp8 weights, where that can be told.
-std::optional<Estimate> time_on_fp8_weights(const Context& context, const ThinProduct& thin) {
+/// What a site should take on fp8 weights with one scale for each tensor, where that can be told.
+/// Half the bytes and twice the rate keep about half the time, however many the rows, and the input
+/// must first be scaled. `scripts/bench serving --fit` prints the constants, from an H200.
+std::optional<Estimate> time_on_fp8_weights(const Context& context, const Site& site) {
+  constexpr double fixed_us = 4.47;
+  constexpr double kept = 0.514;
+  constexpr double bytes_per_input = 7.37;
   constexpr std::int64_t multiple = 16;
   const std::optional<Rates>& rates = context.device.rates;
-  const Matmul* shape = thin.shape;
-  if (shape == nullptr || !is_16_bit(thin.site->type) || thin.has_narrow_weights || !context.cost ||
-      !rates || rates->fp8_tflops <= 0 || context.device.sms <= 0 || shape->n % multiple != 0 ||
-      shape->k % multiple != 0)
+  const Matmul* shape = site.matmul();
+  if (shape == nullptr || !is_16_bit(site.type) || !context.cost || !rates ||
+      rates->fp8_tflops <= 0 || shape->n % multiple != 0 || shape->k % multiple != 0)
     return std::nullopt;
-  return Estimate(thin_fp8_us(*shape, *rates, context.device.sms), 0.06) *
-         static_cast<double>(thin.site->calls);
+  const double scaling_us =
+      bytes_per_input * product({shape->m, shape->k}) / (1e3 * rates->memory_gbs);
+  return Estimate(
+      (kept * site.time_us) + ((fixed_us + scaling_us) * static_cast<double>(site.calls)), 0.05);
 }
 
-/// The layers from some width on, so that one filter names them. 0 if none gains.
-std::int64_t least_width_for_fp8(const Context& context, std::vector<ThinProduct> thin) {
-  std::erase_if(thin, [](const ThinProduct& product) { return product.shape == nullptr; });
-  std::ranges::sort(thin, std::greater{}, [](const ThinProduct& one) { return one.shape->n; });
+double weights_of(const Site& site) { return product({site.matmul()->n, site.matmul()->k}); }
+
+/// A layer's time in decoding or in prefill, once it is converted.
+using Fp8Times = std::map<const Site*, Estimate>;
+
+Fp8Times times_on_fp8_weights(const Context& context, const std::vector<ThinProduct>& thin) {
+  std::vector<ThinProduct> wide = thin;
+  std::erase_if(wide, [](const ThinProduct& product) { return product.has_narrow_weights; });
+  std::vector<const Site*> sites = find_prefill(context, wide);
+  for (const ThinProduct& product : wide) sites.push_back(product.site);
+  Fp8Times times;
+  for (const Site* site : sites) {
+    if (std::optional<Estimate> after = time_on_fp8_weights(context, *site))
+      times.emplace(site, *std::move(after));
+  }
+  return times;
+}
+
+/// The layers from some count of weights on, so that one filter names them. 0 if none gains.
+double least_weights_for_fp8(const Fp8Times& times) {
   constexpr double doubt = 0.1;  // a smaller gain is within the model's error
-  std::int64_t least = 0;
+  std::map<double, double, std::greater<>> gain_by_weights;
+  for (const auto& [site, after] : times)
+    gain_by_weights[weights_of(*site)] += site->time_us - ((1 + doubt) * after.us());
+  double least = 0;
   double gain_us = 0;
   double best_us = 0;
-  for (std::size_t i = 0; i < thin.size(); ++i) {
-    if (const std::optional<Estimate> after = time_on_fp8_weights(context, thin[i]))
-      gain_us += thin[i].site->time_us - ((1 + doubt) * after->us());
-    const bool ends_width = i + 1 == thin.size() || thin[i + 1].shape->n < thin[i].shape->n;
-    if (ends_width && gain_us > best_us)
-      std::tie(best_us, least) = std::pair(gain_us, thin[i].shape->n);
+  for (const auto& [weights, us] : gain_by_weights) {
+    gain_us += us;
+    if (gain_us > best_us) std::tie(best_us, least) = std::pair(gain_us, weights);
   }
   return least;
 }
 
+/// With no layer converted, the saving is unknown.
 FindingBuilder blame_thin_products(const Context& context, const std::vector<ThinProduct>& thin,
-                                   std::int64_t least_width) {
+                                   Fp8Times converted = {}) {
   FindingBuilder draft(context);
+  const bool converts = !converted.empty();
   for (const ThinProduct& product : thin) {
-    std::optional<Estimate> after = time_on_fp8_weights(context, product);
-    if (!after || product.shape->n < least_width) after = Estimate(product.site->time_us, 0);
-    draft.blame(*product.site, least_width > 0 ? after : std::nullopt);
+    const auto entry = converted.extract(product.site);
+    const Estimate after = entry ? entry.mapped() : Estimate(product.site->time_us, 0);
+    draft.blame(*product.site, converts ? std::optional(after) : std::nullopt);
   }
+  for (const auto& [prefill, after] : converted) draft.also_change(*prefill, after);
   return draft;
 }
 
@@ -111,7 +111,7 @@ constexpr std::string_view multiply_more_rows =
 Outcome check_thin_products_on_cpu(const Context& context) {
   constexpr double least_share = 0.33;
   const std::vector<ThinProduct> thin = find_thin_products(context);
-  FindingBuilder draft = blame_thin_products(context, thin, 0);
+  FindingBuilder draft = blame_thin_products(context, thin);
   if (context.share(draft.time_us()) < least_share) {
     const double unshaped_us = context.time_where(
         [](const Site& site) { return site.kind == OpKind::matmul && site.matmul() == nullptr; });
@@ -144,24 +144,28 @@ Outcome check_memory_bound_matmul(const Context& context) {
     wide_us += product.has_narrow_weights ? 0 : product.site->time_us;
   }
   if (context.share(thin_us) < least_share) return {};
-  std::int64_t least_width =
-      context.framework == Framework::pytorch ? least_width_for_fp8(context, thin) : 0;
-  if (!blame_thin_products(context, thin, least_width).pays()) least_width = 0;
-  FindingBuilder draft = blame_thin_products(context, thin, least_width);
+  Fp8Times converted;
+  if (context.framework == Framework::pytorch) converted = times_on_fp8_weights(context, thin);
+  const double least_weights = least_weights_for_fp8(converted);
+  std::erase_if(converted,
+                [&](const auto& entry) { return weights_of(*entry.first) < least_weights; });
+  if (least_weights == 0 || !blame_thin_products(context, thin, converted).pays())
+    converted.clear();
+  FindingBuilder draft = blame_thin_products(context, thin, converted);
   draft.why = why_thin(context, thin, thin_us);
   constexpr double least_streaming_us = 8;
   if (const double mean_us = thin_us / static_cast<double>(draft.calls());
       mean_us < least_streaming_us)
     draft.why += fmt::format(" At {} each, they are too short even to keep the memory busy.",
                              format_time(mean_us));
-  if (least_width > 0) {
-    draft.fix.push_back(fmt::format(
-        "from torchao import quantization as q; q.quantize_(model, "
-        "q.Float8DynamicActivationFloat8WeightConfig(granularity=q.PerRow()), lambda m, name: "
-        "getattr(m, \"out_features\", 0) >= {}); model.compile()",
-        least_width));
+  if (!converted.empty()) {
+    draft.fix.push_back(
+        fmt::format("from torchao import quantization as q; q.quantize_(model, "
+                    "q.Float8DynamicActivationFloat8WeightConfig(), lambda m, name: isinstance(m, "
+                    "torch.nn.Linear) and m.weight.numel() >= {:.0f}); model.compile()",
+                    least_weights));
     draft.check =
-        "The saving is that of fp8 in those layers: narrower ones would get slower. Measure the "
+        "The saving is that of fp8 in those layers: smaller ones would get slower. Measure the "
         "model's quality before and after.";
   }
   draft.fix.emplace_back(multiply_more_rows);
@@ -183,8 +187,8 @@ const Rule memory_bound_matmul{
         "bandwidth reached, the time for each token, and prefill beside decoding.",
     .saving =
         "With shapes, on an NVIDIA GPU with fp8: the measured time, less that of PyTorch's fp8 "
-        "matmul in the layers that are wide enough to gain. Batching and 4-bit weights are not "
-        "estimated.",
+        "matmul in the layers that are large enough to gain, in prefill too. Batching and 4-bit "
+        "weights are not estimated.",
     .fix = "Multiply more rows at once, or store the weights in fewer bits.",
     .example = {.before = "y = [model(row) for row in x.split(1)]", .after = "y = model(x)"},
     .check = check_memory_bound_matmul,

@@ -27,7 +27,8 @@ struct AttentionCall {
   bool backward = false;
   std::optional<double> length;
   std::optional<double> width;  ///< Of one head.
-  bool masked = false;          ///< By a tensor, which FlashAttention does not take.
+  bool causal = false;
+  bool masked = false;  ///< By a tensor, which FlashAttention does not take.
 };
 
 /// Nothing for a newer kernel, or for decoding, which waits for memory with any kernel.
@@ -50,6 +51,9 @@ std::optional<AttentionCall> old_call_of(const Site& site) {
   if (shape.queries < least_queries || shape.width > most_width) return std::nullopt;
   call.length = shape.keys;
   call.width = shape.width;
+  // A causal mask halves the arithmetic, which is four operations for each of these when forward.
+  const double products = shape.heads * shape.queries * shape.keys * shape.width;
+  call.causal = site.op->other_flops && *site.op->other_flops < (call.backward ? 6 : 3) * products;
   // The mask follows the queries, keys and values, which follow the gradient.
   const std::vector<Tensor>& inputs = site.op->inputs;
   const std::size_t place = call.backward ? 4 : 3;
@@ -75,33 +79,45 @@ struct RatiosAtWidth {
   CudnnRatio backward;
 };
 
-// `scripts/bench serving --fit` prints both tables, from single ops on an H200.
-constexpr std::array<RatiosAtWidth, 6> over_flash_2{{
-    {32, {0.90, 0.63}, {0.88, 0.94}},
-    {64, {0.65, 0.53}, {0.61, 0.79}},
-    {80, {0.63, 0.65}, {0.58, 0.69}},
-    {96, {0.70, 0.70}, {0.61, 0.80}},
-    {128, {0.50, 0.57}, {0.52, 0.73}},
-    {256, {0.46, 0.69}, {0.61, 0.87}},
-}};
-constexpr std::array<RatiosAtWidth, 6> over_memory_efficient{{
-    {32, {0.30, 0.50}, {0.24, 0.45}},
-    {64, {0.29, 0.46}, {0.21, 0.55}},
-    {80, {0.27, 0.37}, {0.20, 0.39}},
-    {96, {0.26, 0.37}, {0.19, 0.49}},
-    {128, {0.26, 0.38}, {0.20, 0.47}},
-    {256, {0.22, 0.42}, {0.08, 0.24}},
-}};
+struct CudnnRatios {
+  /// Added for a forward pass that is not causal, over keys that do not fill their last tile.
+  double when_ragged = 0;
+  std::array<RatiosAtWidth, 6> by_width;
+};
+
+// `scripts/bench serving --fit` prints both, from single ops on an H200.
+constexpr CudnnRatios over_flash_2{.when_ragged = 0.11,
+                                   .by_width = {{
+                                       {32, {0.88, 0.60}, {0.88, 0.94}},
+                                       {64, {0.63, 0.52}, {0.62, 0.77}},
+                                       {80, {0.61, 0.61}, {0.58, 0.70}},
+                                       {96, {0.66, 0.68}, {0.61, 0.79}},
+                                       {128, {0.50, 0.54}, {0.53, 0.73}},
+                                       {256, {0.45, 0.69}, {0.62, 0.86}},
+                                   }}};
+constexpr CudnnRatios over_memory_efficient{.when_ragged = 0.02,
+                                            .by_width = {{
+                                                {32, {0.29, 0.50}, {0.24, 0.46}},
+                                                {64, {0.27, 0.47}, {0.21, 0.53}},
+                                                {80, {0.26, 0.36}, {0.20, 0.40}},
+                                                {96, {0.26, 0.37}, {0.19, 0.48}},
+                                                {128, {0.26, 0.37}, {0.20, 0.47}},
+                                                {256, {0.21, 0.43}, {0.08, 0.24}},
+                                            }}};
 
 double cudnn_ratio(OldAttention family, const AttentionCall& call) {
   constexpr double typical_length = 2048;
   constexpr double short_length = 256;
-  const auto& table = family == OldAttention::flash_2 ? over_flash_2 : over_memory_efficient;
+  constexpr double tile = 128;
+  const auto& [when_ragged, by_width] =
+      family == OldAttention::flash_2 ? over_flash_2 : over_memory_efficient;
   const RatiosAtWidth& row = *std::ranges::lower_bound(
-      table.begin(), table.end() - 1, call.width.value_or(128), {}, &RatiosAtWidth::width);
+      by_width.begin(), by_width.end() - 1, call.width.value_or(128), {}, &RatiosAtWidth::width);
   const CudnnRatio& ratio = call.backward ? row.backward : row.forward;
-  return std::lerp(ratio.when_long, ratio.when_short,
-                   2 * short_length / (short_length + call.length.value_or(typical_length)));
+  const double length = call.length.value_or(typical_length);
+  const bool is_ragged = !call.backward && !call.causal && std::fmod(length, tile) > 0;
+  return std::lerp(ratio.when_long, ratio.when_short, 2 * short_length / (short_length + length)) +
+         (is_ragged ? when_ragged : 0);
 }
 
 /// An H20 has so few Tensor Cores that Ampere's instructions can fill them.

@@ -50,30 +50,6 @@ Passes count_passes(const std::vector<ThinProduct>& thin) {
   return sizes.first >= least_vocabulary && is_rarest ? widest : Passes{};
 }
 
-/// The same weights under many rows.
-struct Prefill {
-  double time_us = 0;
-  double flops = 0;
-};
-
-Prefill prefill_beside(const Context& context, const std::vector<ThinProduct>& thin) {
-  std::set<std::pair<std::int64_t, std::int64_t>> weights;
-  std::set<const Site*> decoding;
-  for (const ThinProduct& product : thin) {
-    decoding.insert(product.site);
-    if (product.shape != nullptr) weights.emplace(product.shape->n, product.shape->k);
-  }
-  Prefill prefill;
-  for (const Site& site : context.sites) {
-    const Matmul* matmul = site.matmul();
-    if (matmul == nullptr || decoding.contains(&site) || !weights.contains({matmul->n, matmul->k}))
-      continue;
-    prefill.time_us += site.time_us;
-    prefill.flops += matmul->flops() * static_cast<double>(site.calls);
-  }
-  return prefill;
-}
-
 }  // namespace
 
 double ThinProduct::weight_bytes() const {
@@ -108,6 +84,23 @@ std::vector<ThinProduct> find_thin_products(const Context& context) {
   return thin;
 }
 
+std::vector<const Site*> find_prefill(const Context& context,
+                                      const std::vector<ThinProduct>& thin) {
+  std::set<std::pair<std::int64_t, std::int64_t>> weights;
+  std::set<const Site*> decoding;
+  for (const ThinProduct& product : thin) {
+    decoding.insert(product.site);
+    if (product.shape != nullptr) weights.emplace(product.shape->n, product.shape->k);
+  }
+  std::vector<const Site*> prefill;
+  for (const Site& site : context.sites) {
+    const Matmul* matmul = site.matmul();
+    if (matmul != nullptr && !decoding.contains(&site) && weights.contains({matmul->n, matmul->k}))
+      prefill.push_back(&site);
+  }
+  return prefill;
+}
+
 std::string describe_bandwidth(const Context& context, const std::vector<ThinProduct>& thin) {
   double bytes = 0;
   double shaped_us = 0;
@@ -131,12 +124,17 @@ std::string describe_decoding(const Context& context, const std::vector<ThinProd
   if (passes.count == 0) return {};
   double thin_us = 0;
   for (const ThinProduct& product : thin) thin_us += product.site->time_us;
-  const Prefill prefill = prefill_beside(context, thin);
-  if (prefill.time_us > 0) {
+  double prefill_us = 0;
+  double prefill_flops = 0;
+  for (const Site* site : find_prefill(context, thin)) {
+    prefill_us += site->time_us;
+    prefill_flops += site->matmul()->flops() * static_cast<double>(site->calls);
+  }
+  if (prefill_us > 0) {
     return fmt::format(
         " Prefill's matmuls take {} at {}, beside decoding's {}, which is {} for each of {:.0f} "
         "tokens.",
-        format_time(prefill.time_us), format_rate(prefill.flops / prefill.time_us / 1e6),
+        format_time(prefill_us), format_rate(prefill_flops / prefill_us / 1e6),
         format_time(thin_us), format_time(thin_us / passes.tokens), passes.tokens);
   }
   const double all_us = context.time_where([](const Site&) { return true; });

@@ -21,6 +21,9 @@ struct ThinProduct {
 /// None in training, whose weights cannot be narrowed and whose batch is a matter of learning.
 std::vector<ThinProduct> find_thin_products(const Context& context);
 
+/// The same weights under many rows. Each site has a shape.
+std::vector<const Site*> find_prefill(const Context& context, const std::vector<ThinProduct>& thin);
+
 /// " They read their weights at 3.9 TB/s, 81.0% of this GPU's bandwidth.", as far as that is known.
 std::string describe_bandwidth(const Context& context, const std::vector<ThinProduct>& thin);
 
