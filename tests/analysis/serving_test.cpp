@@ -23,6 +23,7 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "void marlin_moe_wna16::Marlin<__half, 256>(int4 const*)",
         "bmm_Bfloat16_E2m1E2m1_Fp32_t128x8x512_s5_et128x8",
         "fused_moe_kernel",
+        "void tensorrt_llm::_v1::kernels::dsv3MinLatencyKernels::fused_a_gemm_kernel<1>(int)",
         "onnxruntime::contrib::cuda::H128::grp8_fp16::kernel_mha(int)",
         "_matmul_ogs_NNT_bf16xbf16xmxfp4_16x128x256x1",
         "void mul_mat_q<(ggml_type)12, 64>(char*)",
@@ -44,6 +45,14 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
         "_gemm_a16_w16_kernel_BLOCK_SIZE_M_16_BLOCK_SIZE_N_16"}},
       {Unit::plain,
        {"void cutlass::device_kernel<flash::FlashAttnFwdCombine<C> >(P)",
+        "void cutlass::device_kernel<flash::FlashAttnBwdPostprocessX<MMA_Atom<cute::SM90> > >(P)",
+        "void cutlass::device_kernel<flash::FlashAttnFwdCombi...",
+        "void device_kernel<enable_3x_kernel_for_sm90<SM90StructuredSparseCompressor<S> > >(P)",
+        "void transformer_engine::dispatch::mxfp8::group_quan...",
+        "void quantize_mxfp8_kernel<false, true>(CUtensorMap)",
+        "void concat_and_cache_mla_kernel<half>(half*)",
+        "void tensorrt_llm::_v1::kernels::fp8_blockscale_gemm::scale_1x128_kernel<half>(int)",
+        "void mlx::core::cu::all_reduce<float, float, mlx::core::cu::Sum, 4>(float*)",
         "kernel_cutlass_kernel_flash_attncuteflash_fwd_combineFlashAttentionForwardCombine_object",
         "void flashinfer::BatchDecodeWithPagedKVCacheKernel<1>(Params)",
         "void vllm::paged_attention_v2_kernel<half>(float*)",
@@ -82,6 +91,8 @@ TEST(ServingKernels, FamiliesAreKnownWholeCutOrWithoutNamespaces) {
        {"_fwd_kernel",
         "void cutlass::device_kernel<flash::FlashAttnFwd...",
         "void mul_mat_q...",
+        "void cutlass::device_kernel<torchao::enable_3x_kernel_for_sm90_or_later<cutlass::...",
+        "void cutlass::device_kernel<later::SoftmaxPostprocess<MMA_Atom<cute::SM90> > >(P)",
         "void flash::flash_fwd_splitkv...",
         "void vllm::a_later_kernel<half>(int)",
         "void vllm::fused_norm_gemm_kernel<half>(int)",
@@ -159,7 +170,7 @@ TEST(MemoryBoundMatmul, GivesTheBandwidthAndTheTimeForAToken) {
   const Json found = finding(trace.explain(), "memory-bound-matmul");
   EXPECT_THAT(words_of(found), AllOf(HasSubstr("4000 GB/s, 83.3% of this GPU's bandwidth"),
                                      HasSubstr("a token takes 336 us for each of 4 sequences"),
-                                     HasSubstr("\"out_features\", 0) >= 16000")));
+                                     HasSubstr("m.weight.numel() >= 64000000")));
   EXPECT_GT(found["saving_us"]["likely"], 0.2 * 3 * 336);
   EXPECT_LT(found["saving_us"]["high"], 0.5 * 3 * 336);
 }
@@ -168,13 +179,22 @@ TEST(MemoryBoundMatmul, SetsPrefillBesideDecoding) {
   TraceBuilder trace;
   add_decoder_pass(trace, 1000);
   for (int pass = 0; pass < 3; ++pass) add_decoder_pass(trace, 1);
-  EXPECT_THAT(words_of(finding(trace.explain(), "memory-bound-matmul")),
+  const Json found = finding(trace.explain(), "memory-bound-matmul");
+  EXPECT_THAT(words_of(found),
               AllOf(HasSubstr("Prefill's matmuls take 320 us"), HasSubstr("each of 4 tokens")));
+  TraceBuilder alone;
+  for (const int rows : {1, 1, 1}) add_decoder_pass(alone, rows);
+  alone.op("aten::mm", linear(1, 4000, 128000, bf16), {{thin_gemm, 256}});
+  // The same layers are converted in prefill: 2 x (128 x 0.486 - 4.5 - 6.1 for the input).
+  EXPECT_NEAR(
+      found["saving_us"]["likely"].get<double>() -
+          finding(alone.explain(), "memory-bound-matmul")["saving_us"]["likely"].get<double>(),
+      103, 15);
 }
 
 TEST(MemoryBoundMatmul, DoesNotAdviseFp8WhereItWouldBeSlower) {
   const Json found = finding(
-      TraceBuilder().op("aten::mm", linear(1, 12288, 3072, bf16), {{thin_gemm, 22}}).explain(),
+      TraceBuilder().op("aten::mm", linear(1, 2048, 2048, bf16), {{thin_gemm, 6}}).explain(),
       "memory-bound-matmul");
   EXPECT_TRUE(found["saving_us"].is_null());
   EXPECT_THAT(words_of(found["fix"]), AllOf(HasSubstr("more sequences"), Not(HasSubstr("Float8"))));
@@ -251,8 +271,8 @@ Json attention_finding(const TestGpu& gpu, const char* kernel, std::int64_t quer
 TEST(SlowAttention, HopperIsToldOfCudnn) {
   const Json found = attention_finding(h200(), flash_2);
   EXPECT_THAT(words_of(found), AllOf(HasSubstr("FlashAttention-2"), HasSubstr("CUDNN_ATTENTION")));
-  EXPECT_NEAR(found["saving_us"]["likely"], 470, 20);
-  EXPECT_NEAR(attention_finding(h200(), efficient)["saving_us"]["likely"], 710, 20);
+  EXPECT_NEAR(found["saving_us"]["likely"], 495, 20);
+  EXPECT_NEAR(attention_finding(h200(), efficient)["saving_us"]["likely"], 727, 20);
   const Json masked = attention_finding(h200(), efficient, 4096, true);
   EXPECT_THAT(words_of(masked), HasSubstr("CUDNN_ATTENTION"));
   EXPECT_TRUE(masked["saving_us"].is_null());

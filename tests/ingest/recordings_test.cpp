@@ -130,6 +130,65 @@ TEST_F(Recordings, PublicFilesGiveTheirKnownTotals) {
   EXPECT_GE(checked, 67);
 }
 
+TEST_F(Recordings, ModernFilesHaveTheirTotalsAndLittleUnknownTime) {
+  // The table has none for the first three, and for the last it counts the CPU's ops. These were
+  // counted from the files' own events, without this program. A counter trace has no times.
+  const std::map<std::string, std::pair<int, double>> counted{
+      {"mi300_jax.xplane.pb", {235, 28'137.1}},
+      {"rocprofv3_results.json.gz", {43'915, 4'441'741.4}},
+      {"hta_cupti.json.gz", {77, 0}},
+      {"hta_mtia.json.gz", {97, 414'085.1}}};
+  for (const auto& row : table("modern/SOURCES.tsv")) {
+    SCOPED_TRACE(row[0]);
+    const Json totals = explain_files({path("modern/" + row[0])})["totals"];
+    const auto [launches, us] = counted.contains(row[0])
+                                    ? counted.at(row[0])
+                                    : std::pair(std::stoi(row[6]), std::stod(row[7]));
+    EXPECT_EQ(totals["launches"], launches);
+    if (us == 0) {
+      EXPECT_TRUE(totals["kernel_us"].is_null());
+      continue;
+    }
+    EXPECT_NEAR(totals["kernel_us"], us, 0.1);
+    // MTIA's kernels are only called merge, remote and pe_exe, and have no op.
+    EXPECT_LE(totals["unknown_us"], row[0] == "hta_mtia.json.gz" ? us + 0.1 : 0.05 * us);
+  }
+}
+
+TEST_F(Recordings, ModernFilesGetWhatTheirVerdictsAskFor) {
+  struct Verdict {
+    const char* file;
+    std::vector<const char*> says;
+    std::vector<const char*> never_says;
+  };
+  const std::vector<Verdict> verdicts{
+      {"sglang_decode.json.gz",
+       {"MI300X", "memory-bound-matmul"},
+       {"unknown GPU", "Tensor Cores", "tensorpath record", "aten::copy_"}},
+      {"vllm_decode_full.json.gz", {"memory-bound-matmul", "a token"}, {"Tensor Cores"}},
+      {"vllm_piecewise.json.gz", {"Prefill mixed with decoding"}, {"Tensor Cores"}},
+      {"h100_qwen.json.gz", {"unfused-elementwise"}, {}},
+      {"mi300_resnet.json.gz", {"exposed-communication"}, {"Cannot tell", "Tensor Cores"}},
+      {"mi300_jax.xplane.pb", {"MI300X"}, {"Tensor Cores"}},
+      {"rocprofv3_results.json.gz", {"MI350X"}, {"Tensor Cores"}},
+      {"hta_nccl.json.gz", {"channels-first", "full-precision", "launch-bound"}, {}},
+      {"hta_negq.json.gz", {"misaligned-dimension", "gpu-idle"}, {"autotuning", "warm-up"}},
+      {"hta_cupti.json.gz", {"77 launches", "counters"}, {"no GPU kernels"}},
+      {"hta_mtia.json.gz", {"ARTEMIS", "waiting for the host"}, {"oneDNN", "AMX", "cuda"}},
+      {"mfu_before.sqlite.gz", {"slow-attention", "Hopper"}, {}},
+      {"dlrm_kineto", {"exposed-communication"}, {"the same kernels", "throttl"}},
+      {"fsdp_nsys_stats.txt", {"exposed-communication", "full-precision"}, {}},
+      {"rtx5090_dsocr_kern_sum.csv", {"launch-bound", "memory-bound-matmul"}, {}},
+      {"rtx5090_ncu_details.csv", {"memory-bound-matmul", "20% of", "11% occupancy"}, {}}};
+  EXPECT_EQ(verdicts.size(), table("modern/SOURCES.tsv").size());
+  for (const auto& [file, says, never_says] : verdicts) {
+    SCOPED_TRACE(file);
+    const std::string text = run_cli("explain " + path("modern/") + file).out;
+    for (const char* words : says) EXPECT_THAT(text, HasSubstr(words));
+    for (const char* words : never_says) EXPECT_THAT(text, Not(HasSubstr(words)));
+  }
+}
+
 TEST_F(Recordings, TheGv100PasteGetsItsFourAnswers) {
   const std::string words = words_of(
       finding(explain_files({path("public/trtexec-log/gv100-no-dla-forum-paste.txt")}), "no-dla"));

@@ -143,6 +143,9 @@ Verdict classify_launch(const Kernel& named, const Launch& launch, const Op* op,
   if (verdict.unit == Unit::unknown && named.role == Role::other && op != nullptr &&
       device.vendor != Vendor::other && unit_by("gpu-op", op->name) == Unit::plain)
     return {Unit::plain, Evidence::op};
+  if (verdict.unit == Unit::unknown && op != nullptr && op->kind == OpKind::matmul &&
+      look_up("gpu-op", op->name) == "triton-dot")
+    return classify_triton_dot(*op, device);
   return verdict;
 }
 

@@ -30,15 +30,18 @@ Verdict classify_reduction(std::string_view name, const Launch& launch, const Op
   return too_small_for_dot ? Verdict{Unit::plain, Evidence::arguments} : Verdict{};
 }
 
-/// In fp32 a template uses Tensor Cores only if TF32 was on, which the trace does not record.
 Verdict classify_template(std::string_view name, const Op* op, const Device& device) {
   const bool multiplies = mentions_matmul(name) || mentions(name, {"_convolution_", "_attention_"});
-  if (!multiplies || op == nullptr || !capabilities_of(device).takes(DataType::bf16)) return {};
-  const bool narrow = is_16_bit(op->type()) || op->type() == DataType::fp8;
-  return narrow ? Verdict{Unit::matrix, Evidence::arguments} : Verdict{};
+  return multiplies && op != nullptr ? classify_triton_dot(*op, device) : Verdict{};
 }
 
 }  // namespace
+
+Verdict classify_triton_dot(const Op& op, const Device& device) {
+  const bool narrow = is_16_bit(op.type()) || op.type() == DataType::fp8;
+  const bool is_matrix = narrow && capabilities_of(device).takes(DataType::bf16);
+  return is_matrix ? Verdict{Unit::matrix, Evidence::arguments} : Verdict{};
+}
 
 Verdict classify_inductor(std::string_view name, const Launch& launch, const Op* op,
                           const Device& device) {

@@ -11,4 +11,8 @@ namespace tensorpath {
 Verdict classify_inductor(std::string_view name, const Launch& launch, const Op* op,
                           const Device& device);
 
+/// A kernel that is known to hold the op's product as a tl.dot. In fp32 that uses Tensor Cores only
+/// if TF32 was on, which a trace does not record.
+Verdict classify_triton_dot(const Op& op, const Device& device);
+
 }  // namespace tensorpath

@@ -75,6 +75,7 @@ void StreamTrace::add(const RawEvent& event) {
       .lane = lane_of(event),
       .name = texts_.add(event.name).first,
       .op = texts_.add(label_of(event)).first,
+      .module = texts_.add(event.argument("hlo_module")).first,
       .details = texts_.add(event.argument("kernel_details")).first,
       .correlation = parse_number<std::int64_t>(event.argument("correlation_id")).value_or(-1)};
   const std::optional<std::int64_t> start = parse_microseconds(event.start);
@@ -158,6 +159,7 @@ std::int64_t StreamTrace::emit(EventSink& sink) {
     ++id;
   }
   std::map<std::uint32_t, std::uint32_t> ops;
+  std::map<const Op*, std::uint32_t> fused_ops;
   std::map<std::uint32_t, std::uint32_t> last_ops;  // by lane
   IdleTime idle;
   for (std::size_t i = 0; i < events_.size(); ++i) {
@@ -188,12 +190,18 @@ std::int64_t StreamTrace::emit(EventSink& sink) {
                   .duration_ns = event.duration_ns,
                   .grid = grid_in(texts_[event.details]),
                   .call = call};
-    if (!texts_[event.op].empty()) {
+    const Op* fused = fusions.find(unescape(texts_[event.module]), name);
+    if (fused != nullptr) {
+      const auto [op, is_new] = fused_ops.try_emplace(fused);
+      if (is_new) op->second = sink.op(*fused);
+      launch.op = op->second;
+    } else if (!texts_[event.op].empty()) {
       const auto [op, is_new] = ops.try_emplace(event.op);
       if (is_new) op->second = sink.op(op_from(unescape(texts_[event.op])));
       launch.op = op->second;
     }
-    launch.calls = std::exchange(last_ops[event.lane], event.op + 1) == event.op + 1 ? 0 : 1;
+    const bool repeats_op = std::exchange(last_ops[event.lane], event.op + 1) == event.op + 1;
+    launch.calls = repeats_op && fused == nullptr ? 0 : 1;
     sink.launch(launch);
   }
   host_.emit(all_told ? marks.bounds() : std::vector<std::int64_t>{}, sink);

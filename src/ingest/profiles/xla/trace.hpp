@@ -14,6 +14,7 @@
 #include "core/model/events.hpp"
 #include "ingest/profiles/trace_json/marked_steps.hpp"
 #include "ingest/profiles/trace_json/raw_event.hpp"
+#include "ingest/profiles/xla/fusions.hpp"
 #include "ingest/profiles/xla/host_side.hpp"
 
 namespace tensorpath::xla {
@@ -27,7 +28,9 @@ class StreamTrace {
   /// Returns how many events were damaged.
   std::int64_t emit(EventSink& sink);
 
-  std::map<std::string, Device> devices;  ///< By pid. Only an xplane.pb describes them.
+  // Only an xplane.pb has these.
+  std::map<std::string, Device> devices;  ///< By pid.
+  Fusions fusions;
 
  private:
   struct Event {
@@ -36,6 +39,7 @@ class StreamTrace {
     std::uint32_t lane = 0;
     std::uint32_t name = 0;
     std::uint32_t op = 0;
+    std::uint32_t module = 0;
     std::uint32_t details = 0;
     std::int64_t correlation = -1;
   };

@@ -33,4 +33,13 @@ inline std::optional<WireField> take_field(std::string_view& message) {
   return WireField{key >> 3, wire == varint ? *value : 0, rest.substr(0, length)};
 }
 
+/// The last of that tag, or an empty one.
+inline WireField field_of(std::string_view message, std::uint64_t tag) {
+  WireField found;
+  while (const std::optional<WireField> field = take_field(message)) {
+    if (field->tag == tag) found = *field;
+  }
+  return found;
+}
+
 }  // namespace tensorpath::xla

@@ -37,16 +37,8 @@ constexpr std::uint64_t kind_stat = 5;
 constexpr std::uint64_t stat_unsigned = 3;
 constexpr std::uint64_t stat_signed = 4;
 constexpr std::uint64_t stat_text = 5;
+constexpr std::uint64_t stat_bytes = 6;
 constexpr std::uint64_t stat_reference = 7;
-
-/// The last of that tag, or an empty one.
-WireField field_of(std::string_view message, std::uint64_t tag) {
-  WireField found;
-  while (const std::optional<WireField> field = take_field(message)) {
-    if (field->tag == tag) found = *field;
-  }
-  return found;
-}
 
 /// As within a JSON string, which is how a RawEvent has its texts.
 std::string as_json_text(std::string_view text) {
@@ -168,6 +160,17 @@ class Plane {
   std::map<std::uint64_t, EventKind> kinds_;
 };
 
+/// Each kind of event on that plane is a program, with its HLO as a statistic.
+void read_programs(std::string_view plane, Fusions& fusions) {
+  while (const std::optional<WireField> entry = take_field(plane)) {
+    if (entry->tag != plane_event_kind) continue;
+    std::string_view kind = field_of(entry->bytes, map_value).bytes;
+    while (const std::optional<WireField> stat = take_field(kind)) {
+      if (stat->tag == kind_stat) fusions.add_program(field_of(stat->bytes, stat_bytes).bytes);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace xla
 
@@ -193,6 +196,7 @@ bool read_xplane(Window& window, EventSink& sink) {
   for (int planes = 0; const std::optional<xla::WireField> field = xla::take_field(rest);) {
     if (field->tag != xla::space_plane) continue;
     const std::string_view name = xla::field_of(field->bytes, xla::any_name).bytes;
+    if (name == "/host:metadata") xla::read_programs(field->bytes, trace.fusions);
     const bool is_gpu = name.starts_with("/device:GPU:");
     if (!is_gpu && name.starts_with("/device:") && !name.starts_with("/device:CUSTOM"))
       other_device = name;
