@@ -32,6 +32,9 @@ TEST(KinetoCounters, TellUnitsButNotTheirMadeUpTimes) {
   const Json both = explain_texts(
       {kineto_counters(512), TraceBuilder(t4()).op("op", Json::object(), {{"mine", 70}}).text()});
   EXPECT_EQ(both["totals"]["matrix_us"], 70);
+  Json nameless = Json::parse(kineto_counters(0));
+  nameless["traceEvents"].back().erase("name");
+  EXPECT_THAT(words_of(explain_text(nameless.dump())["warnings"]), HasSubstr("1 damaged event"));
   EXPECT_GT(survivors(fuzz::json_trace, kineto_counters(512), 60), 30);
 }
 

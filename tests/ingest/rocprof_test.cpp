@@ -1,6 +1,8 @@
 // AMD's profilers, in each form that they write.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "../fuzz/targets.hpp"
 #include "made_input.hpp"
 #include "support.hpp"
@@ -130,6 +132,15 @@ TEST(CsvHeaders, MayHaveSpacesInsideTheirQuotes) {
     EXPECT_EQ(explain_text(padded(table)), report);
     EXPECT_EQ(explain_text(around_lines(padded(table), "INFO:root: ")), report);
   }
+}
+
+TEST(CsvHeaders, MayHaveSpacesBetweenTheirWords) {
+  std::string trace = rocprofv3_trace();
+  std::replace(trace.begin(), std::ranges::find(trace, '\n'), '_', ' ');
+  expect_the_three_launches(explain_text(trace), "AMD GPU");
+  expect_the_three_launches(
+      explain_text(replaced(rocprof_statistics(), "TotalDurationNs", "Total Duration Ns")),
+      "AMD GPU");
 }
 
 TEST(CsvHeaders, MayEndWithTheirUsualFirstColumn) {

@@ -10,7 +10,11 @@ namespace tensorpath::pytorch {
 
 bool CounterRanges::add(const RawEvent& event) {
   static const Pattern tensor_counter(R"re("(sm\w*_tensor[\w.]*)"\s*:\s*"?([-+.\deE]+))re");
-  if (event.category != "cuda_profiler_range" || event.name.empty()) return false;
+  if (event.category != "cuda_profiler_range") return false;
+  if (event.name.empty()) {
+    ++damaged;
+    return true;
+  }
   std::map<std::string, double> counters;
   for (std::string_view rest = event.arguments; const auto found = tensor_counter.search(rest);) {
     if (const auto value = parse_number<double>((*found)[2])) counters.emplace((*found)[1], *value);

@@ -19,6 +19,8 @@ class CounterRanges {
   [[nodiscard]] bool found() const { return !kernels_.empty(); }
   void emit(const Device& gpu, EventSink& sink) const;
 
+  std::int64_t damaged = 0;
+
  private:
   /// By name and by the counters of the tensor pipe: the launches, and the time where it was
   /// counted.

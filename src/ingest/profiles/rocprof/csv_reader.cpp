@@ -100,7 +100,7 @@ class SheetReader final : public LineReader {
  private:
   bool read_heading(std::string_view line) {
     static const Pattern mark(
-        R"((?i)Kernel_?Name|TotalDurationNs|Duration \(Nsec|Cu_Count|Start_Timestamp|BeginNs)");
+        R"((?i)Kernel_?Name|Duration ?(Ns|\(Nsec)|Cu.Count|Start.Timestamp|Begin ?Ns)");
     if (line.size() > limits::demangled_bytes || !mark.found_in(line)) return false;
     for (const Heading& heading : headings) {
       LinePrefix prefix;

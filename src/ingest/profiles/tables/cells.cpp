@@ -71,13 +71,19 @@ std::optional<std::int64_t> scaled_time(std::optional<double> value, double unit
   return std::llround(*value * unit_ns);
 }
 
+std::string Columns::key_of(std::string_view name) {
+  std::string key = to_lower(name);
+  std::erase_if(key, [](char c) { return c == ' ' || c == '_'; });
+  return key;
+}
+
 std::optional<Columns> Columns::from_header(std::string_view line,
                                             std::initializer_list<std::string_view> required) {
   for (const char separator : {',', ';', '\t', '|'}) {
     Columns columns;
     columns.separator_ = separator;
     for (const std::string& name : split_cells(line, separator).cells) {
-      columns.index_of_name_.emplace(to_lower(trim(name)), columns.names_.size());
+      columns.index_of_name_.emplace(key_of(trim(name)), columns.names_.size());
       columns.names_.emplace_back(trim(name));
     }
     if (columns.names_.size() > 1 &&
@@ -88,7 +94,7 @@ std::optional<Columns> Columns::from_header(std::string_view line,
 }
 
 std::string_view Columns::cell(const SplitLine& row, std::string_view name) const {
-  const auto found = index_of_name_.find(to_lower(name));
+  const auto found = index_of_name_.find(key_of(name));
   return found == index_of_name_.end() || found->second >= row.cells.size()
              ? ""
              : trim(row.cells[found->second]);

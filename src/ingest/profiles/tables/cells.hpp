@@ -50,11 +50,14 @@ class Columns {
   /// Empty if the table or the row lacks it.
   [[nodiscard]] std::string_view cell(const SplitLine& row, std::string_view name) const;
   [[nodiscard]] bool has(std::string_view name) const {
-    return index_of_name_.contains(to_lower(name));
+    return index_of_name_.contains(key_of(name));
   }
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
  private:
+  /// "Kernel Name", "Kernel_Name" and "kernelname" are one column.
+  static std::string key_of(std::string_view name);
+
   char separator_ = ',';
   std::vector<std::string> names_;
   std::map<std::string, std::size_t> index_of_name_;

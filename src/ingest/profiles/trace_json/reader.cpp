@@ -33,7 +33,7 @@ bool read_json_trace(Window& window, EventSink& sink) {
       torch.add(event);
     }
   });
-  std::int64_t damaged = remainder.damaged_events;
+  std::int64_t damaged = remainder.damaged_events + counters.damaged;
   if (nodes.found()) {
     damaged += nodes.emit(sink);
   } else if (counters.found()) {
