@@ -19,14 +19,11 @@ TEST(EmulatedResize, CutsRowsOrFillsThemWithZeros) {
     std::vector<double> expected(rows * to);
     for (std::size_t i = 0; i < expected.size(); ++i)
       expected[i] = i % to < from ? values[(i / to * from) + (i % to)] : 0;
-    const Bytes bytes = encode(values, type);
-    std::string input(reinterpret_cast<const char*>(&rows), sizeof rows);
-    input.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    const std::string input = text_of(rows) + text_of(values, type);
     const auto recipe =
         std::get<layers::ProgramRecipe>(layers::resize_recipe(from, to, type, hopper));
     const std::string printed = run_emulated(recipe.code, "resize_main.cuh", input);
-    const auto result = std::as_bytes(std::span(printed));
-    EXPECT_EQ(decode({result.begin(), result.end()}, type), expected) << from << " to " << to;
+    EXPECT_EQ(decode(bytes_of_text(printed), type), expected) << from << " to " << to;
   }
 }
 

@@ -54,6 +54,16 @@ std::string run_emulated(const Recipe& recipe, std::string_view main_file,
   return output_of({scratch.folder() / "kernel"}, input);
 }
 
+std::string text_of(const std::vector<double>& values, Type type) {
+  const Bytes bytes = encode(values, type);
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+Bytes bytes_of_text(std::string_view text) {
+  const auto bytes = std::as_bytes(std::span(text));
+  return {bytes.begin(), bytes.end()};
+}
+
 GpuTarget shrunk(GpuTarget target) {
   target.sms = 2;
   return target;

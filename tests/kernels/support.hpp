@@ -30,6 +30,14 @@ std::string output_of(const std::vector<std::string>& command, const std::string
 std::string run_emulated(const Recipe& recipe, std::string_view main_file,
                          const std::string& input);
 
+/// A struct or a number, as such a main file reads it.
+template <typename Value>
+std::string text_of(const Value& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+std::string text_of(const std::vector<double>& values, Type type);
+Bytes bytes_of_text(std::string_view text);
+
 /// So few multiprocessors that each thread block has several items, even of a small problem.
 GpuTarget shrunk(GpuTarget target);
 /// A convolution's results on the emulator.
