@@ -93,7 +93,7 @@ void add_context_notes(const Context& context, bool has_estimates,
 
 /// The rules about time serve any accelerator, but some of their fixes are for CUDA and ROCm alone.
 void drop_advice_for_gpus(FindingBuilder& draft) {
-  static const Pattern for_gpus("CUDA|cuda|NCCL|nccl|nsys|reduce-overhead");
+  static const Pattern for_gpus("CUDA|cuda|NCCL|nccl|nsys|reduce-overhead|xla_gpu");
   const auto is_for_gpus = [](const std::string& line) { return for_gpus.found_in(line); };
   if (std::erase_if(draft.fix, is_for_gpus) > 0 && draft.fix.empty())
     draft.fix = {

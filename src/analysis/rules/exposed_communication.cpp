@@ -49,7 +49,8 @@ StepEdit shorten_collectives(TimeRange kept) {
   };
 }
 
-void advise_overlap(const JobStep& step, const Collectives& all, FindingBuilder& draft) {
+void advise_overlap(const JobStep& step, const Collectives& all, bool in_jax,
+                    FindingBuilder& draft) {
   const StepReport& report = step.report();
   const ProgramFacts& program = step.slowest().graph.host.program;
   // Only the backward pass can hide gradients, and it is about two thirds of the work.
@@ -57,12 +58,26 @@ void advise_overlap(const JobStep& step, const Collectives& all, FindingBuilder&
   const double hidden = std::min(cover_us / all.total_us, 0.9);
   draft.edit = shorten_collectives({1 - hidden, 1 - (0.7 * hidden), 1 - (0.2 * hidden)});
   draft.why += " Hardly any of it runs beside other work.";
+  if (in_jax) {
+    draft.fix = {"XLA_FLAGS=--xla_gpu_enable_latency_hiding_scheduler=true"};
+    return;
+  }
   draft.fix = {program.sharded
                    ? "Wrap each layer by itself, and prefetch: forward_prefetch=True and "
                      "backward_prefetch=BackwardPrefetch.BACKWARD_PRE."
                    : "Start each collective early with async_op=True, and wait where its result is "
                      "used. For gradients, DistributedDataParallel does that bucket by bucket; a "
                      "smaller bucket_cap_mb starts sooner."};
+}
+
+std::string how_to_send_less(bool can_narrow, bool in_jax) {
+  if (can_narrow)
+    return fmt::format("Send half the bytes: {}.",
+                       in_jax ? "cast the gradients to jnp.bfloat16 before they are summed"
+                              : "model.register_comm_hook(None, bf16_compress_hook), or FSDP's "
+                                "reduce_dtype=torch.bfloat16");
+  return fmt::format("Communicate half as often: accumulate gradients {}, or shard less.",
+                     in_jax ? "on each device before they are summed" : "under no_sync()");
 }
 
 /// Where most of them carry activations, for which the advice on gradients does not hold.
@@ -101,6 +116,7 @@ Outcome check_collectives(const Context& context, const JobStep& step) {
   const double longest_us = std::ranges::max(all.times_us);
   const double all_us = all.total_us * rank.graph.steps;
   const bool sees_job = context.profile.absent_ranks.empty() && step.ranks().size() > 1;
+  const bool in_jax = context.framework == Framework::jax;
   if (std::optional<std::string> fix = fix_for_activations(rank, all)) {
     draft.tell_wait(exposed_us);
     draft.fix = {std::move(*fix)};
@@ -108,7 +124,9 @@ Outcome check_collectives(const Context& context, const JobStep& step) {
     draft.edit = shorten_collectives({0.2, 0.5, 0.9});
     draft.why += fmt::format(" They are {} of about {} each, which is mostly latency.",
                              count_per_step(count, "small message"), format_time(typical_us));
-    draft.fix = {"Send fewer and larger messages: join the tensors first, or raise bucket_cap_mb."};
+    draft.fix = {fmt::format(
+        "Send fewer and larger messages: join the tensors first, or raise {}.",
+        in_jax ? "--xla_gpu_all_reduce_combine_threshold_bytes in XLA_FLAGS" : "bucket_cap_mb")};
   } else if (!sees_job && all.times_us.size() >= 4 && longest_us > all_us / 2 &&
              longest_us > 20 * typical_us) {
     draft.tell_wait(exposed_us);
@@ -116,7 +134,7 @@ Outcome check_collectives(const Context& context, const JobStep& step) {
     draft.fix = {"Give every rank's profile: rank-imbalance then names the late one, and why."};
     return {{draft}};
   } else if (exposed_us > 0.8 * all.total_us && step.share(exposed_us) < 0.5) {
-    advise_overlap(step, all, draft);
+    advise_overlap(step, all, in_jax, draft);
   } else {
     const bool can_narrow = 2 * all.fp32_us > all.total_us;
     draft.edit = shorten_collectives({0.4, can_narrow ? 0.55 : 0.65, 0.95});
@@ -124,10 +142,7 @@ Outcome check_collectives(const Context& context, const JobStep& step) {
                      ? " Nothing runs beside them, and the other work is too short to hide them."
                      : " The rest of their time is hidden, so the link is the limit.";
     draft.fix = {
-        can_narrow
-            ? "Send half the bytes: model.register_comm_hook(None, bf16_compress_hook), or "
-              "FSDP's reduce_dtype=torch.bfloat16."
-            : "Communicate half as often: accumulate gradients under no_sync(), or shard less.",
+        how_to_send_less(can_narrow, in_jax),
         fmt::format("NCCL_DEBUG=INFO shows whether {} and InfiniBand are used, or only sockets.",
                     context.device.is_amd() ? "xGMI" : "NVLink")};
   }

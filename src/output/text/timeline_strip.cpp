@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/base/text.hpp"
+#include "output/text/wording.hpp"
 
 namespace tensorpath {
 namespace {
@@ -52,9 +53,9 @@ std::vector<std::string> timeline_strips(const Profile& profile, const Timeline&
   }
   if (by_gpu.empty()) return {};
   constexpr std::size_t margins = 19;
-  std::vector<std::string> lines{
-      "Timeline  # Tensor Cores   - other cores   c communication   ? unknown   . mostly no "
-      "kernel"};
+  std::vector<std::string> lines{fmt::format(
+      "Timeline  # {}   - other cores   c communication   ? unknown   . mostly no kernel",
+      matrix_units_name(profile))};
   bool judged_anew = false;
   for (const auto& [gpu, segments] : by_gpu) {
     Totals drawn;

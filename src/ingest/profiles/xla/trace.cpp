@@ -50,6 +50,11 @@ std::array<std::int64_t, 3> grid_in(std::string_view details) {
 
 }  // namespace
 
+bool is_tpu(std::string_view process) {
+  static const Pattern core(R"(/device:TPU:\d+(?!\d|.*SparseCore))");
+  return core.found_in(process);
+}
+
 void StreamTrace::add(const RawEvent& event) {
   if (event.is_metadata) {
     const std::string_view name = event.argument("name");
@@ -66,8 +71,9 @@ void StreamTrace::add(const RawEvent& event) {
   from_tensorflow_ |= !event.argument("is_eager").empty();
   from_jax_ |=
       event.name.starts_with("PjitFunction") || event.argument("hlo_module").starts_with("jit_");
-  if (const auto process = process_names_.find(event.pid);
-      process != process_names_.end() && !contains(process->second, "GPU:")) {
+  if (const auto process = process_names_.find(event.pid); process != process_names_.end() &&
+                                                           !contains(process->second, "GPU:") &&
+                                                           !contains(process->second, "TPU:")) {
     add_host_event(event);
     return;
   }
@@ -125,13 +131,30 @@ std::optional<StreamTrace::Stream> StreamTrace::stream_of(const LaneKey& lane) c
   static const Pattern stream(R"(^Stream #?(\d{1,9}))");
   const auto process = process_names_.find(lane.first);
   const auto thread = thread_names_.find(lane);
-  if (process == process_names_.end() || thread == thread_names_.end() ||
-      !gpu.found_in(process->second))
-    return std::nullopt;
+  if (process == process_names_.end() || thread == thread_names_.end()) return std::nullopt;
+  const auto device = static_cast<int>(std::distance(process_names_.begin(), process));
+  if (thread->second == "XLA Ops" && is_tpu(process->second))
+    return Stream{.device = device, .nests = true};
   const auto number = stream.search(thread->second);
-  if (!number) return std::nullopt;
-  return Stream{static_cast<int>(std::distance(process_names_.begin(), process)),
-                parse_number<int>((*number)[1]).value_or(0)};
+  if (!number || !gpu.found_in(process->second)) return std::nullopt;
+  return Stream{device, parse_number<int>((*number)[1]).value_or(0)};
+}
+
+void StreamTrace::drop_loops_and_calls(const std::vector<std::optional<Stream>>& streams) {
+  std::map<std::uint32_t, Event*> last;  // by lane
+  for (Event& event : events_) {
+    if (!streams[event.lane].value_or(Stream{}).nests || event.duration_ns == 0) continue;
+    Event* before = std::exchange(last[event.lane], &event);
+    if (before == nullptr) continue;
+    // Rounding lets neighbours overlap a little, so only the middle of the shorter one counts.
+    Event* outer = before->duration_ns >= event.duration_ns ? before : &event;
+    const Event* inner = outer == before ? &event : before;
+    const std::int64_t into_ns = inner->start_ns - outer->start_ns;
+    if (into_ns < 0 || into_ns >= outer->duration_ns - (inner->duration_ns / 2)) continue;
+    outer->duration_ns = -1;
+    if (outer == &event) last[event.lane] = before;
+  }
+  std::erase_if(events_, [](const Event& event) { return event.duration_ns < 0; });
 }
 
 std::int64_t StreamTrace::emit(EventSink& sink) {
@@ -141,6 +164,7 @@ std::int64_t StreamTrace::emit(EventSink& sink) {
   const auto damaged =
       std::erase_if(events_, [](const Event& event) { return event.duration_ns < 0; });
   std::ranges::stable_sort(events_, {}, &Event::start_ns);
+  drop_loops_and_calls(streams);
   Process process{.format = &formats::xla_trace, .steps = static_cast<int>(steps_.size())};
   MarkedSteps marks(marks_);
   const std::vector<int> steps = launching_steps(marks);
@@ -154,8 +178,11 @@ std::int64_t StreamTrace::emit(EventSink& sink) {
     process.framework = from_jax_ ? Framework::jax : Framework::tensorflow;
   sink.process(process);
   for (int id = 0; const auto& [pid, name] : process_names_) {
-    if (const auto device = devices.find(pid); device != devices.end())
+    if (const auto device = devices.find(pid); device != devices.end()) {
       sink.device(id, device->second);
+    } else if (is_tpu(name)) {
+      sink.device(id, {.name = "TPU", .vendor = Vendor::other});
+    }
     ++id;
   }
   std::map<std::uint32_t, std::uint32_t> ops;

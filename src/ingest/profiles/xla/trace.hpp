@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,8 +20,11 @@
 
 namespace tensorpath::xla {
 
+/// By the name of a process, or of a plane in an xplane.pb.
+bool is_tpu(std::string_view process);
+
 /// The trace.json of TensorFlow's and JAX's profiler. It repeats each kernel on the host's threads
-/// and on derived lanes, so only a GPU's streams count.
+/// and on derived lanes, so only a GPU's streams count, or a TPU's ops.
 class StreamTrace {
  public:
   void add(const RawEvent& event);
@@ -50,10 +54,13 @@ class StreamTrace {
   struct Stream {
     int device = 0;
     int stream = 0;
+    bool nests = false;  ///< A loop or a call has an event around those of its ops.
   };
   using LaneKey = std::pair<std::string, std::string>;  // pid and tid
 
   [[nodiscard]] std::optional<Stream> stream_of(const LaneKey& lane) const;
+  /// The events must be in order.
+  void drop_loops_and_calls(const std::vector<std::optional<Stream>>& streams);
   std::uint32_t lane_of(const RawEvent& event);
   void add_host_event(const RawEvent& event);
   /// The step that launched each event; empty if the host marks none.

@@ -33,6 +33,7 @@ constexpr std::uint64_t line_event = 4;
 constexpr std::uint64_t event_offset_ps = 2;
 constexpr std::uint64_t event_duration_ps = 3;
 constexpr std::uint64_t event_stat = 4;
+constexpr std::uint64_t kind_short_name = 4;
 constexpr std::uint64_t kind_stat = 5;
 constexpr std::uint64_t stat_unsigned = 3;
 constexpr std::uint64_t stat_signed = 4;
@@ -58,21 +59,30 @@ std::uint64_t nearest_ns(std::uint64_t ps) { return (ps / 1000) + (ps % 1000 >= 
 class Plane {
  public:
   Plane(std::string_view message, std::string pid, StreamTrace& trace)
-      : message_(message), pid_(std::move(pid)), trace_(trace) {
+      : message_(message),
+        is_tpu_(is_tpu(field_of(message, any_name).bytes)),
+        pid_(std::move(pid)),
+        trace_(trace) {
     each(message_, plane_stat_kind, [&](std::string_view entry) {
       stat_names_[field_of(entry, any_id).number] =
           as_json_text(field_of(field_of(entry, map_value).bytes, any_name).bytes);
     });
     each(message_, plane_event_kind, [&](std::string_view entry) {
       const std::string_view kind = field_of(entry, map_value).bytes;
-      kinds_[field_of(entry, any_id).number] = {as_json_text(field_of(kind, any_name).bytes),
-                                                arguments_in(kind, kind_stat)};
+      // On a TPU, an op's name is its whole line of HLO.
+      std::string_view name = is_tpu_ ? field_of(kind, kind_short_name).bytes : "";
+      if (name.empty()) name = field_of(kind, any_name).bytes;
+      kinds_[field_of(entry, any_id).number] = {as_json_text(name), arguments_in(kind, kind_stat)};
     });
   }
 
   [[nodiscard]] Device device() {
     const std::string stats = "{" + arguments_in(message_, plane_stat);
     const RawEvent described{.arguments = stats};
+    if (is_tpu_) {
+      const std::string model = unescape(described.argument("device_type_string"));
+      return {.name = model.empty() ? "TPU" : model, .vendor = Vendor::other};
+    }
     const auto number = [&](std::string_view key, double unit = 1) {
       const double value = parse_number<double>(described.argument(key)).value_or(0);
       return static_cast<int>(std::lround(std::clamp(value / unit, 0.0, 1e6)));
@@ -154,6 +164,7 @@ class Plane {
   }
 
   std::string_view message_;
+  bool is_tpu_;
   std::string pid_;
   StreamTrace& trace_;
   std::map<std::uint64_t, std::string> stat_names_;
@@ -197,19 +208,20 @@ bool read_xplane(Window& window, EventSink& sink) {
     if (field->tag != xla::space_plane) continue;
     const std::string_view name = xla::field_of(field->bytes, xla::any_name).bytes;
     if (name == "/host:metadata") xla::read_programs(field->bytes, trace.fusions);
-    const bool is_gpu = name.starts_with("/device:GPU:");
-    if (!is_gpu && name.starts_with("/device:") && !name.starts_with("/device:CUSTOM"))
+    const bool is_read = name.starts_with("/device:GPU:") || xla::is_tpu(name);
+    if (!is_read && name.starts_with("/device:") && !name.starts_with("/device:CUSTOM"))
       other_device = name;
-    if (!is_gpu && !name.starts_with("/host:CPU")) continue;
+    if (!is_read && !name.starts_with("/host:CPU")) continue;
     const std::string pid = fmt::format("{:06}", ++planes);
     xla::Plane plane(field->bytes, pid, trace);
-    if (is_gpu) trace.devices[pid] = plane.device();
+    if (is_read) trace.devices[pid] = plane.device();
     plane.feed(name);
     damaged += plane.damaged;
   }
   if (trace.devices.empty() && !other_device.empty())
-    throw InputError(fmt::format("this profile is of {}, and only GPUs are read from an xplane.pb",
-                                 shorten(other_device, 40)));
+    throw InputError(
+        fmt::format("this profile is of {}, and only GPUs and TPUs are read from an xplane.pb",
+                    shorten(other_device, 40)));
   if (trace.devices.empty() && !rest.empty())
     throw InputError("this xplane.pb is cut off or damaged before the end of its first GPU");
   damaged += trace.emit(sink);
