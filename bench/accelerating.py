@@ -46,7 +46,8 @@ def main() -> int:
             print("this PyTorch sees no GPU; try --device host", file=sys.stderr)
             return 3
         if options.set == "zoo":
-            settings = options.rounds, options.accelerate, options.patience
+            accelerated = [] if options.no_compile else options.accelerate
+            settings = options.rounds, not options.no_compile, accelerated, options.patience
             return 0 if zoo.run(options.models, options.names, *settings) else 1
         known = list(targets.TARGETS if options.set == "targets" else architectures.ARCHITECTURES)
         if unknown := [name for name in options.names if name not in known]:

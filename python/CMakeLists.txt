@@ -16,7 +16,7 @@ target_sources(_native PRIVATE ${sources})
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(_native PRIVATE -Wshadow)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(_native PRIVATE tensorpath fmt::fmt-header-only OpenMP::OpenMP_CXX)
+target_link_libraries(_native PRIVATE tensorpath fmt::fmt-header-only OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # It is loaded into other people's processes, so it exports nothing of the static libraries.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 add_dependencies(_native tensorpath_cli)

@@ -1,4 +1,4 @@
-"""Other people's models: eager, under torch.compile, and under our backend."""
+"""Other people's models: eager, accelerated, under torch.compile, and under our backend."""
 
 import contextlib
 import json
@@ -23,16 +23,16 @@ Workers = dict[str, dict[str, Worker]]
 def _measure(
     workers: dict[str, Worker], seconds: dict[str, float], rounds: int
 ) -> dict[str, object]:
-    sides = {"eager": workers["compiled"], **workers}
+    sides = {"eager": next(iter(workers.values())), **workers}
     once = {side: worker.ask(f"2 {side}")[0] for side, worker in sides.items()}
     times: dict[str, list[float]] = {side: [] for side in sides}
     for _ in range(rounds):
         for side, worker in sides.items():
             times[side] += worker.ask(f"{math.ceil(TURN_MS / once[side])} {side}")
-    eager_errors, errors = workers["backend"].ask("errors backend")
-    _, compiled_errors = workers["compiled"].ask("errors compiled")
-    if "accelerated" in workers:
-        errors = [*map(max, errors, workers["accelerated"].ask("errors accelerated")[1])]
+    pairs = {way: worker.ask(f"errors {way}") for way, worker in workers.items()}
+    eager_errors = next(iter(pairs.values()))[0]
+    compiled_errors = pairs.pop("compiled", (None, eager_errors))[1]
+    errors = [max(each) for each in zip(*(found for _, found in pairs.values()), strict=True)]
     return {
         "ms": {side: round(statistics.median(each), 2) for side, each in times.items()},
         "preparing_s": {side: round(each, 2) for side, each in seconds.items()},
@@ -75,12 +75,13 @@ def _report(name: str, row: dict[str, object]) -> bool:
 
 def _at_other_sizes(workers: Workers, rounds: int, patience: float) -> bool:
     """`preparing_s` is the first call at that size, in which torch.compile compiles again."""
-    for ways in workers.values():
-        ways["compiled"].send("resize compiled")
-        ways["backend"].send("resize backend")
     compiling = {
-        name: {way: ways[way] for way in ("compiled", "backend")} for name, ways in workers.items()
+        name: {way: each for way, each in ways.items() if way != "accelerated"}
+        for name, ways in workers.items()
     }
+    for ways in compiling.values():
+        for way, worker in ways.items():
+            worker.send(f"resize {way}")
     right = True
     for name, seconds in _all_ready(compiling, patience).items():
         title = f"{name}, other size"
@@ -94,7 +95,12 @@ def _at_other_sizes(workers: Workers, rounds: int, patience: float) -> bool:
 
 
 def run(
-    models: Path, names: list[str], rounds: int, accelerated: list[str] | None, patience: float
+    models: Path,
+    names: list[str],
+    rounds: int,
+    compiles: bool,
+    accelerated: list[str] | None,
+    patience: float,
 ) -> bool:
     """All compile at once, each with a cache of its own. Then one model at a time is timed."""
     names = names or list(runpy.run_path(str(models))["MODELS"])
@@ -104,7 +110,7 @@ def run(
         workers: Workers = {name: {} for name in names}
         for name in names:
             also = accelerated is not None and name in (accelerated or names)
-            for way in ["compiled", "backend", *["accelerated"] * also]:
+            for way in ["compiled", "backend"] * compiles + ["accelerated"] * also:
                 os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{caches}/{name}-{way}"
                 script = [sys.executable, "-m", "whole_models.zoo_worker", str(models)]
                 workers[name][way] = Worker([*script, name, way])
@@ -116,7 +122,7 @@ def run(
             if "accelerated" in seconds:
                 seconds["accelerated"] = workers[name]["accelerated"].ask("prepare accelerated")[0]
             right &= _report(name, _measure(workers[name], seconds, rounds))
-            if workers[name]["compiled"].ask("resizes compiled")[0]:
+            if next(iter(workers[name].values())).ask("resizes eager")[0]:
                 resizing[name] = workers[name]
         right &= _at_other_sizes(resizing, rounds, patience)
         for ways in workers.values():

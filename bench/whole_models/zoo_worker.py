@@ -85,9 +85,7 @@ def main() -> None:
         if what == "prepare":
             start = time.perf_counter()
             with zoo.context():
-                models[way] = tensorpath.accelerate(
-                    copy.deepcopy(case.model), case.inputs, verbose=False
-                )
+                models[way] = tensorpath.accelerate(copy.deepcopy(case.model), case.inputs)
             answer = [time.perf_counter() - start]
         elif what == "resizes":
             answer = [case.other_inputs is not None]

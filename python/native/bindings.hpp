@@ -13,5 +13,6 @@ void bind_pim(nanobind::module_ module);
 
 /// Plans that take raw addresses, for tensorpath.accelerate.
 void bind_kernels(nanobind::module_ module);
+void bind_torch_operator(nanobind::module_& module);
 
 }  // namespace tensorpath::python

@@ -5,32 +5,24 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <functional>
 #include <stdexcept>
 
 #include "bindings.hpp"
-#include "core/base/numbers.hpp"
 #include "core/model/experiment.hpp"
+#include "kernels/norm/fold.hpp"
 #include "kernels/norm/norm.hpp"
+#include "kernels/norm/pixel_norm.hpp"
 #include "kernels/norm/resize.hpp"
 #include "kernels/plan/plan.hpp"
+#include "raw_convolution.hpp"
 
 namespace tensorpath::python {
 namespace {
 
-using Address = std::uintptr_t;
-using Sizes = std::vector<std::int64_t>;
 using ActivationAndSlope = std::pair<std::uint8_t, float>;
 using Unlocked = nanobind::call_guard<nanobind::gil_scoped_release>;
-
-void* at(Address address) { return std::bit_cast<void*>(address); }
-
-void throw_if(const std::optional<Error>& error) {
-  if (error) throw std::runtime_error(error->message);
-}
 
 template <typename Value>
 Value value_of(const Result<Value>& result) {
@@ -41,30 +33,6 @@ Value value_of(const Result<Value>& result) {
 conv::Layout layout_if(bool channels_last) {
   return channels_last ? conv::Layout::channels_last : conv::Layout::channels_first;
 }
-
-/// A type of its own, as nanobind binds each type once.
-struct RawConvolution {
-  conv::Plan plan;
-  conv::Problem problem;
-  conv::Options options;
-
-  /// The scratch has the packed weights, and then the workspace.
-  [[nodiscard]] std::size_t workspace_at() const {
-    return round_up(static_cast<std::int64_t>(plan.packed_bytes()), 256);
-  }
-
-  void run(Address first, Address second, Address bias, Address residual, Address result,
-           Address scratch, Address stream) const {
-    throw_if(plan.pack(at(second), at(bias), at(scratch), at(stream)));
-    throw_if(plan.run(at(first), at(options.pass == conv::Pass::weight_gradient ? second : scratch),
-                      at(result), {.residual = at(residual)}, at(scratch + workspace_at()),
-                      at(stream)));
-  }
-
-  [[nodiscard]] const conv::Verdict& winner() const {
-    return *std::ranges::find(plan.verdicts(), true, &conv::Verdict::chosen);
-  }
-};
 
 /// What one convolution's design gives at other sizes.
 struct OtherSizes {
@@ -95,31 +63,33 @@ void bind_raw_convolution(nanobind::module_& module) {
           [](RawConvolution* made, const Sizes& input, const Sizes& output, const Sizes& kernel,
              const Sizes& stride, const Sizes& dilation, const Sizes& padding,
              const Sizes& output_padding, std::int64_t groups, bool transposed, std::uint8_t type,
-             bool channels_last, bool bias, bool relu, ActivationAndSlope before, bool residual,
-             ActivationAndSlope after, std::uint8_t pass, bool tuned, int threads) {
+             bool channels_last, bool bias, bool relu, ActivationAndSlope before,
+             const Sizes& upsampling, bool residual, ActivationAndSlope after, std::uint8_t pass,
+             bool tuned, int threads) {
             if (input.size() < 3 || output.size() != input.size())
               throw std::runtime_error("the input and the output need the same 3 axes or more");
-            const conv::Problem problem{
-                input[0],
-                input[1],
-                output[1],
-                Sizes(input.begin() + 2, input.end()),
-                kernel,
-                stride,
-                dilation,
-                padding,
-                padding,
-                groups,
-                transposed,
-                output_padding,
-                static_cast<conv::Type>(type),
-                layout_if(channels_last),
-                bias,
-                relu,
-                {.activation = static_cast<conv::Activation>(before.first), .slope = before.second},
-                {.residual = residual,
-                 .activation = static_cast<conv::Activation>(after.first),
-                 .slope = after.second}};
+            const conv::Problem problem{input[0],
+                                        input[1],
+                                        output[1],
+                                        Sizes(input.begin() + 2, input.end()),
+                                        kernel,
+                                        stride,
+                                        dilation,
+                                        padding,
+                                        padding,
+                                        groups,
+                                        transposed,
+                                        output_padding,
+                                        static_cast<conv::Type>(type),
+                                        layout_if(channels_last),
+                                        bias,
+                                        relu,
+                                        {.activation = static_cast<conv::Activation>(before.first),
+                                         .slope = before.second,
+                                         .upsampling = upsampling},
+                                        {.residual = residual,
+                                         .activation = static_cast<conv::Activation>(after.first),
+                                         .slope = after.second}};
             if (value_of(conv::output_size(problem)) != Sizes(output.begin() + 2, output.end()))
               throw std::runtime_error(
                   "the layer's output has another size than its settings give");
@@ -131,9 +101,7 @@ void bind_raw_convolution(nanobind::module_& module) {
             new (made) RawConvolution{value_of(conv::plan(problem, options)), problem, options};
           },
           Unlocked())
-      .def_prop_ro(
-          "scratch_bytes",
-          [](const RawConvolution& c) { return c.workspace_at() + c.plan.workspace_bytes(); })
+      .def_prop_ro("scratch_bytes", &RawConvolution::scratch_bytes)
       .def_prop_ro("implementation",
                    [](const RawConvolution& c) { return c.winner().implementation; })
       .def(
@@ -212,12 +180,84 @@ void bind_resize(nanobind::module_& module) {
           Unlocked());
 }
 
+struct Fold {
+  layers::Program program;
+};
+
+void bind_fold(nanobind::module_& module) {
+  nanobind::class_<Fold>(module, "Fold")
+      .def(
+          "__init__",
+          [](Fold* made, std::uint8_t type) {
+            new (made) Fold{layers::Program(
+                std::bind_front(layers::fold_recipe, static_cast<conv::Type>(type)))};
+          },
+          Unlocked())
+      .def(
+          "run",
+          [](const Fold& f, Address weights, Address bias, Address mean, Address variance,
+             Address scale, Address shift, Address folded_weights, Address folded_bias,
+             std::int64_t outputs, std::uint32_t inputs, std::uint32_t taps, bool channels_last,
+             float epsilon, bool wide_weights, bool wide_norm, Address stream) {
+            const layers::FoldArguments arguments{at(weights),
+                                                  at(bias),
+                                                  at(mean),
+                                                  at(variance),
+                                                  at(scale),
+                                                  at(shift),
+                                                  at(folded_weights),
+                                                  at(folded_bias),
+                                                  inputs,
+                                                  taps,
+                                                  channels_last ? 1 : taps,
+                                                  channels_last ? inputs : 1,
+                                                  epsilon,
+                                                  wide_weights,
+                                                  wide_norm};
+            f.program.run(&arguments, at(stream), {&outputs, 1});
+          },
+          Unlocked());
+}
+
+struct PixelNormalization {
+  layers::PixelNorm norm;
+  layers::Program program;
+};
+
+void bind_pixel_norm(nanobind::module_& module) {
+  nanobind::class_<PixelNormalization>(module, "PixelNorm")
+      .def(
+          "__init__",
+          [](PixelNormalization* made, std::int64_t channels, std::uint8_t type) {
+            const layers::PixelNorm norm{channels, static_cast<conv::Type>(type)};
+            new (made) PixelNormalization{
+                norm, layers::Program(std::bind_front(&layers::PixelNorm::recipe, norm))};
+          },
+          Unlocked())
+      .def(
+          "run",
+          [](const PixelNormalization& n, Address input, Address scale, Address shift,
+             Address result, std::int64_t pixels, float share, float epsilon, float least,
+             float factor, float slope, bool silu, Address stream) {
+            const layers::PixelNormArguments arguments{
+                at(input), at(scale), at(shift), at(result), static_cast<std::uint64_t>(pixels),
+                share,     epsilon,   least,     factor,     slope,
+                silu};
+            const std::int64_t blocks = n.norm.blocks(pixels);
+            n.program.run(&arguments, at(stream), {&blocks, 1});
+          },
+          Unlocked());
+}
+
 }  // namespace
 
 void bind_kernels(nanobind::module_ module) {
   bind_raw_convolution(module);
   bind_normalization(module);
+  bind_torch_operator(module);
   bind_resize(module);
+  bind_fold(module);
+  bind_pixel_norm(module);
   module.def("padded", [](std::int64_t features, int element_bytes) {
     return padded(features, element_bytes == 2 ? DataType::fp16 : DataType::fp32);
   });

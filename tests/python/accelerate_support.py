@@ -7,7 +7,7 @@ import os
 import pytest
 import tensorpath
 import torch
-from tensorpath._accelerate.search import candidates, layouts, timing, whole_model
+from tensorpath._accelerate.search import candidates, flows, layouts, timing, whole_model
 from torch import nn
 
 HAS_GPU = torch.cuda.is_available() or bool(os.environ.get("TENSORPATH_REQUIRE_GPU"))
@@ -23,7 +23,7 @@ def set_clock(monkeypatch, later_wins):
         factor = 0.5 if later_wins else 2
         return [timing.Times([1000 * factor**i] * rounds) for i in range(len(contenders))]
 
-    for module in (candidates, layouts, whole_model):
+    for module in (candidates, flows, layouts, whole_model):
         monkeypatch.setattr(module, "race", race)
     monkeypatch.setattr(whole_model, "TUNED_SHARE", math.inf)
 

@@ -13,7 +13,8 @@ if torch.__version__ < "2.7":
     raise ImportError(f"tensorpath.accelerate needs PyTorch 2.7 or later, not {torch.__version__}")
 
 from . import compiled_call, patch
-from .report import LITTLE_GAIN, Acceleration, Change, what_else_to_try
+from .report import Acceleration, Change, advice_on
+from .search.breakdown import time_by_kind
 from .search.progress import progress_line
 from .search.step import Step
 from .search.whole_model import search
@@ -100,6 +101,7 @@ def accelerate(
             # Compiled parts would be compiled again for each variant.
             with step.undone_afterwards(), torch.compiler.set_stance("force_eager"):
                 found, report = search(step, _PRECISIONS[precision], layouts, time_limit, progress)
+                us_by_kind = {} if compile else time_by_kind(step)
             if compile:
                 from .search.compiling import search_compiled  # which loads Inductor
 
@@ -116,11 +118,10 @@ def accelerate(
     finally:
         patch.install(inner, patches)
         compiled_call.install(inner, call)
-    _reports[inner] = report
+    advice = advice_on(report.speedup, report.after_us, us_by_kind, step.device.type)
+    report = _reports[inner] = dataclasses.replace(report, advice=advice)
     if verbose:
         print(report, file=sys.stderr)
-        if report.speedup < LITTLE_GAIN:
-            print(f"\n{what_else_to_try(step.device.type, compile)}", file=sys.stderr)
     return model
 
 

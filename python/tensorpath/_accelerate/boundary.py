@@ -9,12 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from . import structure
+from .flow import Flow
 from .layers.call import has_global_hooks, is_watched
 from .layers.layout import with_contiguous_gradient
 
 
 class _Region(threading.local):
     is_channels_last = False
+    defers = False
+    """Whether ops are being fused by data flow, which takes the place of most replacements."""
 
 
 REGION = _Region()
@@ -28,10 +31,26 @@ class Boundary:
     channels_last: bool = False
     vetted: tuple[type, ...] = ()
     """The classes inside, whose code does not depend on the layout."""
+    flow: Flow | None = None
+
+    def changes_nothing(self) -> bool:
+        return self.precision is None and not self.channels_last and self.flow is None
 
     def run(self, forward: Callable[..., Any], model: nn.Module, args: Any, kwargs: Any) -> Any:
         if (
+            self.flow is not None
+            and not (torch.compiler.is_compiling() or REGION.defers or REGION.is_channels_last)
+            and self.flow.serves((args, kwargs))
+            and is_unwatched(model, self.flow.vetted, is_watched_by_user)
+        ):
+            REGION.defers = True
+            try:
+                return self.flow.run(self._at_precision, forward, model, args, kwargs)
+            finally:
+                REGION.defers = False
+        if (
             REGION.is_channels_last
+            or REGION.defers
             or not self.channels_last
             or any(callable(value) for value in (*args, *kwargs.values()))
             or not is_unwatched(model, self.vetted)
@@ -66,6 +85,9 @@ class Boundary:
         return tensor.float() if tensor.dtype == self.precision else tensor
 
 
+OWN_FORWARD = "the model has a forward set on the instance"
+
+
 def can_have_boundary(model: nn.Module) -> bool:
     """A `forward` on the instance is called in place of the one on its class."""
     return "forward" not in model.__dict__
@@ -83,7 +105,23 @@ def vetted_classes(module: nn.Module) -> tuple[type, ...]:
     return tuple(dict.fromkeys(map(plain_class, inside)))
 
 
-def is_unwatched(module: nn.Module, vetted: tuple[type, ...]) -> bool:
+def is_watched_by_user(module: nn.Module) -> bool:
+    """Or is compiled. The hooks of PyTorch's weight norm and pruning only compute weights."""
+    if module._compiled_call_impl is not None:
+        return True
+    hooks = module._forward_pre_hooks
+    if hooks and all(
+        type(each).__module__.startswith("torch.nn.utils.") for each in hooks.values()
+    ):
+        return bool(module._forward_hooks) or "forward" in module.__dict__
+    return is_watched(module)
+
+
+def is_unwatched(
+    module: nn.Module,
+    vetted: tuple[type, ...],
+    is_watched: Callable[[nn.Module], bool] = is_watched,
+) -> bool:
     """Whether no hook, and no code that was added since, would see the tensors inside it."""
     if has_global_hooks():
         return False

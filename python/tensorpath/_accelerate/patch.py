@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from .boundary import REGION, Boundary
+from .flow import Flow
 from .layers import Describe, convolves_as_usual, is_altered
 from .layers.call import Call, Replacement, can_be_skipped, has_hook_on_last_op, layouts_of
 from .layers.convolution import CLASSES as CONVOLUTIONS
@@ -76,6 +77,10 @@ class Patches:
     boundary: Boundary | None = None
     inner_boundaries: Mapping[nn.Module, Boundary] = dataclasses.field(default_factory=dict)
     """Of the parts that are channels-last, or were accelerated by themselves."""
+
+    def with_flow(self, flow: Flow) -> "Patches":
+        assert self.boundary is not None
+        return dataclasses.replace(self, boundary=dataclasses.replace(self.boundary, flow=flow))
 
     def changes_layout(self) -> bool:
         boundaries = (self.boundary, *self.inner_boundaries.values())
@@ -227,15 +232,20 @@ def _subclass(base: Any, members: dict[str, Any]) -> type[nn.Module]:
 def _patched_class(base: Any) -> type[nn.Module]:
     plain = base.forward
     sequential = plain is nn.Sequential.forward
+    is_linear = issubclass(base, nn.Linear)
     plain_convolution = base._conv_forward if convolves_as_usual(base) else None
 
     def inside(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if REGION.defers and not is_linear:
+            return plain(self, *args, **kwargs)
         if sequential and len(args) == 1 and not kwargs:
             return _run_sequence(self, args[0])
         return _run_layer(self, plain, *args, **kwargs)
 
     @functools.wraps(plain)  # trainers read the signature
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if REGION.defers and not is_linear and getattr(self, "_tensorpath_boundary", None) is None:
+            return base.forward(self, *args, **kwargs)
         if needs_plain_ops() or has_hook_on_last_op(self) or base.forward is not plain:
             return base.forward(self, *args, **kwargs)
         # A wrapper may still hold this method after restore().
@@ -248,6 +258,7 @@ def _patched_class(base: Any) -> type[nn.Module]:
         table, y = getattr(self, "_tensorpath_table", None), None
         if not (
             table is None
+            or REGION.defers
             or _is_replaced_whole(self)
             or needs_plain_ops()
             or has_hook_on_last_op(self)
@@ -326,7 +337,7 @@ def install(model: nn.Module, patches: Patches) -> None:
     for layer, table in used.items():
         _patch(layer, _tensorpath_table=table)
     for module, boundary in (*patches.inner_boundaries.items(), (model, patches.boundary)):
-        if boundary is not None and (boundary.precision is not None or boundary.channels_last):
+        if boundary is not None and not boundary.changes_nothing():
             _patch(module, _tensorpath_boundary=boundary)
 
 
@@ -345,8 +356,12 @@ def merged(old: Patches, new: Patches) -> Patches:
         kept = others(tables[layer].entries, table.entries) if layer in tables else ()
         tables[layer] = Table(table.describe, kept + table.entries)
     boundary = new.boundary
-    if boundary is not None and old.boundary is not None and not boundary.channels_last:
-        boundary = dataclasses.replace(old.boundary, precision=boundary.precision)
+    if boundary is not None and old.boundary is not None:
+        flow = boundary.flow
+        if old.boundary.flow is not None and old.boundary.precision == boundary.precision:
+            flow = flow.after(old.boundary.flow) if flow else old.boundary.flow
+        kept_layout = boundary if boundary.channels_last else old.boundary
+        boundary = dataclasses.replace(kept_layout, precision=boundary.precision, flow=flow)
     inner = dict(old.inner_boundaries)
     for module, fresh in new.inner_boundaries.items():
         inner[module] = dataclasses.replace(fresh, precision=inner.get(module, fresh).precision)
@@ -355,7 +370,7 @@ def merged(old: Patches, new: Patches) -> Patches:
 
 def without_layouts(patches: Patches) -> Patches:
     def as_written(boundary: Boundary) -> Boundary:
-        return dataclasses.replace(boundary, channels_last=False)
+        return dataclasses.replace(boundary, channels_last=False, flow=None)
 
     return Patches(
         {

@@ -2,9 +2,13 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 
 MOST_LINES = 12
 LITTLE_GAIN = 1.2
+SMALL_OPS = "norms, pointwise ops and copies"
+SAVED_BY_COMPILING = (0.2, 0.8)
+"""The share of those ops' time, and of the waiting for Python, at least and at most."""
 
 
 def format_time(microseconds: float) -> str:
@@ -14,15 +18,44 @@ def format_time(microseconds: float) -> str:
     return f"{microseconds:.3g} us"
 
 
-def what_else_to_try(device_type: str, has_compiled: bool) -> str:
-    """It runs no profiler itself, which would slow every later launch of the process."""
-    tool = (
-        "run `tensorpath record -- python SCRIPT`"
-        if device_type == "cuda"
-        else "run a step inside `with tensorpath.profile(model=model):`"
-    )
-    advice = f"To see where the time goes, and what would help, {tool}."
-    return advice if has_compiled else f"{advice}\ncompile=True also tries torch.compile."
+def compiling_gains(step_us: float, us_by_kind: Mapping[str, float]) -> tuple[float, float]:
+    """The least and the most that torch.compile is likely to speed a step up."""
+    busy_us = sum(us_by_kind.values())
+    small_share = us_by_kind.get(SMALL_OPS, 0) / max(busy_us, step_us)
+    waiting_share = max(1 - busy_us / step_us, 0)
+    least, most = (1 / (1 - saved * (small_share + waiting_share)) for saved in SAVED_BY_COMPILING)
+    return least, most
+
+
+def _shares(step_us: float, us_by_kind: Mapping[str, float]) -> str:
+    whole_us = max(step_us, sum(us_by_kind.values()))
+    parts = {**us_by_kind, "waiting for Python": whole_us - sum(us_by_kind.values())}
+    ranked = sorted(parts.items(), key=lambda pair: -pair[1])
+    return ", ".join(f"{kind} {us / whole_us:.0%}" for kind, us in ranked if us > whole_us / 100)
+
+
+def advice_on(
+    speedup: float, step_us: float, us_by_kind: Mapping[str, float], device_type: str
+) -> tuple[str, ...]:
+    """`us_by_kind` is empty after compiling."""
+    lines = []
+    if us_by_kind:
+        lines.append(f"The step is now about: {_shares(step_us, us_by_kind)}.")
+        least, most = compiling_gains(step_us, us_by_kind)
+        lines.append(
+            f"compile=True would probably make it {least:.1f} to {most:.1f} times as fast again, "
+            "if the model compiles whole."
+            if most >= LITTLE_GAIN
+            else "compile=True would probably add little."
+        )
+    if speedup < LITTLE_GAIN:
+        tool = (
+            "run `tensorpath record -- python SCRIPT`"
+            if device_type == "cuda"
+            else "run a step inside `with tensorpath.profile(model=model):`"
+        )
+        lines.append(f"To see which lines take the time, and what would help, {tool}.")
+    return tuple(lines)
 
 
 def _one_line(text: str) -> str:
@@ -71,6 +104,8 @@ class Acceleration:
     gradient_sensitivity: float | None
     changes: tuple[Change, ...]
     warnings: tuple[str, ...]
+    advice: tuple[str, ...] = ()
+    """Where the time is now, and what else may help."""
 
     @property
     def speedup(self) -> float:
@@ -99,4 +134,5 @@ class Acceleration:
                 lines += ["", title, *map(str, changes[:most])]
             if len(changes) > most:
                 lines.append(f"  and {len(changes) - most} more in .changes")
-        return "\n".join(lines + [f"warning: {_one_line(text)}" for text in self.warnings])
+        lines += [f"warning: {_one_line(text)}" for text in self.warnings]
+        return "\n".join([*lines, "", *self.advice] if self.advice else lines)

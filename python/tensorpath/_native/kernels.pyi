@@ -17,6 +17,7 @@ class Convolution:
         bias: bool,
         relu: bool,
         before: tuple[int, float],
+        upsampling: Sequence[int],
         residual: bool,
         after: tuple[int, float],
         direction: int,
@@ -81,4 +82,51 @@ class Resize:
     def __init__(self, from_width: int, to_width: int, type: int, /) -> None: ...
     def run(self, input: int, result: int, rows: int, stream: int, /) -> None: ...
 
+class Fold:
+    def __init__(self, type: int, /) -> None: ...
+    def run(
+        self,
+        weights: int,
+        bias: int,
+        mean: int,
+        variance: int,
+        scale: int,
+        shift: int,
+        folded_weights: int,
+        folded_bias: int,
+        outputs: int,
+        inputs: int,
+        taps: int,
+        channels_last: bool,
+        epsilon: float,
+        wide_weights: bool,
+        wide_norm: bool,
+        stream: int,
+        /,
+    ) -> None: ...
+
+class PixelNorm:
+    def __init__(self, channels: int, type: int, /) -> None: ...
+    def run(
+        self,
+        input: int,
+        scale: int,
+        shift: int,
+        result: int,
+        pixels: int,
+        share: float,
+        epsilon: float,
+        least: float,
+        factor: float,
+        slope: float,
+        silu: bool,
+        stream: int,
+        /,
+    ) -> None: ...
+
+def register_convolve(torch_module: str, /) -> None: ...
+def may_repeat(
+    convolution: Convolution, sizes: Sequence[int], strides: Sequence[int], /
+) -> None: ...
+def has_failed(error: str, /) -> None: ...
 def padded(features: int, element_bytes: int, /) -> int: ...

@@ -65,7 +65,7 @@ def _activation(node: fx.Node | None) -> tuple[str, float] | None:
     if node is None:
         return None
     if node.target in (functional.relu, torch.relu, torch.relu_, "relu", "relu_"):
-        return "leaky_relu", 0.0
+        return "relu", 0.0
     if node.target is functional.leaky_relu:
         slope = _arguments(node)["negative_slope"]
         return ("leaky_relu", float(slope)) if isinstance(slope, int | float) else None

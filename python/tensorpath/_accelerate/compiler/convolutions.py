@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, fx
 
 from ..layers.convolution import has_own_kernels
-from ..operators.convolve import ConvolutionProblem, convolve
+from ..operators.convolve import ConvolutionProblem, convolve_operator
 from ..operators.normalize import normalize
 from ..operators.problem import (
     DATA_GRADIENT,
@@ -184,7 +184,9 @@ class _Rewriter:
             outline[-len(problem.input) :] = self._result_shape(direction)
         operands = self._laid_out(first), self._laid_out(second), bias
         added = [self._laid_out(residual)] if residual else []
-        return self.relayout.call(convolve, *operands, self.choices.ours[problem], outline, *added)
+        return self.relayout.call(
+            convolve_operator, *operands, self.choices.ours[problem], outline, *added
+        )
 
     def _folded(self) -> tuple[fx.Node, fx.Node | None]:
         """The weight and the bias, after the steps that take one value for each channel."""

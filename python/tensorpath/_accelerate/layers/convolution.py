@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..operators.convolve import ConvolutionProblem, convolve
+from ..operators.fold import FrozenNorm, folded_by_pytorch
 from ..operators.problem import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, memory_format
 from .call import Call, autocast_dtype, can_be_skipped, takes
 from .layout import before_conversion
@@ -95,16 +96,6 @@ class Operands:
         return y
 
 
-def _folded(weight: Tensor, bias: Tensor | None, norm: Any) -> tuple[Tensor, Tensor]:
-    factor = torch.rsqrt(norm.running_var.float() + norm.eps)
-    if norm.weight is not None:
-        factor = factor * norm.weight
-    shift = factor * (-norm.running_mean if bias is None else bias.float() - norm.running_mean)
-    if norm.bias is not None:
-        shift = shift + norm.bias
-    return weight * factor.view(-1, *[1] * (weight.dim() - 1)), shift
-
-
 @dataclasses.dataclass(frozen=True)
 class Convolution:
     problem: ConvolutionProblem
@@ -123,7 +114,11 @@ class Convolution:
     def run(self, layer: Any, x: Tensor, chain: Sequence[nn.Module]) -> Tensor:
         weight, bias = layer.weight, layer.bias
         if self.fuses and len(chain) > 0 and type(chain[0]) is not nn.ReLU:
-            weight, bias = _folded(weight, bias, chain[0])
+            norm: Any = chain[0]
+            frozen = FrozenNorm(
+                norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps
+            )
+            weight, bias = folded_by_pytorch(weight, bias, frozen)
         if self.border:
             mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
             x = functional.pad(x, self.border, mode)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..operators.convolve import activated
 from ..operators.normalize import NormalizationProblem, normalize
 from ..operators.problem import DATA_GRADIENT, memory_format, parse
 from .call import Call, autocast_dtype, can_be_skipped, takes
@@ -79,11 +80,7 @@ def _by_pytorch(
 ) -> Tensor:
     x = x.float().contiguous()
     y = functional.group_norm(x, problem.groups, scale, shift, problem.epsilon)
-    if problem.activation == "leaky_relu":
-        y = functional.leaky_relu(y, problem.slope)
-    elif problem.activation == "silu":
-        y = functional.silu(y)
-    return y.to(getattr(torch, problem.output_dtype))
+    return activated(y, problem.activation, problem.slope).to(getattr(torch, problem.output_dtype))
 
 
 class _Normalize(torch.autograd.Function):

@@ -4,20 +4,31 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def _is_transforming() -> bool:
     return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
 
 
-class SearchMode(torch.overrides.TorchFunctionMode):
-    """One of accelerate's own, which leaves the layers' functions alone."""
+class OwnMode(torch.overrides.TorchFunctionMode):
+    """One of accelerate's own, for which no layer need run PyTorch's functions."""
+
+
+class OwnDispatchMode(TorchDispatchMode):
+    """Likewise."""
+
+
+def is_dispatch_watched() -> bool:
+    """Whether a mode, such as one that counts operations, expects each op as it is called."""
+    modes = map(torch._C._get_dispatch_stack_at, range(torch._C._len_torch_dispatch_stack()))
+    return any(not isinstance(mode, OwnDispatchMode) for mode in modes)
 
 
 def _is_intercepted() -> bool:
     """Whether a mode may want to see, or replace, the functions that a layer calls."""
     modes = map(torch._C._get_function_stack_at, range(torch._C._len_torch_function_stack()))
-    return any(not isinstance(mode, (SearchMode, DeviceContext)) for mode in modes)
+    return any(not isinstance(mode, (OwnMode, DeviceContext)) for mode in modes)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]

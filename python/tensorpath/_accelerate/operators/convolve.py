@@ -51,8 +51,9 @@ class ConvolutionProblem(Problem):
     relu: bool
     tuned: bool
     before: str = ""
-    """An activation of the input, which like the next four is only for the forward pass."""
+    """An activation of the input, which like the next five is only for the forward pass."""
     before_slope: float = 0.0
+    upsampling: int = 1
     residual: bool = False
     after: str = ""
     """An activation in place of the ReLU."""
@@ -79,6 +80,8 @@ class ConvolutionProblem(Problem):
                 more = lost + self.output_padding[axis] - stride
                 sizes.append(compute(operator.add, compute(operator.mul, size, stride), more))
             else:
+                if self.upsampling > 1:
+                    size = compute(operator.mul, size, self.upsampling)
                 steps = compute(operator.floordiv, compute(operator.sub, size, lost), stride)
                 sizes.append(compute(operator.add, steps, 1))
         return input[0], self.output[1], *sizes
@@ -135,6 +138,7 @@ class ConvolutionProblem(Problem):
             self.bias,
             self.relu,
             (ACTIVATIONS.index(self.before or None), self.before_slope),
+            (self.upsampling,),
             self.residual,
             (ACTIVATIONS.index(self.after or None), self.after_slope),
             self.direction,
@@ -188,14 +192,19 @@ def _sized(
     return _Sized(problem, convolution, *(problem.tensor(shape, device) for shape in shapes))
 
 
-def _activated(x: Tensor, name: str, slope: float) -> Tensor:
+def activated(x: Tensor, name: str, slope: float) -> Tensor:
     if name == "leaky_relu":
         return functional.leaky_relu(x, slope)
-    activated: Tensor = getattr(functional, name)(x) if name else x
-    return activated
+    result: Tensor = getattr(functional, name)(x) if name else x
+    return result
 
 
-def _by_pytorch(
+def upsampled(x: Tensor, factor: int) -> Tensor:
+    result: Tensor = functional.interpolate(x, scale_factor=factor) if factor > 1 else x
+    return result
+
+
+def by_pytorch(
     problem: ConvolutionProblem,
     first: Tensor,
     second: Tensor,
@@ -203,10 +212,12 @@ def _by_pytorch(
     residual: Tensor | None,
 ) -> Tensor:
     if problem.direction == FORWARD:
-        first = _activated(first, problem.before, problem.before_slope)
+        first = upsampled(
+            activated(first, problem.before, problem.before_slope), problem.upsampling
+        )
         result = torch.convolution(first, second, bias, *problem.geometry())
         result = result if residual is None else result.add_(residual)
-        return _activated(result, "relu" if problem.relu else problem.after, problem.after_slope)
+        return activated(result, "relu" if problem.relu else problem.after, problem.after_slope)
     unread = problem.empty(first, problem.shapes()[2])
     by_input = problem.direction == DATA_GRADIENT
     dy, x, weight = (first, unread, second) if by_input else (second, first, unread)
@@ -226,11 +237,12 @@ def _convolve(
 ) -> Tensor:
     device = first.device
     call = _sized(text, device, threads_on(device), first.shape, second.shape, *outline)
+    given = first, second, bias, residual
     first, second = call.first.fitted(first), call.second.fitted(second)
     bias = None if bias is None else call.bias.fitted(bias)
     residual = None if residual is None else call.result.fitted(residual)
     if call.convolution is None:
-        return call.result.fitted(_by_pytorch(call.problem, first, second, bias, residual))
+        return call.result.fitted(by_pytorch(call.problem, first, second, bias, residual))
     result, room = call.result.empty(), scratch(call.convolution.scratch_bytes, device)
     # It packs on every call, since nothing tells of a change made through `weight.data`.
     call.convolution.run(
@@ -242,18 +254,42 @@ def _convolve(
         address(room),
         current_stream(device),
     )
+    if all(map(operator.is_, given, (first, second, bias, residual))):
+        kernels.may_repeat(call.convolution, call.result.shape, call.result.strides)
     return result
 
 
-convolve = define(
-    "convolve",
+def _convolve_for_cpp(*arguments: Any) -> Tensor:
+    """PyTorch's stable interface would pass on an error without its message."""
+    try:
+        return _convolve(*arguments)
+    except Exception as error:
+        kernels.has_failed(str(error))
+        return torch.empty(0)
+
+
+HAS_QUICK_CALLS = torch.__version__ >= "2.11"
+"""Whether C++ runs the calls that it has seen before."""
+
+_SCHEMA = (
     "(Tensor first, Tensor second, Tensor? bias, str problem, SymInt[] outline, "
-    "Tensor? residual=None) -> Tensor",
-    _convolve,
-    _convolve_result,
-    "cpu",
-    "cuda",
+    "Tensor? residual=None) -> Tensor"
 )
+if HAS_QUICK_CALLS:
+    define("convolve_in_python", _SCHEMA, _convolve_for_cpp, _convolve_result, "cpu", "cuda")
+    convolve_operator = define("convolve", _SCHEMA, _convolve, _convolve_result)
+    kernels.register_convolve(torch._C.__file__)
+else:
+    convolve_operator = define("convolve", _SCHEMA, _convolve, _convolve_result, "cpu", "cuda")
+
+
+def convolve(*arguments: Any) -> Tensor:
+    """The operator's. An error keeps its class, which for lack of memory callers go by."""
+    try:
+        result: Tensor = convolve_operator(*arguments)
+    except RuntimeError:
+        return _convolve(*arguments)
+    return result
 
 
 def _flops(

@@ -15,6 +15,7 @@ from .problem import (
     address,
     current_stream,
     define,
+    directly,
     parse,
     plan,
     scratch,
@@ -35,7 +36,6 @@ class NormalizationProblem(Problem):
     epsilon: float
 
     def make_plan(self, device: torch.device, threads: int) -> kernels.Normalization:
-        is_relu = self.activation == "leaky_relu" and self.slope == 0
         return kernels.Normalization(
             self.input[0],
             self.input[1],
@@ -44,7 +44,7 @@ class NormalizationProblem(Problem):
             self.type_code(on_host=False),
             self.channels_last,
             self.output_dtype != self.dtype,
-            ACTIVATIONS.index("relu" if is_relu else self.activation),
+            ACTIVATIONS.index(self.activation),
             self.direction != FORWARD,
         )
 
@@ -113,3 +113,4 @@ normalize = define(
     _normalize_results,
     "cuda",
 )
+normalize_directly = directly(normalize, _normalize)

@@ -25,6 +25,13 @@ def memory_format(axes: int, channels_last: bool) -> torch.memory_format:
     return torch.channels_last if axes == 4 else torch.channels_last_3d
 
 
+def in_channels_last(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    layout = memory_format(tensor.dim(), channels_last=True)
+    if dtype is not None and tensor.dtype is not dtype:
+        return tensor.to(dtype, memory_format=layout)
+    return tensor.contiguous(memory_format=layout)
+
+
 class DenseTensor(NamedTuple):
     """One as a kernel takes it."""
 
@@ -157,9 +164,20 @@ def define(
 ) -> Any:
     """Not torch.library.custom_op, whose checks on each call cost more than a small kernel."""
     torch.library.define(f"tensorpath::{name}", schema, lib=_library)
-    torch.library.impl(f"tensorpath::{name}", devices, run, lib=_library)
+    if devices:
+        torch.library.impl(f"tensorpath::{name}", devices, run, lib=_library)
     torch.library.register_fake(f"tensorpath::{name}", results, lib=_library)
     return getattr(torch.ops.tensorpath, name).default
+
+
+def directly(operator: Any, run: Callable[..., Any]) -> Callable[..., Any]:
+    """Past the dispatcher, which takes as long as a launch, unless something watches the ops."""
+
+    def call(*arguments: Any) -> Any:
+        is_watched = torch.autograd._profiler_enabled() or torch._C._len_torch_dispatch_stack()
+        return (operator if is_watched else run)(*arguments)
+
+    return call
 
 
 def define_composite(name: str, schema: str, run: Callable[..., Any]) -> Any:

@@ -137,7 +137,6 @@ class _Normalizations(Candidates):
     def _replacement(self) -> normalization.Normalization:
         site = self.site
         groups, epsilon, slope = site.call.settings
-        activation = "".join(site.call.chain)
         problem = NormalizationProblem(
             input=tuple(site.input.shape),
             dtype=dtype_name(site.input.dtype),
@@ -145,7 +144,7 @@ class _Normalizations(Candidates):
             direction=FORWARD,
             output_dtype=dtype_name(site.output.dtype),
             groups=groups,
-            activation="leaky_relu" if activation == "relu" else activation,
+            activation="".join(site.call.chain),
             slope=slope,
             epsilon=epsilon,
         )

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from .. import structure
 from ..layers.call import autocast_dtype
-from ..layers.transforms import SearchMode
+from ..layers.transforms import OwnMode
 from .state import SavedState, seeded
 
 RANDOM_PERIOD = 262_139  # a prime, so that no axis lines up with it
@@ -47,7 +47,7 @@ def output_gradient(output: Tensor) -> Tensor:
     return random_like(output, max(output.numel(), 1) ** -0.25)
 
 
-class _WithoutDropout(SearchMode):
+class _WithoutDropout(OwnMode):
     """Dropout draws its mask in memory order, so two layouts could not be compared."""
 
     def __torch_function__(
@@ -84,6 +84,10 @@ class Step:
         self._saved = SavedState(model, self._example)
         self._accumulates: bool | None = None
         self._other_mode: bool | None = None
+
+    @property
+    def example(self) -> object:
+        return self._example
 
     def __call__(self) -> None:
         self._run(self._inputs, contextlib.nullcontext(), compared=False)

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import torch
 
 from .. import patch
-from ..boundary import Boundary, can_have_boundary
+from ..boundary import OWN_FORWARD, Boundary, can_have_boundary
 from ..layers import convolution
 from ..patch import Patches
 from ..report import Acceleration, Change
-from . import agreement
+from . import agreement, flows
 from .layouts import LAUNCH_PRICES, Layout, first_line
 from .planning import Planner
 from .progress import Progress
@@ -26,7 +26,6 @@ TUNED_SHARE = 0.03
 FINAL_ROUNDS = 10
 HOPELESS = 1.5
 """A precision that by itself makes the step this many times as slow is only emulated."""
-OWN_FORWARD = "the model has a forward set on the instance"
 WOULD_SHOW = "a hook, or code such as view(), could see it"
 
 
@@ -37,6 +36,8 @@ class Outcome:
     before_us: float
     after_us: float
     sensitivities: list[float]
+    convolutions: list[str]
+    """The texts of those of ours that it uses."""
 
 
 def _race(step: Step, variants: Sequence[Patches], rounds: int = 5) -> list[Times]:
@@ -64,6 +65,7 @@ class _Search:
         self.changes: list[Change] = []
         self.other_mode: agreement.Agreement | None = None
         self.region_names: tuple[str, ...] = ()
+        self.may_fuse = layouts and not step.training
         channels_first = [
             site
             for site in sites
@@ -93,9 +95,44 @@ class _Search:
                 layout.decide(trial)
         self.planner.progress.stage("choosing the layout")
         layout = self._faster_layout()
-        self._refine(layout)
+        fusion = self._fusion_that_beats(layout)
+        if fusion is None:
+            self._refine(layout)
+        else:
+            fusion.tune(TUNED_SHARE * self.step_us)
         self.planner.progress.stage("timing whole steps")
-        return self._judge(layout)
+        return self._judge(layout, fusion)
+
+    def _fusion_that_beats(self, layout: Layout) -> flows.FlowSearch | None:
+        if not (self.may_fuse and self.planner.has_time()):
+            return None
+        self.planner.progress.stage("following the data flow")
+        loss = flows.obstacle_in(self.step.model)
+        if not loss:
+            try:
+                fusion = flows.FlowSearch(self.step, self.planner, self.base)
+                if not fusion.has_convolutions():
+                    return None
+                fusion.draft(self.step_us)
+                loss = self._fault_in(self.base.with_flow(fusion.flow()))
+            except Exception as error:  # whatever the user's code raises
+                loss = first_line(error)
+            finally:
+                patch.install(self.step.model, self.base)
+        if loss:
+            if any(trial.site.describe is convolution.describe for trial in layout.trials):
+                self.changes.append(Change((), flows.DESCRIPTION, False, loss, None, None))
+            return None
+        by_layer = layout.patches(self._best_price(layout))
+        before, after = _race(self.step, [by_layer, by_layer.with_flow(fusion.flow())])
+        patch.install(self.step.model, self.base)
+        if not after.beats(before):
+            self.changes.append(
+                Change((), flows.DESCRIPTION, False, "no clear gain", before.us, after.us)
+            )
+            return None
+        self.step_us = after.us
+        return fusion
 
     def _best_price(self, layout: Layout) -> float:
         prices = layout.prices()
@@ -176,7 +213,7 @@ class _Search:
         }
         return dataclasses.replace(patches, tables=tables)
 
-    def _judge(self, layout: Layout) -> Outcome:
+    def _judge(self, layout: Layout, fusion: flows.FlowSearch | None) -> Outcome:
         price = self._best_price(layout)
         patches = layout.patches(price)
         loss = self._fault_in(patches)
@@ -184,14 +221,28 @@ class _Search:
             patches = self.base
         elif layout.regions:
             patches = self._with_fallbacks(patches, price)
-        entries = (entry for table in patches.tables.values() for entry in table.entries)
-        if any(entry.replacement for entry in entries) or layout.boundary.precision is not None:
+        replacements = [e.replacement for table in patches.tables.values() for e in table.entries]
+        texts = [
+            text
+            for each in replacements
+            if isinstance(each, convolution.Convolution)
+            for text in each.ours
+            if text
+        ]
+        if fusion is not None and not self._fault_in(self.base.with_flow(fusion.flow())):
+            # The layers' replacements stay, for the calls that it does not serve.
+            patches, texts = patches.with_flow(fusion.flow()), texts + fusion.texts()
+        else:
+            fusion = None
+        if any(replacements) or fusion or layout.boundary.precision is not None:
             before, after = _race(self.step, [Patches(), patches], FINAL_ROUNDS)
         else:
             before = after = Times([self.first_us])
         pays = after.beats(before)
         if not pays and not loss:
             loss = "no clear gain in the whole step"
+        if pays and fusion:
+            loss = loss or "fusing by data flow gains more"
         changes = [
             dataclasses.replace(change, kept=False, reason=loss) if change.kept and loss else change
             for change in self.changes
@@ -200,6 +251,9 @@ class _Search:
             layout.changes(price, self.layouts[0], loss),
             key=lambda change: (change.after_us or 0) - (change.before_us or 0),
         )
+        if fusion:
+            whole = Change((), flows.DESCRIPTION, pays, "" if pays else loss, before.us, after.us)
+            changes = [whole, *(fusion.changes() if pays else ()), *changes]
         if not pays:
             # PyTorch is noted as the winner, so that these calls take nothing from the other mode.
             tables = {
@@ -210,7 +264,8 @@ class _Search:
             }
             patches = Patches(tables, Boundary(self.step.device.type))
         after_us = after.us if pays else before.us
-        return Outcome(patches, changes, before.us, after_us, self.agreement.sensitivities)
+        sensitivities = self.agreement.sensitivities
+        return Outcome(patches, changes, before.us, after_us, sensitivities, texts if pays else [])
 
 
 def _device_name(device: torch.device) -> str:
@@ -268,14 +323,7 @@ def search(
                 )
     outcome = outcome or _Search(step, planner, Boundary(step.device.type), layouts).run()
 
-    planner.make_for_other_sizes(
-        text
-        for table in outcome.patches.tables.values()
-        for entry in table.entries
-        if isinstance(entry.replacement, convolution.Convolution)
-        for text in entry.replacement.ours
-        if text
-    )
+    planner.make_for_other_sizes(outcome.convolutions)
     patch.install(step.model, outcome.patches)
     results = step.results()
     warnings = []

@@ -1,0 +1,81 @@
+"""An RMS norm over each pixel's channels, with its scale, shift and activation."""
+
+import dataclasses
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tensorpath._native import kernels
+
+from .problem import Problem, address, current_stream, define, directly, parse, plan
+
+
+class Divisor(NamedTuple):
+    """sqrt(max(s * share + epsilon, least)), where s is the sum of a pixel's squares."""
+
+    share: float
+    epsilon: float
+    least: float
+
+    def run(self, x: Tensor) -> Tensor:
+        """By PyTorch, in fp32."""
+        squares = torch.linalg.vector_norm(x, dim=1, keepdim=True, dtype=torch.float32).square()
+        return x * (squares * self.share + self.epsilon).clamp_min(self.least).rsqrt()
+
+
+@dataclasses.dataclass(frozen=True)
+class PixelNormProblem(Problem):
+    channels: int
+
+    def make_plan(self, device: torch.device, threads: int) -> kernels.PixelNorm:
+        return kernels.PixelNorm(self.channels, self.type_code(on_host=False))
+
+
+def _normalized_pixels(x: Tensor, *rest: object) -> Tensor:
+    problem: PixelNormProblem = parse(rest[-1])
+    return problem.empty(x, x.shape)
+
+
+def _normalize_pixels(
+    x: Tensor,
+    scale: Tensor | None,
+    shift: Tensor | None,
+    share: float,
+    epsilon: float,
+    least: float,
+    factor: float,
+    activation: str,
+    slope: float,
+    text: str,
+) -> Tensor:
+    problem: PixelNormProblem = parse(text)
+    device, channels = x.device, problem.channels
+    x = problem.dense(x, (len(x), channels, *x.shape[2:]), device)
+    scale, shift = (
+        None if each is None else problem.dense(each.flatten(), (channels,), device)
+        for each in (scale, shift)
+    )
+    result = _normalized_pixels(x, text)
+    plan(text, device).run(
+        *map(address, (x, scale, shift, result)),
+        x.numel() // channels,
+        share,
+        epsilon,
+        least,
+        factor,
+        slope if activation else 1.0,
+        activation == "silu",
+        current_stream(device),
+    )
+    return result
+
+
+_SCHEMA = (
+    "(Tensor x, Tensor? scale, Tensor? shift, float share, float epsilon, float least, "
+    "float factor, str activation, float slope, str problem) -> Tensor"
+)
+normalize_pixels_directly = directly(
+    define("normalize_pixels", _SCHEMA, _normalize_pixels, _normalized_pixels, "cuda"),
+    _normalize_pixels,
+)
