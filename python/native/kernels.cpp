@@ -62,10 +62,10 @@ void bind_raw_convolution(nanobind::module_& module) {
           "__init__",
           [](RawConvolution* made, const Sizes& input, const Sizes& output, const Sizes& kernel,
              const Sizes& stride, const Sizes& dilation, const Sizes& padding,
-             const Sizes& output_padding, std::int64_t groups, bool transposed, std::uint8_t type,
-             bool channels_last, bool bias, bool relu, ActivationAndSlope before,
-             const Sizes& upsampling, bool residual, ActivationAndSlope after, std::uint8_t pass,
-             bool tuned, int threads) {
+             const Sizes& padding_after, const Sizes& output_padding, std::int64_t groups,
+             bool transposed, std::uint8_t type, bool channels_last, bool bias, bool relu,
+             std::int64_t cached_frames, ActivationAndSlope before, const Sizes& upsampling,
+             bool residual, ActivationAndSlope after, std::uint8_t pass, bool tuned, int threads) {
             if (input.size() < 3 || output.size() != input.size())
               throw std::runtime_error("the input and the output need the same 3 axes or more");
             const conv::Problem problem{input[0],
@@ -76,7 +76,7 @@ void bind_raw_convolution(nanobind::module_& module) {
                                         stride,
                                         dilation,
                                         padding,
-                                        padding,
+                                        padding_after,
                                         groups,
                                         transposed,
                                         output_padding,
@@ -84,7 +84,8 @@ void bind_raw_convolution(nanobind::module_& module) {
                                         layout_if(channels_last),
                                         bias,
                                         relu,
-                                        {.activation = static_cast<conv::Activation>(before.first),
+                                        {.second_frames = cached_frames,
+                                         .activation = static_cast<conv::Activation>(before.first),
                                          .slope = before.second,
                                          .upsampling = upsampling},
                                         {.residual = residual,

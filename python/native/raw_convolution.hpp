@@ -35,12 +35,12 @@ struct RawConvolution {
     return workspace_at() + plan.workspace_bytes();
   }
 
-  void run(Address first, Address second, Address bias, Address residual, Address result,
-           Address scratch, Address stream) const {
+  void run(Address first, Address second, Address bias, Address residual, Address cached,
+           Address result, Address scratch, Address stream) const {
     throw_if(plan.pack(at(second), at(bias), at(scratch), at(stream)));
     throw_if(plan.run(at(first), at(options.pass == conv::Pass::weight_gradient ? second : scratch),
-                      at(result), {.residual = at(residual)}, at(scratch + workspace_at()),
-                      at(stream)));
+                      at(result), {.second = at(cached), .residual = at(residual)},
+                      at(scratch + workspace_at()), at(stream)));
   }
 
   [[nodiscard]] const conv::Verdict& winner() const {

@@ -62,7 +62,7 @@ class TorchInterface {
   TENSORPATH_FROM_TORCH(data, "aoti_torch_get_data_ptr", Boxed, void**);
   TENSORPATH_FROM_TORCH(empty, "aoti_torch_empty_strided", std::int64_t, const std::int64_t*,
                         const std::int64_t*, std::int32_t, std::int32_t, std::int32_t, Boxed*);
-  TENSORPATH_FROM_TORCH(delete_tensor, "aoti_torch_delete_tensor_object", Boxed);
+  TENSORPATH_FROM_TORCH(delete_tensor, "aoti_torch_delete_tensor_object", void*);
 
   TENSORPATH_FROM_TORCH(characters, "torch_string_c_str", Boxed, const char**);
   TENSORPATH_FROM_TORCH(delete_text, "torch_delete_string", Boxed);

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -37,23 +38,7 @@ TwinsAnswer& twins_answer() {
   return answer;
 }
 
-/// Deletes a tensor's handle.
-class OwnedTensor {
- public:
-  explicit OwnedTensor(const TorchInterface& torch) : torch_(&torch) {}
-  OwnedTensor(const OwnedTensor&) = delete;
-  OwnedTensor(OwnedTensor&&) = delete;
-  OwnedTensor& operator=(const OwnedTensor&) = delete;
-  OwnedTensor& operator=(OwnedTensor&&) = delete;
-  ~OwnedTensor() {
-    if (handle != 0) torch_->delete_tensor(handle);
-  }
-
-  Boxed handle = 0;
-
- private:
-  const TorchInterface* torch_;
-};
+using OwnedTensor = std::unique_ptr<void, std::int32_t (*)(void*)>;
 
 class ConvolveOperator {
  public:
@@ -77,7 +62,7 @@ class ConvolveOperator {
     TwinsAnswer answer = std::exchange(twins_answer(), {});
     if (failed) throw std::runtime_error("tensorpath: a convolution was interrupted");
     if (answer.error) {
-      torch_.delete_tensor(stack[0]);
+      torch_.delete_tensor(at(stack[0]));
       throw std::runtime_error(*answer.error);
     }
     if (!answer.call) return;
@@ -87,11 +72,12 @@ class ConvolveOperator {
   }
 
  private:
-  enum Argument : std::uint8_t { first, second, bias, problem, outline, residual };
+  enum Argument : std::uint8_t { first, second, bias, problem, outline, residual, cached };
 
-  static std::array<Boxed, 4> tensors_in(const Boxed* stack) {
+  static std::array<Boxed, 5> tensors_in(const Boxed* stack) {
     const auto optional = [](Boxed box) { return box == 0 ? 0 : *static_cast<Boxed*>(at(box)); };
-    return {stack[first], stack[second], optional(stack[bias]), optional(stack[residual])};
+    return {stack[first], stack[second], optional(stack[bias]), optional(stack[residual]),
+            optional(stack[cached])};
   }
 
   [[nodiscard]] Address address_of(Boxed tensor) const {
@@ -150,31 +136,36 @@ class ConvolveOperator {
     return found == known_.end() ? nullptr : found->second;
   }
 
+  [[nodiscard]] OwnedTensor owned(Boxed tensor) const { return {at(tensor), torch_.delete_tensor}; }
+
   /// False if there is no memory, which the twin can put into words.
   bool repeat(const KnownCall& known, Boxed* stack) const {
     const auto [dtype, device, index] = kind_of(stack[first]);
-    OwnedTensor result(torch_);
-    OwnedTensor scratch(torch_);
+    const auto empty = [&](std::span<const std::int64_t> sizes, const std::int64_t* strides,
+                           std::int32_t type) {
+      Boxed made = 0;
+      torch_.empty(std::ssize(sizes), sizes.data(), strides, type, device, index, &made);
+      return owned(made);
+    };
     const auto bytes = static_cast<std::int64_t>(known.convolution.scratch_bytes());
     const std::int64_t step = 1;
+    OwnedTensor result = empty(known.result_sizes, known.result_strides.data(), dtype);
+    const OwnedTensor scratch = empty({&bytes, 1}, &step, torch_.byte_type());
     void* stream = nullptr;
-    if (torch_.empty(std::ssize(known.result_sizes), known.result_sizes.data(),
-                     known.result_strides.data(), dtype, device, index, &result.handle) != 0 ||
-        torch_.empty(1, &bytes, &step, torch_.byte_type(), device, index, &scratch.handle) != 0 ||
-        (device == torch_.cuda_type() && torch_.stream(index, &stream) != 0))
+    if (!result || !scratch || (device == torch_.cuda_type() && torch_.stream(index, &stream) != 0))
       return false;
-    const std::array<Boxed, 4> handles = tensors_in(stack);
-    std::array<OwnedTensor, 4> given{OwnedTensor(torch_), OwnedTensor(torch_), OwnedTensor(torch_),
-                                     OwnedTensor(torch_)};
-    for (std::size_t i = 0; i < given.size(); ++i) given.at(i).handle = handles.at(i);
-    for (const Argument optional : {bias, residual})
+
+    const auto [input, filter, shift, added, frames] = tensors_in(stack);
+    const std::array given{owned(input), owned(filter), owned(shift), owned(added), owned(frames)};
+    for (const Argument optional : {bias, residual, cached})
       std::default_delete<Boxed>()(static_cast<Boxed*>(at(stack[optional])));
     torch_.delete_text(stack[problem]);
     torch_.delete_list(stack[outline]);
-    known.convolution.run(address_of(handles[0]), address_of(handles[1]), address_of(handles[2]),
-                          address_of(handles[3]), address_of(result.handle),
-                          address_of(scratch.handle), std::bit_cast<Address>(stream));
-    stack[0] = std::exchange(result.handle, 0);
+    known.convolution.run(
+        address_of(input), address_of(filter), address_of(shift), address_of(added),
+        address_of(frames), address_of(std::bit_cast<Boxed>(result.get())),
+        address_of(std::bit_cast<Boxed>(scratch.get())), std::bit_cast<Address>(stream));
+    stack[0] = std::bit_cast<Boxed>(result.release());
     return true;
   }
 

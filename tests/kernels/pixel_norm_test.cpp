@@ -6,6 +6,9 @@
 
 #include <cmath>
 
+#include "core/base/failure.hpp"
+#include "hardware/cuda/nvrtc.hpp"
+#include "kernels/norm/fold.hpp"
 #include "support.hpp"
 
 namespace tensorpath::conv::testing {
@@ -57,6 +60,21 @@ TEST(EmulatedPixelNorm, SharesAWidePixelAmongAWholeWarp) {
   expect_normed_pixels({644, Type::fp32},
                        {.pixels = 9, .share = 1.0F / 644, .epsilon = 1e-6F, .slope = 0.2F}, true,
                        1e-5);
+}
+
+TEST(PixelNorm, CompilesForTheGpuAsTheFoldDoes) {
+  try {
+    cuda::compiler_version();
+  } catch (const Failure& missing) {
+    GTEST_SKIP() << missing.what();
+  }
+  for (const auto& made :
+       {layers::PixelNorm{96, Type::bf16}.recipe(hopper),
+        layers::PixelNorm{5, Type::fp16}.recipe(hopper), layers::fold_recipe(Type::fp32, hopper)}) {
+    const Recipe& code = std::get<layers::ProgramRecipe>(made).code;
+    EXPECT_EQ(kernels_in(cuda::compile(code.source(), hopper.architecture)),
+              (std::map<std::string, bool>{{code.name, false}}));
+  }
 }
 
 TEST(PixelNorm, RefusesMoreChannelsThanAWarpHolds) {

@@ -18,7 +18,8 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", 
 def set_clock(monkeypatch, later_wins):
     def race(contenders, device, rounds=5, kernels=False):
         for contender in contenders:
-            contender.prepare()
+            if contender.prepare is not None:
+                contender.prepare()
             contender.work()
         factor = 0.5 if later_wins else 2
         return [timing.Times([1000 * factor**i] * rounds) for i in range(len(contenders))]

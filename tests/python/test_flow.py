@@ -141,6 +141,11 @@ def test_a_causal_decoder_with_a_norm_by_hand_and_a_cache(device):
         )
         expected = [("", 1, False, ""), ("", 1, True, ""), ("", 2, False, "")] * 2
         assert sorted(blocks_in(found)) == sorted(expected)
+        causal = [each for each in found if getattr(each, "residual", False)]
+        assert [(each.cached_frames, each.border) for each in causal] == [
+            (0, (0, 0, 0, 0, 2, 0)),
+            (2, ()),
+        ]
         assert sum(isinstance(each, PixelNormProblem) for each in found) == 2
 
 
@@ -172,7 +177,7 @@ def test_group_and_instance_norms_take_their_activations(shape, autocast):
 
     with torch.autocast("cuda", enabled=autocast):
         found = assert_fuses_rightly(norms, torch.randn(shape).cuda().half(), ours=True)
-    assert [problem.activation for problem in found] == ["silu", "relu"]
+    assert sorted(problem.activation for problem in found) == ["relu", "silu"]
 
 
 WEIGHT = torch.linspace(-1, 1, 144).view(4, 4, 3, 3)

@@ -118,7 +118,10 @@ def accelerate(
     finally:
         patch.install(inner, patches)
         compiled_call.install(inner, call)
-    advice = advice_on(report.speedup, report.after_us, us_by_kind, step.device.type)
+    changed_layout = found.changes_layout() or bool(found.boundary and found.boundary.flow)
+    advice = advice_on(
+        report.speedup, report.after_us, us_by_kind, changed_layout, step.device.type
+    )
     report = _reports[inner] = dataclasses.replace(report, advice=advice)
     if verbose:
         print(report, file=sys.stderr)

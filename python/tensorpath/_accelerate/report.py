@@ -7,8 +7,11 @@ from collections.abc import Mapping
 MOST_LINES = 12
 LITTLE_GAIN = 1.2
 SMALL_OPS = "norms, pointwise ops and copies"
-SAVED_BY_COMPILING = (0.2, 0.8)
-"""The share of those ops' time, and of the waiting for Python, at least and at most."""
+CONVOLUTIONS = "convolutions"
+SAVED_BY_FUSING = (0.1, 0.8)
+"""Of the small ops' time and of the waiting for Python, at least and at most."""
+SAVED_BY_LAYOUT = 0.4
+"""Of channels-first convolutions' time at most, which includes transposing and the bias."""
 
 
 def format_time(microseconds: float) -> str:
@@ -18,13 +21,15 @@ def format_time(microseconds: float) -> str:
     return f"{microseconds:.3g} us"
 
 
-def compiling_gains(step_us: float, us_by_kind: Mapping[str, float]) -> tuple[float, float]:
-    """The least and the most that torch.compile is likely to speed a step up."""
-    busy_us = sum(us_by_kind.values())
-    small_share = us_by_kind.get(SMALL_OPS, 0) / max(busy_us, step_us)
-    waiting_share = max(1 - busy_us / step_us, 0)
-    least, most = (1 / (1 - saved * (small_share + waiting_share)) for saved in SAVED_BY_COMPILING)
-    return least, most
+def compiling_gains(
+    step_us: float, us_by_kind: Mapping[str, float], changed_layout: bool
+) -> tuple[float, float]:
+    """The least and the most that compiling is likely to speed a step up."""
+    whole_us = max(step_us, sum(us_by_kind.values()))
+    fusable_us = us_by_kind.get(SMALL_OPS, 0) + whole_us - sum(us_by_kind.values())
+    least_us, most_us = (share * fusable_us for share in SAVED_BY_FUSING)
+    most_us += 0 if changed_layout else SAVED_BY_LAYOUT * us_by_kind.get(CONVOLUTIONS, 0)
+    return whole_us / (whole_us - least_us), whole_us / (whole_us - most_us)
 
 
 def _shares(step_us: float, us_by_kind: Mapping[str, float]) -> str:
@@ -35,13 +40,17 @@ def _shares(step_us: float, us_by_kind: Mapping[str, float]) -> str:
 
 
 def advice_on(
-    speedup: float, step_us: float, us_by_kind: Mapping[str, float], device_type: str
+    speedup: float,
+    step_us: float,
+    us_by_kind: Mapping[str, float],
+    changed_layout: bool,
+    device_type: str,
 ) -> tuple[str, ...]:
     """`us_by_kind` is empty after compiling."""
     lines = []
     if us_by_kind:
         lines.append(f"The step is now about: {_shares(step_us, us_by_kind)}.")
-        least, most = compiling_gains(step_us, us_by_kind)
+        least, most = compiling_gains(step_us, us_by_kind, changed_layout)
         lines.append(
             f"compile=True would probably make it {least:.1f} to {most:.1f} times as fast again, "
             "if the model compiles whole."

@@ -3,18 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..layers.call import autocast_dtype
 from ..operators.convolve import ConvolutionProblem, by_pytorch, convolve
 from ..operators.fold import FoldProblem, FrozenNorm, fold_directly, folded_by_pytorch
 from ..operators.problem import FORWARD, Sizes, dtype_name, in_channels_last
 from .deferred import ModelCall
-from .steps import Activation, Add, Doubling, ZeroPadding
+from .steps import Activation, Add, Doubling, Prepend, ZeroPadding
 from .strides import dense_strides, is_channels_first, is_channels_last
 from .value import Head, Step, Value
 
@@ -23,6 +22,16 @@ AXES = {
     **{torch.conv1d: 1, torch.conv2d: 2, torch.conv3d: 3},
     **{torch.conv_transpose1d: 1, torch.conv_transpose2d: 2, torch.conv_transpose3d: 3},
 }
+
+
+class _Before(NamedTuple):
+    cached_frames: int = 0
+    activation: Activation = NO_ACTIVATION
+    upsampling: int = 1
+    zeros: Sizes = ()
+
+
+NOTHING_BEFORE = _Before()
 
 
 class _Layer:
@@ -71,9 +80,7 @@ def _layer(
     weight: Sizes,
     dtype: torch.dtype,
     settings: tuple[Any, ...],
-    border: Sizes = (),
-    upsampling: int = 1,
-    before: Activation = NO_ACTIVATION,
+    before: _Before = NOTHING_BEFORE,
 ) -> _Layer | None:
     """None for what PyTorch may refuse, which is then its to say."""
     axes, transposed, groups = len(shape) - 2, settings[0], settings[1]
@@ -90,8 +97,10 @@ def _layer(
         or shape[1] != (weight[0] if transposed else weight[1] * groups)
     ):
         return None
-    if border:
-        padding = tuple(own + more for own, more in zip(padding, border, strict=True))
+    zeros = before.zeros + (0,) * (2 * axes - len(before.zeros))
+    shared = [min(zeros[2 * axis : 2 * axis + 2]) for axis in range(axes)]
+    padding = tuple(own + more for own, more in zip(padding, shared[::-1], strict=True))
+    border = tuple(each - shared[at // 2] for at, each in enumerate(zeros))
     one, zero = ((1,), (0,)) if axes == 1 else ((), ())
     problem = ConvolutionProblem(
         dtype=dtype_name(dtype),
@@ -109,9 +118,11 @@ def _layer(
         bias=False,
         relu=False,
         tuned=False,
-        before=before.name,
-        before_slope=before.slope,
-        upsampling=upsampling,
+        cached_frames=before.cached_frames,
+        before=before.activation.name,
+        before_slope=before.activation.slope,
+        upsampling=before.upsampling,
+        border=border + zero * 2 if any(border) else (),
     )
     output = problem.output_for(problem.input)
     return (
@@ -121,10 +132,16 @@ def _layer(
 
 class Convolution(Head):
     def __init__(
-        self, call: ModelCall, layer: _Layer, x: Tensor, weight: Tensor, bias: Tensor | None
+        self,
+        call: ModelCall,
+        layer: _Layer,
+        x: Tensor,
+        frames: Tensor | None,
+        weight: Tensor,
+        bias: Tensor | None,
     ) -> None:
         self.kernels, self.layer = call.kernels, layer
-        self.x, self.weight, self.bias = x, weight, bias
+        self.x, self.frames, self.weight, self.bias = x, frames, weight, bias
 
     def _steps_taken(
         self, steps: Sequence[Step]
@@ -152,7 +169,9 @@ class Convolution(Head):
             if text := self.kernels.text_for(layer.fold, None):
                 return fold_directly(weight, bias, *norm, text)  # type: ignore[no-any-return]
             weight, bias = folded_by_pytorch(weight, bias, norm)
-        return in_channels_last(weight, layer.dtype), None if bias is None else bias.to(layer.dtype)
+        if bias is not None and bias.dtype is not layer.dtype:
+            bias = bias.to(layer.dtype)
+        return in_channels_last(weight, layer.dtype), bias
 
     def run_with(self, steps: Sequence[Step]) -> tuple[Tensor, int]:
         layer = self.layer
@@ -162,9 +181,9 @@ class Convolution(Head):
             residual = residual.unsqueeze(2)
         problem = layer.block(bias is not None, residual is not None, after)
         if text := self.kernels.text_for(problem, self.weight):
-            y = convolve(self.x, weight, bias, text, layer.outline, residual)
+            y = convolve(self.x, weight, bias, text, layer.outline, residual, self.frames)
         else:
-            y = by_pytorch(problem, self.x, weight, bias, residual)
+            y = by_pytorch(problem, self.x, weight, bias, residual, self.frames)
         return y.squeeze(2) if layer.is_row else y, taken
 
 
@@ -181,11 +200,21 @@ def _is_written_channels_last(x: Value, weight: Tensor) -> bool | None:
     return True if not is_plain_weight or is_channels_last(x.shape, x.strides) else None
 
 
-def _split_padding(amounts: Sizes, axes: int) -> tuple[Sizes, Sizes]:
-    """Into what both ends of each axis share, and the rest as functional.pad takes it."""
-    amounts += (0,) * (2 * axes - len(amounts))
-    shared = [min(amounts[2 * axis : 2 * axis + 2]) for axis in range(axes)]
-    return tuple(shared[::-1]), tuple(each - shared[at // 2] for at, each in enumerate(amounts))
+def _steps_before(x: Value, layer: _Layer) -> tuple[Value, _Before, Tensor | None]:
+    """The input that the kernel is given, the steps that it takes from there, and cached frames."""
+    zeros: Sizes = ()
+    upsampling = 1
+    if not layer.problem.transposed:
+        if isinstance(x.op, ZeroPadding) and x.source is not None:
+            x, zeros = x.source, x.op.amounts
+        if type(x.op) is Prepend and x.source is not None and not layer.is_row:
+            return x.source, _Before(x.op.frames.shape[2], zeros=zeros), x.op.frames
+        if small := x.made_by(Doubling):
+            x, upsampling = small, 2
+    # An activation is cheaper in the kernel before it, if there is one.
+    if type(x.op) is Activation and x.source is not None and not x.source.is_private():
+        return x.source, _Before(0, x.op, upsampling, zeros), None
+    return x, _Before(0, NO_ACTIVATION, upsampling, zeros), None
 
 
 def _put_off(
@@ -207,27 +236,15 @@ def _put_off(
     ):
         return None
 
-    border: Sizes = ()
-    rest: Sizes = ()
-    given, upsampling, before = x, 1, NO_ACTIVATION
-    if not layer.problem.transposed:
-        if type(x.op) is ZeroPadding and x.source is not None:
-            x, (border, rest) = x.source, _split_padding(x.op.amounts, axes)
-        if axes > 1 and not any(rest) and (small := x.made_by(Doubling)):
-            x, upsampling = small, 2
-    # An activation is cheaper in the kernel before it, if there is one.
-    if type(x.op) is Activation and x.source is not None and not x.source.is_private():
-        x, before = x.source, x.op
-    data = x.computed(call.device_type)
-    data = in_channels_last(data.unsqueeze(2) if axes == 1 else data, dtype)
-    if any(rest):
-        data = functional.pad(data, rest)
-    if x is not given:
-        shape = (*data.shape[:2], data.shape[3]) if axes == 1 else data.shape
-        layer = _layer(shape, weight.shape, dtype, settings, border, upsampling, before)
+    source, before, frames = _steps_before(x, layer)
+    if source is not x:
+        layer = _layer(source.shape, weight.shape, dtype, settings, before)
         assert layer is not None  # the same convolution
+    data = source.computed(call.device_type)
+    data = in_channels_last(data.unsqueeze(2) if layer.is_row else data, dtype)
+    frames = None if frames is None else in_channels_last(frames, dtype)
     strides = dense_strides(layer.shape, channels_last)
-    head = Convolution(call, layer, data, weight, bias)
+    head = Convolution(call, layer, data, frames, weight, bias)
     return call.hold(Value(layer.shape, strides, dtype, None, head))
 
 

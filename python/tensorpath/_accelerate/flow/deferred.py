@@ -20,6 +20,7 @@ LONGEST_CHAIN = 10
 class Deferred(Tensor):
     """It has a shape and strides, and no data. A view has a base where the others have a value."""
 
+    _use_count: Callable[[], int]
     _call: "ModelCall"
     _value: Value | None = None
     _view: tuple[Tensor, Callable[[Tensor], Tensor]]
@@ -74,7 +75,7 @@ class ModelCall:
             (type(item) is Tensor or type(item) is nn.Parameter)
             and item.dtype in TYPES
             and item.device == self.device
-            and item.layout == torch.strided
+            and item.layout is torch.strided
             and not item.is_nested
             and item.numel() > 0
         )
@@ -121,16 +122,23 @@ class ModelCall:
         return made
 
     def after(
-        self, source: Value, step: Step, in_place_of: Deferred | None = None, **changes: Any
+        self,
+        source: Value,
+        step: Step,
+        in_place_of: Deferred | None = None,
+        shape: Sizes | None = None,
+        strides: Sizes | None = None,
+        dtype: torch.dtype | None = None,
     ) -> Deferred:
-        """The result of a step, which is pointwise but for the changes."""
-        if in_place_of is not None:
-            changes["strides"] = in_place_of.stride()
+        """The result of a step. What is not given is as for a pointwise op."""
         if source.depth >= LONGEST_CHAIN:
             source.computed(self.device_type)
-        shape = changes.get("shape", source.shape)
-        strides = changes.get("strides") or pointwise_strides(shape, (shape, source.strides))
-        value = Value(shape, strides, changes.get("dtype", source.dtype), None, step, source)
+        shape = shape or source.shape
+        if in_place_of is not None:
+            strides = in_place_of.stride()
+        elif strides is None:
+            strides = pointwise_strides(shape, (shape, source.strides))
+        value = Value(shape, strides, dtype or source.dtype, None, step, source)
         return self.hold(value, in_place_of)
 
     def showing(self, result: Tensor, strides: Sizes) -> Tensor:
@@ -141,8 +149,10 @@ class ModelCall:
             return result.as_strided(result.shape, strides)
         return self.hold(Value(result.shape, strides, result.dtype, result))
 
-    def view(self, base: Deferred, like: Tensor, replay: Callable[[Tensor], Tensor]) -> Deferred:
-        made = self._made(like.shape, like.stride(), like.dtype)
+    def view(
+        self, base: Deferred, shape: Sizes, strides: Sizes, replay: Callable[[Tensor], Tensor]
+    ) -> Deferred:
+        made = self._made(shape, strides, base.dtype)
         made._view = base, replay
         return made
 

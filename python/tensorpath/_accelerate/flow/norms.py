@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -28,11 +28,13 @@ def _activation_in(steps: Sequence[Step]) -> Activation:
 
 def _is_for_channels(call: ModelCall, x: Value, *tensors: Any) -> bool:
     """Whether each is absent or has a number for each channel, in one type that suits x."""
-    given = [each for each in tensors if each is not None]
-    for each in given:
-        if not call.is_plain(each) or each.shape != x.shape[1:2] or each.dtype != given[0].dtype:
-            return False
-    return not given or given[0].dtype is x.dtype or given[0].dtype is torch.float32
+    shape, dtype = (x.shape[1],), None
+    for each in tensors:
+        if each is not None:
+            dtype = dtype or each.dtype
+            if not call.is_plain(each) or each.shape != shape or each.dtype is not dtype:
+                return False
+    return dtype is None or dtype is x.dtype or dtype is torch.float32
 
 
 def _batch_norm(
@@ -226,7 +228,7 @@ def rms_norm_of(call: ModelCall, x: Value, root: Value, multiplies: bool) -> Ten
     if type(root.op) is not Root or root.op.inverse != multiplies or root.source is None:
         return None
     mean, epsilon = root.source, 0.0
-    if type(mean.op) is Add and isinstance(mean.op.other, float) and mean.source is not None:
+    if isinstance(mean.op, Add) and isinstance(mean.op.other, float) and mean.source is not None:
         mean, epsilon = mean.source, mean.op.other
     square = mean.made_by(MeanOfChannels)
     if square is None or square.made_by(Square) is not x:
@@ -234,7 +236,7 @@ def rms_norm_of(call: ModelCall, x: Value, root: Value, multiplies: bool) -> Ten
     return _put_off_pixel_norm(call, x, Divisor(1 / x.shape[1], epsilon, least=0.0))
 
 
-HANDLERS = {
+HANDLERS: dict[Any, Callable[..., Tensor | None]] = {
     functional.batch_norm: _batch_norm,
     functional.group_norm: _group_norm,
     functional.instance_norm: _instance_norm,

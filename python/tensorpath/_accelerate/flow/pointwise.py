@@ -72,7 +72,7 @@ def _in_place(call: ModelCall, func: Any, target: Any, *args: Any, **kwargs: Any
 def _activate(call: ModelCall, input: Any, step: Activation, in_place: bool) -> Tensor | None:
     if in_place:
         x = _own_value(input)
-        return x and call.after(x, step, input)
+        return None if x is None else call.after(x, step, input)
     x = call.value_of(input) if type(input) is Deferred else None
     return None if x is None or 0 in x.strides else call.after(x, step)
 

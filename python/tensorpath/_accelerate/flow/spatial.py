@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .deferred import Deferred, ModelCall
-from .steps import Doubling, MeanOfChannels, Square, ZeroPadding
+from .steps import Doubling, MeanOfChannels, Prepend, Square, ZeroPadding, joined
 from .strides import dense_strides, is_channels_first, is_channels_last, strides_like
 
 POOLS = ("max_pool", "avg_pool", "adaptive_avg_pool")
@@ -83,9 +83,11 @@ def _cat(call: ModelCall, func: Any, tensors: Any, dim: Any = 0, **others: Any) 
     dim %= axes
     if len({(each.dim(), each.shape[:dim], each.shape[dim + 1 :]) for each in tensors}) > 1:
         return None
-    # PyTorch's quick kernel wants them contiguous.
-    moved = [call.data_of(each).movedim(1, -1) for each in tensors]
-    result = torch.cat(moved, (0, axes - 1, *range(1, axes - 1))[dim]).movedim(-1, 1)
+    first, last = tensors[0], tensors[-1]
+    if dim == 2 and len(tensors) == 2 and first.dtype is last.dtype and (x := call.value_of(last)):
+        shape = torch.Size((*x.shape[:2], first.shape[2] + x.shape[2], *x.shape[3:]))
+        return call.after(x, Prepend(call.data_of(first)), None, shape, dense_strides(shape))
+    result = joined([call.data_of(each) for each in tensors], dim)
     return call.showing(result, dense_strides(result.shape))
 
 

@@ -47,6 +47,19 @@ class ZeroPadding(NamedTuple):
         return functional.pad(x, self.amounts)
 
 
+class Prepend(NamedTuple):
+    frames: Tensor
+
+    def run(self, x: Tensor) -> Tensor:
+        return joined([self.frames, x], 2)
+
+
+def joined(tensors: list[Tensor], axis: int) -> Tensor:
+    """Channels-last. PyTorch's quick kernel wants the parts contiguous."""
+    moved_axis = (0, tensors[0].dim() - 1, *range(1, tensors[0].dim() - 1))[axis]
+    return torch.cat([each.movedim(1, -1) for each in tensors], moved_axis).movedim(-1, 1)
+
+
 class Doubling(NamedTuple):
     """Nearest upsampling."""
 

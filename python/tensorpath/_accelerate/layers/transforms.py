@@ -15,7 +15,7 @@ class OwnMode(torch.overrides.TorchFunctionMode):
     """One of accelerate's own, for which no layer need run PyTorch's functions."""
 
 
-class OwnDispatchMode(TorchDispatchMode):
+class OwnDispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call, unused-ignore]
     """Likewise."""
 
 

@@ -50,10 +50,14 @@ class ConvolutionProblem(Problem):
     bias: bool
     relu: bool
     tuned: bool
+    cached_frames: int = 0
+    """Of a second input, before the first. It and the steps below are only for the forward pass."""
     before: str = ""
-    """An activation of the input, which like the next five is only for the forward pass."""
+    """An activation of the input."""
     before_slope: float = 0.0
     upsampling: int = 1
+    border: Sizes = ()
+    """More zeros for the two ends of each axis, as functional.pad takes them."""
     residual: bool = False
     after: str = ""
     """An activation in place of the ReLU."""
@@ -69,6 +73,9 @@ class ConvolutionProblem(Problem):
             (self.input, self.output, self.weight),
         ][self.direction]
 
+    def cached_shape(self) -> Sizes:
+        return *self.input[:2], self.cached_frames, *self.input[3:]
+
     def output_for(
         self, input: Sequence[Any], compute: Callable[..., Any] = _at_once
     ) -> tuple[Any, ...]:
@@ -80,6 +87,10 @@ class ConvolutionProblem(Problem):
                 more = lost + self.output_padding[axis] - stride
                 sizes.append(compute(operator.add, compute(operator.mul, size, stride), more))
             else:
+                if axis == 0 and self.cached_frames:
+                    size = compute(operator.add, size, self.cached_frames)
+                if self.border:
+                    lost -= self.border[-2 - 2 * axis] + self.border[-1 - 2 * axis]
                 if self.upsampling > 1:
                     size = compute(operator.mul, size, self.upsampling)
                 steps = compute(operator.floordiv, compute(operator.sub, size, lost), stride)
@@ -123,13 +134,16 @@ class ConvolutionProblem(Problem):
             return plan(
                 dataclasses.replace(self, other_sizes=False).text(), device
             ).for_other_sizes()
+        border = self.border or (0,) * (2 * len(self.padding))
+        starts, ends = (list(map(operator.add, self.padding, border[at::-2])) for at in (-2, -1))
         return kernels.Convolution(
             self.input,
             self.output,
             self.weight[2:],
             self.stride,
             self.dilation,
-            self.padding,
+            starts,
+            ends,
             self.output_padding if self.transposed else (),
             self.groups,
             self.transposed,
@@ -137,6 +151,7 @@ class ConvolutionProblem(Problem):
             self.channels_last,
             self.bias,
             self.relu,
+            self.cached_frames,
             (ACTIVATIONS.index(self.before or None), self.before_slope),
             (self.upsampling,),
             self.residual,
@@ -159,6 +174,7 @@ def _convolve_result(
     text: str,
     outline: Sizes,
     residual: Tensor | None = None,
+    cached: Tensor | None = None,
 ) -> Tensor:
     problem: ConvolutionProblem = parse(text)
     return problem.empty(first, outline[-len(problem.input) :])
@@ -173,6 +189,7 @@ class _Sized(NamedTuple):
     first: DenseTensor
     second: DenseTensor
     bias: DenseTensor
+    cached: DenseTensor
     result: DenseTensor
 
 
@@ -188,7 +205,7 @@ def _sized(
     else:
         convolution = plan(for_other_sizes(text), device).at(problem.input, problem.output)
     *operands, result = problem.shapes()
-    shapes = *operands, problem.output[1:2], result
+    shapes = *operands, problem.output[1:2], problem.cached_shape(), result
     return _Sized(problem, convolution, *(problem.tensor(shape, device) for shape in shapes))
 
 
@@ -210,11 +227,14 @@ def by_pytorch(
     second: Tensor,
     bias: Tensor | None,
     residual: Tensor | None,
+    cached: Tensor | None,
 ) -> Tensor:
     if problem.direction == FORWARD:
+        first = first if cached is None else torch.cat([cached, first], 2)
         first = upsampled(
             activated(first, problem.before, problem.before_slope), problem.upsampling
         )
+        first = functional.pad(first, problem.border) if problem.border else first
         result = torch.convolution(first, second, bias, *problem.geometry())
         result = result if residual is None else result.add_(residual)
         return activated(result, "relu" if problem.relu else problem.after, problem.after_slope)
@@ -234,15 +254,17 @@ def _convolve(
     text: str,
     outline: Sizes,
     residual: Tensor | None = None,
+    cached: Tensor | None = None,
 ) -> Tensor:
     device = first.device
     call = _sized(text, device, threads_on(device), first.shape, second.shape, *outline)
-    given = first, second, bias, residual
+    given = first, second, bias, residual, cached
     first, second = call.first.fitted(first), call.second.fitted(second)
     bias = None if bias is None else call.bias.fitted(bias)
     residual = None if residual is None else call.result.fitted(residual)
+    cached = None if cached is None else call.cached.fitted(cached)
     if call.convolution is None:
-        return call.result.fitted(by_pytorch(call.problem, first, second, bias, residual))
+        return call.result.fitted(by_pytorch(call.problem, first, second, bias, residual, cached))
     result, room = call.result.empty(), scratch(call.convolution.scratch_bytes, device)
     # It packs on every call, since nothing tells of a change made through `weight.data`.
     call.convolution.run(
@@ -250,11 +272,12 @@ def _convolve(
         second.data_ptr(),
         address(bias),
         address(residual),
+        address(cached),
         result.data_ptr(),
         address(room),
         current_stream(device),
     )
-    if all(map(operator.is_, given, (first, second, bias, residual))):
+    if all(map(operator.is_, given, (first, second, bias, residual, cached))):
         kernels.may_repeat(call.convolution, call.result.shape, call.result.strides)
     return result
 
@@ -273,7 +296,7 @@ HAS_QUICK_CALLS = torch.__version__ >= "2.11"
 
 _SCHEMA = (
     "(Tensor first, Tensor second, Tensor? bias, str problem, SymInt[] outline, "
-    "Tensor? residual=None) -> Tensor"
+    "Tensor? residual=None, Tensor? cached=None) -> Tensor"
 )
 if HAS_QUICK_CALLS:
     define("convolve_in_python", _SCHEMA, _convolve_for_cpp, _convolve_result, "cpu", "cuda")
@@ -298,7 +321,7 @@ def _flops(
     bias: object,
     text: str,
     outline: Sizes,
-    *residual: object,
+    *extras: object,
     **results: object,
 ) -> int:
     """The same for each pass."""

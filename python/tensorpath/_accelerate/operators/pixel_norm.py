@@ -21,7 +21,7 @@ class Divisor(NamedTuple):
     def run(self, x: Tensor) -> Tensor:
         """By PyTorch, in fp32."""
         squares = torch.linalg.vector_norm(x, dim=1, keepdim=True, dtype=torch.float32).square()
-        return x * (squares * self.share + self.epsilon).clamp_min(self.least).rsqrt()
+        return x * torch.rsqrt((squares * self.share + self.epsilon).clamp_min(self.least))
 
 
 @dataclasses.dataclass(frozen=True)

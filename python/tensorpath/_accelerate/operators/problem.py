@@ -174,7 +174,7 @@ def directly(operator: Any, run: Callable[..., Any]) -> Callable[..., Any]:
     """Past the dispatcher, which takes as long as a launch, unless something watches the ops."""
 
     def call(*arguments: Any) -> Any:
-        is_watched = torch.autograd._profiler_enabled() or torch._C._len_torch_dispatch_stack()
+        is_watched = torch._C._autograd._profiler_enabled() or torch._C._len_torch_dispatch_stack()
         return (operator if is_watched else run)(*arguments)
 
     return call

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..layers.transforms import OwnDispatchMode
-from ..report import SMALL_OPS
+from ..report import CONVOLUTIONS, SMALL_OPS
 from ..structure import tensors_in
 from .step import Step
 from .timing import MOST_CYCLES_PER_US
@@ -19,7 +19,7 @@ LAUNCH_US = 100
 
 _KINDS = {
     "attention": ("attention",),
-    "convolutions": ("convol",),
+    CONVOLUTIONS: ("convol",),
     "matrix products": ("mm", "linear", "matmul", "rnn", "lstm"),
 }
 

@@ -19,14 +19,13 @@ from ..operators.convolve import ConvolutionProblem, by_pytorch, convolve
 from ..operators.problem import FORWARD, Problem, existing_plan
 from ..patch import Patches
 from ..report import Change
+from .layouts import LAUNCH_PRICES
 from .planning import Planner
 from .reach import Reach, is_framework
 from .step import Step, pass_under, random_like
-from .timing import Contender, race
+from .timing import Contender, Times, race
 
 DESCRIPTION = "ops fused by data flow"
-TRIED_SHARE = 0.003
-"""Of the step. A convolution that takes less stays with PyTorch."""
 
 _DEPEND_ON_ORDER = {
     *("stream", "Stream", "set_stream", "wait_stream", "Event", "CUDAGraph"),
@@ -78,9 +77,14 @@ class _Noting(Kernels):
 class _Block:
     problem: ConvolutionProblem
     count: int
-    plain_us: float
-    us: float
-    text: str = ""
+    times: dict[str, Times]
+    """By the text of our problem, or nothing for PyTorch's ops."""
+
+    def best(self, price: float) -> str:
+        return min(self.times, key=lambda t: self.times[t].us + price * self.times[t].launch_us)
+
+    def us(self, text: str) -> float:
+        return self.times[text].us * self.count
 
 
 class FlowSearch:
@@ -95,79 +99,87 @@ class FlowSearch:
         step.results()
         self._blocks: list[_Block] = []
         self._others: dict[Problem, str] = {}
+        self.price = LAUNCH_PRICES[0]
+        """The one that gave the fastest step."""
 
     def has_convolutions(self) -> bool:
         return any(isinstance(problem, ConvolutionProblem) for problem in self._noting.weights)
 
-    def flow(self) -> Flow:
-        chosen = {**self._others, **{block.problem: block.text for block in self._blocks}}
+    def prices(self) -> list[float]:
+        """One for each set of kernels that LAUNCH_PRICES leads to."""
+        sets = {tuple(self.texts(price)): price for price in LAUNCH_PRICES[::-1]}
+        return list(sets.values())
+
+    def flow(self, price: float) -> Flow:
+        chosen = dict(self._others)
+        chosen.update((block.problem, block.best(price)) for block in self._blocks)
         return dataclasses.replace(self._flow, kernels=Kernels(chosen))
 
-    def draft(self, step_us: float) -> None:
+    def draft(self) -> None:
         others = []
         for problem, calls in self._noting.weights.items():
             if isinstance(problem, ConvolutionProblem):
-                (us,) = self._times(problem, [""], rounds=1)
-                self._blocks.append(_Block(problem, len(calls), us, us))
+                self._blocks.append(_Block(problem, len(calls), self._times(problem, [""], 1)))
             elif self.step.device.type == "cuda":  # where these kernels always beat several ops
                 others.append(problem)
-        self._blocks.sort(key=lambda block: -block.us * block.count)
+        self._blocks.sort(key=lambda block: -block.us(""))
         self.planner.make((problem.text() for problem in others), tuned=False)
         self._others = {p: p.text() for p in others if existing_plan(p.text(), self.step.device)}
-        self._offer(TRIED_SHARE * step_us, tuned=False)
+        self._offer(self._blocks, tuned=False)
 
     def tune(self, least_us: float) -> None:
-        self._offer(least_us, tuned=True)
+        self._offer([b for b in self._blocks if b.us(b.best(0)) >= least_us], tuned=True)
 
-    def _offer(self, least_us: float, tuned: bool) -> None:
+    def _offer(self, blocks: list[_Block], tuned: bool) -> None:
         device = self.step.device
         offers = [
             (block, dataclasses.replace(block.problem, tuned=tuned).text())
-            for block in self._blocks
-            if block.us * block.count >= least_us
-            and has_own_kernels(device, getattr(torch, block.problem.dtype))
+            for block in blocks
+            if has_own_kernels(device, getattr(torch, block.problem.dtype))
         ]
         self.planner.make((text for _, text in offers), tuned)
         for block, text in self.planner.progress.over("timing blocks", offers, len(offers)):
             plan = existing_plan(text, device)
             if plan is not None and plan.implementation != "direct":
-                texts = list(dict.fromkeys(["", block.text, text]))
-                times = self._times(block.problem, texts, rounds=3)
-                block.plain_us = times[0]
-                block.us, block.text = min(zip(times, texts, strict=True))
+                block.times = self._times(block.problem, [*block.times, text], rounds=3)
 
     @torch.no_grad()
-    def _times(self, problem: ConvolutionProblem, texts: list[str], rounds: int) -> list[float]:
+    def _times(
+        self, problem: ConvolutionProblem, texts: list[str], rounds: int
+    ) -> dict[str, Times]:
         like = torch.empty(0, device=self.step.device)
         x, weight, y = (random_like(problem.empty(like, shape)) for shape in problem.shapes())
         bias = x.new_zeros(problem.output[1]) if problem.bias else None
         residual, outline = y if problem.residual else None, problem.outline(FORWARD, problem.input)
+        frames = random_like(problem.empty(like, problem.cached_shape()))
+        extras = residual, frames if problem.cached_frames else None
         works = [
-            functools.partial(convolve, x, weight, bias, text, outline, residual)
+            functools.partial(convolve, x, weight, bias, text, outline, *extras)
             if text
-            else functools.partial(by_pytorch, problem, x, weight, bias, residual)
+            else functools.partial(by_pytorch, problem, x, weight, bias, *extras)
             for text in texts
         ]
         times = race([Contender(work) for work in works], like.device, rounds, kernels=True)
-        return [each.us for each in times]
+        return dict(zip(texts, times, strict=True))
 
-    def texts(self) -> list[str]:
-        return [block.text for block in self._blocks if block.text]
+    def texts(self, price: float) -> list[str]:
+        return [text for block in self._blocks if (text := block.best(price))]
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self, price: float) -> Iterator[Change]:
         """A block's first time is that of PyTorch's ops, already channels-last."""
         names = {id(p): name.rpartition(".")[0] for name, p in self.step.model.named_parameters()}
-        for block in sorted(self._blocks, key=lambda b: (b.us - b.plain_us) * b.count):
-            if block.text:
+        for block in sorted(self._blocks, key=lambda b: b.us(b.best(price)) - b.us("")):
+            if text := block.best(price):
                 weights = self._noting.weights[block.problem]
                 layers = dict.fromkeys(names.get(each, "computed weights") for each in weights)
-                before, after = block.plain_us * block.count, block.us * block.count
-                yield Change(tuple(layers), _described(block.problem), True, "", before, after)
+                description = _described(block.problem)
+                yield Change(tuple(layers), description, True, "", block.us(""), block.us(text))
 
 
 def _described(problem: ConvolutionProblem) -> str:
     activations = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "silu": "SiLU", "gelu": "GELU"}
     steps = [
+        "cached frames" if problem.cached_frames else None,
         activations.get(problem.before),
         "upsampling" if problem.upsampling > 1 else None,
         "residual" if problem.residual else None,

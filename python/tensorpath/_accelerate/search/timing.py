@@ -11,13 +11,13 @@ import torch
 LEAST_GAIN = 1.03
 SAMPLE_US = 2000
 SLOW_US = 50_000
-"""A clear loser that takes longer is not timed again."""
+"""A clear loser that takes longer is not timed again, and no step that does is warmed up."""
 MOST_CYCLES_PER_US = 3000
 
 
 class Contender(NamedTuple):
     work: Callable[[], object]
-    prepare: Callable[[], object] = lambda: None
+    prepare: Callable[[], object] | None = None
 
 
 class Times(NamedTuple):
@@ -48,9 +48,14 @@ def _launch_us(contender: Contender, repeats: int) -> float:
     return (time.perf_counter() - start) * 1e6 / repeats
 
 
-def _by_wall_clock(contender: Contender, repeats: int, device: torch.device) -> _Sample:
+def _by_wall_clock(
+    contender: Contender, repeats: int, device: torch.device, warms_up: bool = False
+) -> _Sample:
     wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
-    contender.prepare()
+    if contender.prepare is not None:
+        contender.prepare()
+    if warms_up:
+        contender.work()
     wait(device)
     start = time.perf_counter()
     launch_us = _launch_us(contender, repeats)
@@ -91,7 +96,9 @@ def race(
         repeats = math.ceil(SAMPLE_US / once.us)
         if kernels:
             return _on_gpu(contender, min(repeats, 4), once.launch_us)
-        return _by_wall_clock(contender, repeats, device)
+        # A change of the modules' classes empties Python's caches, which a short step would show.
+        is_cold = contender.prepare is not None and once.us < SLOW_US
+        return _by_wall_clock(contender, repeats, device, warms_up=is_cold)
 
     taken: list[list[_Sample]] = [[] for _ in contenders]
     order = list(zip(contenders, first, taken, strict=True))

@@ -113,8 +113,8 @@ class _Search:
                 fusion = flows.FlowSearch(self.step, self.planner, self.base)
                 if not fusion.has_convolutions():
                     return None
-                fusion.draft(self.step_us)
-                loss = self._fault_in(self.base.with_flow(fusion.flow()))
+                fusion.draft()
+                loss = self._fault_in(self.base.with_flow(fusion.flow(LAUNCH_PRICES[-1])))
             except Exception as error:  # whatever the user's code raises
                 loss = first_line(error)
             finally:
@@ -124,7 +124,10 @@ class _Search:
                 self.changes.append(Change((), flows.DESCRIPTION, False, loss, None, None))
             return None
         by_layer = layout.patches(self._best_price(layout))
-        before, after = _race(self.step, [by_layer, by_layer.with_flow(fusion.flow())])
+        prices = fusion.prices()
+        fused = [by_layer.with_flow(fusion.flow(price)) for price in prices]
+        before, *times = _race(self.step, [by_layer, *fused])
+        after, fusion.price = min(zip(times, prices, strict=True), key=lambda pair: pair[0].us)
         patch.install(self.step.model, self.base)
         if not after.beats(before):
             self.changes.append(
@@ -229,9 +232,10 @@ class _Search:
             for text in each.ours
             if text
         ]
-        if fusion is not None and not self._fault_in(self.base.with_flow(fusion.flow())):
+        flow = fusion and fusion.flow(fusion.price)
+        if fusion and flow and not self._fault_in(self.base.with_flow(flow)):
             # The layers' replacements stay, for the calls that it does not serve.
-            patches, texts = patches.with_flow(fusion.flow()), texts + fusion.texts()
+            patches, texts = patches.with_flow(flow), texts + fusion.texts(fusion.price)
         else:
             fusion = None
         if any(replacements) or fusion or layout.boundary.precision is not None:
@@ -253,7 +257,7 @@ class _Search:
         )
         if fusion:
             whole = Change((), flows.DESCRIPTION, pays, "" if pays else loss, before.us, after.us)
-            changes = [whole, *(fusion.changes() if pays else ()), *changes]
+            changes = [whole, *(fusion.changes(fusion.price) if pays else ()), *changes]
         if not pays:
             # PyTorch is noted as the winner, so that these calls take nothing from the other mode.
             tables = {
