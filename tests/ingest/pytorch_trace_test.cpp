@@ -204,8 +204,11 @@ TEST(PytorchTrace, ACutOffArchiveGivesWhatWasReadable) {
 TEST(PytorchTrace, AKernelWhoseCategoryWasAlteredIsNotLostSilently) {
   Json trace = long_trace().json();
   Json& events = trace["traceEvents"];
-  const auto is_kernel = [](Json& event) { return event["cat"] == "kernel"; };
-  (*std::find_if(events.begin(), events.end(), is_kernel))["cat"] = "kernel.";
+  for (Json& event : events) {
+    if (event["cat"] != "kernel") continue;
+    event["cat"] = "kernel.";
+    break;
+  }
   const Json report = explain_text(trace.dump());
   EXPECT_EQ(report["totals"]["launches"], 399);
   EXPECT_THAT(words_of(report["warnings"]), HasSubstr("1 damaged event could not be read"));

@@ -92,7 +92,8 @@ void add_context_notes(const Context& context, bool has_estimates,
 }
 
 /// The rules about time serve any accelerator, but some of their fixes are for CUDA and ROCm alone.
-void drop_advice_for_gpus(FindingBuilder& draft) {
+void keep_advice_for(const Device& device, FindingBuilder& draft) {
+  if (device.vendor != Vendor::other || device.cpu) return;
   static const Pattern for_gpus("CUDA|cuda|NCCL|nccl|nsys|reduce-overhead|xla_gpu");
   const auto is_for_gpus = [](const std::string& line) { return for_gpus.found_in(line); };
   if (std::erase_if(draft.fix, is_for_gpus) > 0 && draft.fix.empty())
@@ -194,8 +195,7 @@ Diagnosis diagnose(const Profile& profile, Framework framework, OwnConvolutionTi
       Outcome outcome = rule->check(context);
       add_sight(*rule, context, outcome, sight);
       for (FindingBuilder& draft : outcome.findings) {
-        if (context.device.vendor == Vendor::other && !context.device.cpu)
-          drop_advice_for_gpus(draft);
+        keep_advice_for(context.device, draft);
         ranked.push_back(finished(std::move(draft), *rule, profile, prefix));
         has_estimates |= ranked.back().finding.saving.has_value();
       }

@@ -46,7 +46,7 @@ bool NodeProfile::add(const RawEvent& event) {
   bool is_node = event.name.ends_with(node_suffix);
   const bool is_known = is_kernel || event.category == "Node" || event.category == "Session";
   // Where the category or the name was altered, the arguments still tell.
-  if (!is_known && !found_ && !(is_node && !event.argument("op_name").empty())) return false;
+  if (!is_known && !found_ && (!is_node || event.argument("op_name").empty())) return false;
   found_ = true;
   runs_ += event.name == "model_run" && runs_ < INT32_MAX ? 1 : 0;
   is_kernel = is_kernel || (!is_known && !event.argument("grid_x").empty());

@@ -159,7 +159,7 @@ std::optional<Op> op_of_fusion(std::string_view instruction, const Contents& con
 }  // namespace
 
 void Fusions::add_program(std::string_view proto) {
-  constexpr std::size_t longest_name = 1000;
+  constexpr std::size_t longest_name = 256;
   std::string_view module = field_of(proto, program_module).bytes;
   const std::string_view name = field_of(module, module_name).bytes.substr(0, longest_name);
   ContentsById computations;
@@ -185,7 +185,7 @@ void Fusions::add_program(std::string_view proto) {
 }
 
 void Fusions::add(std::string_view module, std::string_view fusion, const std::optional<Op>& op) {
-  constexpr std::size_t most_fusions = 1'000'000;
+  constexpr std::size_t most_fusions = 250'000;
   std::pair<std::string, std::string> key(module, fusion);
   std::ranges::replace_if(key.second, [](char c) { return c == '.' || c == '-'; }, '_');
   const auto found = by_module_and_kernel_.find(key);

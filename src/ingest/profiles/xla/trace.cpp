@@ -157,6 +157,17 @@ void StreamTrace::drop_loops_and_calls(const std::vector<std::optional<Stream>>&
   std::erase_if(events_, [](const Event& event) { return event.duration_ns < 0; });
 }
 
+void StreamTrace::emit_devices(EventSink& sink) const {
+  for (int id = 0; const auto& [pid, name] : process_names_) {
+    if (const auto device = devices.find(pid); device != devices.end()) {
+      sink.device(id, device->second);
+    } else if (is_tpu(name)) {
+      sink.device(id, {.name = "TPU", .vendor = Vendor::other});
+    }
+    ++id;
+  }
+}
+
 std::int64_t StreamTrace::emit(EventSink& sink) {
   std::vector<std::optional<Stream>> streams(lanes_.size());
   for (const auto& [key, lane] : lanes_) streams[lane] = stream_of(key);
@@ -177,14 +188,7 @@ std::int64_t StreamTrace::emit(EventSink& sink) {
   if (from_jax_ != from_tensorflow_)
     process.framework = from_jax_ ? Framework::jax : Framework::tensorflow;
   sink.process(process);
-  for (int id = 0; const auto& [pid, name] : process_names_) {
-    if (const auto device = devices.find(pid); device != devices.end()) {
-      sink.device(id, device->second);
-    } else if (is_tpu(name)) {
-      sink.device(id, {.name = "TPU", .vendor = Vendor::other});
-    }
-    ++id;
-  }
+  emit_devices(sink);
   std::map<std::uint32_t, std::uint32_t> ops;
   std::map<const Op*, std::uint32_t> fused_ops;
   std::map<std::uint32_t, std::uint32_t> last_ops;  // by lane

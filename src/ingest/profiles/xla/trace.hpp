@@ -61,6 +61,7 @@ class StreamTrace {
   [[nodiscard]] std::optional<Stream> stream_of(const LaneKey& lane) const;
   /// The events must be in order.
   void drop_loops_and_calls(const std::vector<std::optional<Stream>>& streams);
+  void emit_devices(EventSink& sink) const;
   std::uint32_t lane_of(const RawEvent& event);
   void add_host_event(const RawEvent& event);
   /// The step that launched each event; empty if the host marks none.
