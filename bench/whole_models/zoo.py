@@ -120,10 +120,18 @@ def run(
                 right = _report(name, {"right": False, "unfinished": unfinished})
                 continue
             if "accelerated" in seconds:
-                seconds["accelerated"] = workers[name]["accelerated"].ask("prepare accelerated")[0]
+                workers[name]["accelerated"].send("prepare accelerated")
+                deadline = time.monotonic() + patience
+                if (took := _preparing_seconds(workers[name]["accelerated"], deadline)) is None:
+                    right = _report(name, {"right": False, "unfinished": ["accelerated"]})
+                    continue
+                seconds["accelerated"] = took
             right &= _report(name, _measure(workers[name], seconds, rounds))
             if next(iter(workers[name].values())).ask("resizes eager")[0]:
                 resizing[name] = workers[name]
+            if not compiles:  # so there is nothing to prepare side by side
+                right &= _at_other_sizes(resizing, rounds, patience)
+                resizing.clear()
         right &= _at_other_sizes(resizing, rounds, patience)
         for ways in workers.values():
             for worker in ways.values():

@@ -206,7 +206,7 @@ def _steps_before(x: Value, layer: _Layer) -> tuple[Value, _Before, Tensor | Non
     upsampling = 1
     if not layer.problem.transposed:
         if isinstance(x.op, ZeroPadding) and x.source is not None:
-            x, zeros = x.source, x.op.amounts
+            zeros, x = x.op.amounts, x.source
         if type(x.op) is Prepend and x.source is not None and not layer.is_row:
             return x.source, _Before(x.op.frames.shape[2], zeros=zeros), x.op.frames
         if small := x.made_by(Doubling):

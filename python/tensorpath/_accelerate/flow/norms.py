@@ -229,7 +229,7 @@ def rms_norm_of(call: ModelCall, x: Value, root: Value, multiplies: bool) -> Ten
         return None
     mean, epsilon = root.source, 0.0
     if isinstance(mean.op, Add) and isinstance(mean.op.other, float) and mean.source is not None:
-        mean, epsilon = mean.source, mean.op.other
+        epsilon, mean = mean.op.other, mean.source
     square = mean.made_by(MeanOfChannels)
     if square is None or square.made_by(Square) is not x:
         return None
