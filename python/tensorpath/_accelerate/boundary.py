@@ -12,16 +12,30 @@ from . import structure
 from .flow import Flow
 from .layers.call import has_global_hooks, is_watched
 from .layers.layout import with_contiguous_gradient
+from .occasion import Occasion, occasion_of
 
 
 class _Region(threading.local):
     is_channels_last = False
-    defers = False
-    """Whether ops are being fused by data flow, which takes the place of most replacements."""
+    replaces: tuple[type, ...] | None = None
+    """If not all kinds of layer use their replacements in this call, those that do."""
 
 
 REGION = _Region()
 """A layer changes the layout only while a module runs that will change it back."""
+
+
+def _replacing_only(kinds: tuple[type, ...], work: Callable[..., Any], *arguments: object) -> Any:
+    REGION.replaces = kinds
+    try:
+        return work(*arguments)
+    finally:
+        REGION.replaces = None
+
+
+def is_left_plain(module: nn.Module) -> bool:
+    kinds = REGION.replaces
+    return kinds is not None and not isinstance(module, kinds)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,25 +46,35 @@ class Boundary:
     vetted: tuple[type, ...] = ()
     """The classes inside, whose code does not depend on the layout."""
     flow: Flow | None = None
+    least_elements: dict[Occasion, int] = dataclasses.field(default_factory=dict)
+    """In the arguments. A smaller call would wait longer for the host than the plain one takes."""
 
     def changes_nothing(self) -> bool:
-        return self.precision is None and not self.channels_last and self.flow is None
+        return not (self.precision or self.channels_last or self.flow or self.least_elements)
+
+    def _is_too_small(self, arguments: object) -> bool:
+        if not self.least_elements:
+            return False
+        occasion, elements = occasion_of(self.device_type, arguments)
+        return elements < self.least_elements.get(occasion, 0)
 
     def run(self, forward: Callable[..., Any], model: nn.Module, args: Any, kwargs: Any) -> Any:
         if (
-            self.flow is not None
-            and not (torch.compiler.is_compiling() or REGION.defers or REGION.is_channels_last)
-            and self.flow.serves((args, kwargs))
-            and is_unwatched(model, self.flow.vetted, is_watched_by_user)
+            not (torch.compiler.is_compiling() or REGION.is_channels_last)
+            and REGION.replaces is None
         ):
-            REGION.defers = True
-            try:
-                return self.flow.run(self._at_precision, forward, model, args, kwargs)
-            finally:
-                REGION.defers = False
+            call = forward, model, args, kwargs
+            if self._is_too_small((args, kwargs)):
+                return _replacing_only((), self._at_precision, *call)
+            if (
+                self.flow is not None
+                and self.flow.serves((args, kwargs))
+                and is_unwatched(model, self.flow.vetted, is_watched_by_user)
+            ):
+                return _replacing_only((nn.Linear,), self.flow.run, self._at_precision, *call)
         if (
             REGION.is_channels_last
-            or REGION.defers
+            or REGION.replaces is not None
             or not self.channels_last
             or any(callable(value) for value in (*args, *kwargs.values()))
             or not is_unwatched(model, self.vetted)

@@ -15,13 +15,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from .boundary import REGION, Boundary
-from .flow import Flow
+from .boundary import REGION, Boundary, is_left_plain
 from .layers import Describe, convolves_as_usual, is_altered
 from .layers.call import Call, Replacement, can_be_skipped, has_hook_on_last_op, layouts_of
 from .layers.convolution import CLASSES as CONVOLUTIONS
 from .layers.convolution import Operands
 from .layers.transforms import needs_plain_ops
+from .occasion import smaller_of
 
 
 class Entry(NamedTuple):
@@ -78,9 +78,9 @@ class Patches:
     inner_boundaries: Mapping[nn.Module, Boundary] = dataclasses.field(default_factory=dict)
     """Of the parts that are channels-last, or were accelerated by themselves."""
 
-    def with_flow(self, flow: Flow) -> "Patches":
+    def with_boundary(self, **changes: Any) -> "Patches":
         assert self.boundary is not None
-        return dataclasses.replace(self, boundary=dataclasses.replace(self.boundary, flow=flow))
+        return dataclasses.replace(self, boundary=dataclasses.replace(self.boundary, **changes))
 
     def changes_layout(self) -> bool:
         boundaries = (self.boundary, *self.inner_boundaries.values())
@@ -232,11 +232,10 @@ def _subclass(base: Any, members: dict[str, Any]) -> type[nn.Module]:
 def _patched_class(base: Any) -> type[nn.Module]:
     plain = base.forward
     sequential = plain is nn.Sequential.forward
-    is_linear = issubclass(base, nn.Linear)
     plain_convolution = base._conv_forward if convolves_as_usual(base) else None
 
     def inside(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if REGION.defers and not is_linear:
+        if is_left_plain(self):
             return plain(self, *args, **kwargs)
         if sequential and len(args) == 1 and not kwargs:
             return _run_sequence(self, args[0])
@@ -244,7 +243,7 @@ def _patched_class(base: Any) -> type[nn.Module]:
 
     @functools.wraps(plain)  # trainers read the signature
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if REGION.defers and not is_linear and getattr(self, "_tensorpath_boundary", None) is None:
+        if is_left_plain(self) and getattr(self, "_tensorpath_boundary", None) is None:
             return base.forward(self, *args, **kwargs)
         if needs_plain_ops() or has_hook_on_last_op(self) or base.forward is not plain:
             return base.forward(self, *args, **kwargs)
@@ -258,7 +257,7 @@ def _patched_class(base: Any) -> type[nn.Module]:
         table, y = getattr(self, "_tensorpath_table", None), None
         if not (
             table is None
-            or REGION.defers
+            or is_left_plain(self)
             or _is_replaced_whole(self)
             or needs_plain_ops()
             or has_hook_on_last_op(self)
@@ -361,7 +360,10 @@ def merged(old: Patches, new: Patches) -> Patches:
         if old.boundary.flow is not None and old.boundary.precision == boundary.precision:
             flow = flow.after(old.boundary.flow) if flow else old.boundary.flow
         kept_layout = boundary if boundary.channels_last else old.boundary
-        boundary = dataclasses.replace(kept_layout, precision=boundary.precision, flow=flow)
+        least = smaller_of(old.boundary.least_elements, boundary.least_elements)
+        boundary = dataclasses.replace(
+            kept_layout, precision=boundary.precision, flow=flow, least_elements=least
+        )
     inner = dict(old.inner_boundaries)
     for module, fresh in new.inner_boundaries.items():
         inner[module] = dataclasses.replace(fresh, precision=inner.get(module, fresh).precision)

@@ -34,7 +34,7 @@ class Deferred(Tensor):
             return func(*settled(args), **settled(kwargs or {}))
 
 
-class _Forwarding(Deferred):
+class Forwarding(Deferred):
     """One that could not become a plain tensor, as C++ or a weak reference held it."""
 
     _plain: Tensor
@@ -53,7 +53,7 @@ def settled(item: Any) -> Any:
         return kind([settled(each) for each in item])
     if kind is dict:
         return {key: settled(each) for key, each in item.items()}
-    return item._plain if kind is _Forwarding else item
+    return item._plain if kind is Forwarding else item
 
 
 class _Holder(weakref.ref[Deferred]):
@@ -67,7 +67,7 @@ class ModelCall:
     def __init__(self, device: torch.device, kernels: Kernels) -> None:
         self.device, self.device_type, self.kernels = device, device.type, kernels
         self._alive: dict[int, _Holder] = {}
-        self._has_pending = False
+        self.has_pending = False
 
     def is_plain(self, item: Any) -> bool:
         """An ordinary tensor, of a type that our kernels know."""
@@ -91,7 +91,7 @@ class ModelCall:
     def data_of(self, item: Any) -> Any:
         """In any layout, and only for reading. Anything that is not deferred stays as it is."""
         if type(item) is not Deferred:
-            return item._plain if type(item) is _Forwarding else item
+            return item._plain if type(item) is Forwarding else item
         if item._value is not None:
             return item._value.computed(self.device_type)
         base, replay = item._view
@@ -118,7 +118,7 @@ class ModelCall:
         elif made._value is not None:
             made._value.holder = None
         made._value, value.holder = value, self._alive.get(id(made))
-        self._has_pending = self._has_pending or value.op is not None
+        self.has_pending = self.has_pending or value.op is not None
         return made
 
     def after(
@@ -158,12 +158,12 @@ class ModelCall:
 
     def compute_pending(self) -> None:
         """Before an op that might write to something which they read."""
-        if not self._has_pending:
+        if not self.has_pending:
             return
         for holder in list(self._alive.values()):
             if (held := holder()) is not None and held._value is not None:
                 held._value.computed(self.device_type)
-        self._has_pending = False
+        self.has_pending = False
 
     def settle(self, item: Deferred) -> Tensor:
         """Turns it into the tensor that PyTorch would have made, in place if possible."""
@@ -177,7 +177,7 @@ class ModelCall:
         for name in ("_call", "_value", "_view"):
             own.pop(name, None)
         if item._use_count() > 1 or weakref.getweakrefcount(item) > 0:
-            item.__class__, own["_plain"] = _Forwarding, plain
+            item.__class__, own["_plain"] = Forwarding, plain
             return plain
         vars(plain).update(own)
         torch.utils.swap_tensors(item, plain)  # type: ignore[no-untyped-call, unused-ignore]

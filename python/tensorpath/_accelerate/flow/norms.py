@@ -12,7 +12,7 @@ from torch.nn import functional
 from ..operators.fold import FrozenNorm
 from ..operators.normalize import NormalizationProblem, normalize_directly
 from ..operators.pixel_norm import Divisor, PixelNormProblem, normalize_pixels_directly
-from ..operators.problem import FORWARD, Sizes, dtype_name, in_channels_last
+from ..operators.problem import FORWARD, Sizes, dtype_name
 from .deferred import Deferred, ModelCall
 from .steps import Activation, Add, Cast, MeanOfChannels, Multiply, Root, Square
 from .strides import dense_strides, is_channels_first, is_channels_last, pointwise_strides
@@ -156,6 +156,11 @@ def _instance_norm(
     return _put_off_group_norm(call, x, (x.shape[1], weight, bias, eps), x.dtype, False)
 
 
+@functools.lru_cache(maxsize=256)
+def _pixel_problem(dtype: torch.dtype, channels: int) -> PixelNormProblem:
+    return PixelNormProblem(dtype_name(dtype), channels_last=True, channels=channels)
+
+
 class PixelNorm(Head):
     def __init__(self, call: ModelCall, x: Tensor, dtype: torch.dtype, divisor: Divisor) -> None:
         self.kernels, self.x, self.dtype, self.divisor = call.kernels, x, dtype, divisor
@@ -170,7 +175,7 @@ class PixelNorm(Head):
         scale = shift = None
         for step in steps:
             other = step.other if isinstance(step, Add | Multiply) else None
-            numbers = self._per_channel(other)
+            numbers = None if other is None or type(other) is float else self._per_channel(other)
             if type(step) is Cast and step.dtype is x.dtype:
                 dtype = x.dtype
             elif shift is not None:
@@ -186,11 +191,11 @@ class PixelNorm(Head):
             else:
                 break
             taken += 1
-        problem = PixelNormProblem(dtype_name(x.dtype), channels_last=True, channels=x.shape[1])
+        problem = _pixel_problem(x.dtype, x.shape[1])
         if dtype is not x.dtype or not (text := self.kernels.text_for(problem, scale)):
             return self.divisor.run(x).to(self.dtype), 0
         after = _activation_in(steps[taken:])
-        x = in_channels_last(x.unsqueeze(2) if x.dim() == 3 else x)
+        x = x.unsqueeze(2) if x.dim() == 3 else x
         y = normalize_pixels_directly(x, scale, shift, *self.divisor, factor, *after, text)
         return y.squeeze(2) if self.x.dim() == 3 else y, taken + bool(after.name)
 

@@ -145,6 +145,10 @@ def _binary(
 ) -> Callable[..., Tensor | None]:
     def handle(call: ModelCall, func: Any, *args: Any, **kwargs: Any) -> Tensor | None:
         if len(args) == 2 and not kwargs:
+            x = _own_value(args[0])
+            if x is not None and x.op is not None and type(args[1]) is float and not in_place:
+                strides = pointwise_strides(x.shape, (x.shape, x.strides), ((), ()))
+                return call.after(x, kind(args[1]), strides=strides)
             found = _rms_norm(call, *args, True) if kind is Multiply and not in_place else None
             found = _joining(call, kind, args[0], args[1], in_place) if found is None else found
             if found is not None:
@@ -203,7 +207,7 @@ def _cast(call: ModelCall, input: Any, dtype: torch.dtype) -> Tensor | None:
 
 def _to(call: ModelCall, func: Any, input: Any, *args: Any, **kwargs: Any) -> Tensor | None:
     """Also type_as."""
-    if type(input) is not Deferred or not kwargs.keys() <= {"dtype", "device"}:
+    if type(input) is not Deferred or (kwargs and not kwargs.keys() <= {"dtype", "device"}):
         return None
     dtype = input.dtype
     for target in (*args, *kwargs.values()):

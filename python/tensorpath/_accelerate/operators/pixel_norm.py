@@ -37,6 +37,15 @@ def _normalized_pixels(x: Tensor, *rest: object) -> Tensor:
     return problem.empty(x, x.shape)
 
 
+def _per_channel(numbers: Tensor | None, x: Tensor) -> Tensor | None:
+    if numbers is None:
+        return None
+    if (numbers.numel(), numbers.dtype, numbers.device) != (x.shape[1], x.dtype, x.device):
+        raise RuntimeError("tensorpath: expected a number for each channel, like the input's")
+    numbers = numbers.contiguous()
+    return numbers.clone() if numbers.data_ptr() % 16 else numbers
+
+
 def _normalize_pixels(
     x: Tensor,
     scale: Tensor | None,
@@ -51,14 +60,14 @@ def _normalize_pixels(
 ) -> Tensor:
     problem: PixelNormProblem = parse(text)
     device, channels = x.device, problem.channels
-    x = problem.dense(x, (len(x), channels, *x.shape[2:]), device)
-    scale, shift = (
-        None if each is None else problem.dense(each.flatten(), (channels,), device)
-        for each in (scale, shift)
-    )
-    result = _normalized_pixels(x, text)
+    image = problem.tensor((x.shape[0], channels, *x.shape[2:]), device)
+    x, result = image.fitted(x), image.empty()
+    scale, shift = _per_channel(scale, x), _per_channel(shift, x)
     plan(text, device).run(
-        *map(address, (x, scale, shift, result)),
+        x.data_ptr(),
+        address(scale),
+        address(shift),
+        result.data_ptr(),
         x.numel() // channels,
         share,
         epsilon,

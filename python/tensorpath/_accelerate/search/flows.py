@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .. import patch
 from ..boundary import OWN_FORWARD, can_have_boundary, is_watched_by_user, vetted_classes
-from ..flow import Flow, occasion_of
+from ..flow import Flow
 from ..flow.kernels import Kernels
 from ..layers.convolution import has_own_kernels
 from ..operators.convolve import ConvolutionProblem, by_pytorch, convolve
@@ -22,7 +22,7 @@ from ..report import Change
 from .layouts import LAUNCH_PRICES
 from .planning import Planner
 from .reach import Reach, is_framework
-from .step import Step, pass_under, random_like
+from .step import Step, random_like
 from .timing import Contender, Times, race
 
 DESCRIPTION = "ops fused by data flow"
@@ -90,12 +90,11 @@ class _Block:
 class FlowSearch:
     def __init__(self, step: Step, planner: Planner, base: Patches) -> None:
         self.step, self.planner = step, planner
-        with pass_under(step.device, step.autocast, grad=False):
-            occasion, elements = occasion_of(step.device, step.example)
+        occasion, elements = step.occasion()
         self._noting = _Noting()
         vetted = vetted_classes(step.model)
         self._flow = Flow(step.device, self._noting, {occasion: elements}, vetted)
-        patch.install(step.model, base.with_flow(self._flow))
+        patch.install(step.model, base.with_boundary(flow=self._flow))
         step.results()
         self._blocks: list[_Block] = []
         self._others: dict[Problem, str] = {}

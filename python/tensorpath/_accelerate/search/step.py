@@ -12,6 +12,7 @@ from torch.nn import functional
 from .. import structure
 from ..layers.call import autocast_dtype
 from ..layers.transforms import OwnMode
+from ..occasion import Occasion, occasion_of
 from .state import SavedState, seeded
 
 RANDOM_PERIOD = 262_139  # a prime, so that no axis lines up with it
@@ -85,9 +86,9 @@ class Step:
         self._accumulates: bool | None = None
         self._other_mode: bool | None = None
 
-    @property
-    def example(self) -> object:
-        return self._example
+    def occasion(self) -> tuple[Occasion, int]:
+        with pass_under(self.device, self.autocast, self.training):
+            return occasion_of(self.device.type, self._example)
 
     def __call__(self) -> None:
         self._run(self._inputs, contextlib.nullcontext(), compared=False)

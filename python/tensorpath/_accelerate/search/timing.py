@@ -23,7 +23,7 @@ class Contender(NamedTuple):
 class Times(NamedTuple):
     samples: list[float]
     launch_us: float = 0
-    """What the host spends on launching the work, where the samples are of the GPU alone."""
+    """What the host spends on launching the work on a GPU."""
 
     @property
     def us(self) -> float:
@@ -84,7 +84,8 @@ def race(
 ) -> list[Times]:
     """By the wall clock; or with `kernels`, a GPU's work apart from its launching."""
     hopeless = 2 if kernels else 4  # a whole step's time is reported, so it is repeated longer
-    kernels = kernels and device.type == "cuda"
+    on_gpu = device.type == "cuda"
+    kernels = kernels and on_gpu
     for contender in contenders:
         _by_wall_clock(contender, 1, device)
     first = [_by_wall_clock(contender, 1, device) for contender in contenders]
@@ -106,6 +107,6 @@ def race(
         for contender, once, samples in reversed(order) if turn % 2 else order:
             samples.append(take(contender, once))
     return [
-        Times([s.us for s in samples], min(s.launch_us for s in samples) if kernels else 0)
+        Times([s.us for s in samples], min(s.launch_us for s in samples) if on_gpu else 0)
         for samples in taken
     ]

@@ -114,7 +114,7 @@ class _Search:
                 if not fusion.has_convolutions():
                     return None
                 fusion.draft()
-                loss = self._fault_in(self.base.with_flow(fusion.flow(LAUNCH_PRICES[-1])))
+                loss = self._fault_in(self.base.with_boundary(flow=fusion.flow(LAUNCH_PRICES[-1])))
             except Exception as error:  # whatever the user's code raises
                 loss = first_line(error)
             finally:
@@ -125,7 +125,7 @@ class _Search:
             return None
         by_layer = layout.patches(self._best_price(layout))
         prices = fusion.prices()
-        fused = [by_layer.with_flow(fusion.flow(price)) for price in prices]
+        fused = [by_layer.with_boundary(flow=fusion.flow(price)) for price in prices]
         before, *times = _race(self.step, [by_layer, *fused])
         after, fusion.price = min(zip(times, prices, strict=True), key=lambda pair: pair[0].us)
         patch.install(self.step.model, self.base)
@@ -233,9 +233,9 @@ class _Search:
             if text
         ]
         flow = fusion and fusion.flow(fusion.price)
-        if fusion and flow and not self._fault_in(self.base.with_flow(flow)):
+        if fusion and flow and not self._fault_in(self.base.with_boundary(flow=flow)):
             # The layers' replacements stay, for the calls that it does not serve.
-            patches, texts = patches.with_flow(flow), texts + fusion.texts(fusion.price)
+            patches, texts = patches.with_boundary(flow=flow), texts + fusion.texts(fusion.price)
         else:
             fusion = None
         if any(replacements) or fusion or layout.boundary.precision is not None:
@@ -267,6 +267,13 @@ class _Search:
                 for layer, table in patches.tables.items()
             }
             patches = Patches(tables, Boundary(self.step.device.type))
+        elif after.launch_us > 0 and can_have_boundary(self.step.model):
+            # The plain step shrinks with its input, and the host's part of ours does not.
+            occasion, elements = self.step.occasion()
+            share = after.launch_us / before.us if after.launch_us > before.launch_us else 0
+            patches = patches.with_boundary(
+                least_elements={occasion: int(elements * min(share, 1))}
+            )
         after_us = after.us if pays else before.us
         sensitivities = self.agreement.sensitivities
         return Outcome(patches, changes, before.us, after_us, sensitivities, texts if pays else [])
