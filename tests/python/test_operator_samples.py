@@ -14,6 +14,7 @@ from accelerate_support import (  # noqa: E402
     on_each_device,
     results,
 )
+from flow_support import assert_fuses_rightly  # noqa: E402
 from test_backend import ours_win  # noqa: E402, F401
 from torch import nn  # noqa: E402
 
@@ -72,3 +73,14 @@ def test_the_results_and_gradients_are_pytorchs(name, route, device):
         found = results(fast, x)
         assert_agree(found, expected)
         assert found[0].stride() == expected[0].stride() or 1 in found[0].shape
+
+
+@on_each_device
+@pytest.mark.parametrize("name", NAMES)
+def test_so_are_the_results_when_ops_are_fused_by_data_flow(name, device):
+    for sample in samples_of(name, device):
+
+        def function(x, sample=sample):
+            return getattr(nn.functional, name)(x, *sample.args, **sample.kwargs).relu()
+
+        assert_fuses_rightly(function, sample.input, ours=True)
