@@ -10,7 +10,9 @@
 #include <stdexcept>
 
 #include "bindings.hpp"
+#include "core/base/disk_cache.hpp"
 #include "core/model/experiment.hpp"
+#include "kernels/conv_cpu/machine.hpp"
 #include "kernels/norm/fold.hpp"
 #include "kernels/norm/norm.hpp"
 #include "kernels/norm/pixel_norm.hpp"
@@ -261,6 +263,11 @@ void bind_kernels(nanobind::module_ module) {
   bind_pixel_norm(module);
   module.def("padded", [](std::int64_t features, int element_bytes) {
     return padded(features, element_bytes == 2 ? DataType::fp16 : DataType::fp32);
+  });
+  module.def("cpu_name", &conv::host::cpu_name);
+  module.def("find_in_cache", [](const std::string& key) { return DiskCache().find(key); });
+  module.def("keep_in_cache", [](const std::string& key, const std::string& value) {
+    DiskCache().keep(key, value);
   });
   // PyTorch keeps its operators, and so their plans, until after the interpreter has gone.
   nanobind::set_leak_warnings(false);

@@ -7,7 +7,8 @@ import os
 import pytest
 import tensorpath
 import torch
-from tensorpath._accelerate.search import candidates, flows, layouts, timing, whole_model
+from tensorpath._accelerate.search import referee, timing, whole_model
+from tensorpath._native import kernels
 from torch import nn
 
 HAS_GPU = torch.cuda.is_available() or bool(os.environ.get("TENSORPATH_REQUIRE_GPU"))
@@ -15,7 +16,7 @@ needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="PyTorch sees no GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
-def set_clock(monkeypatch, later_wins):
+def set_clock(monkeypatch, later_wins, remembers=False):
     def race(contenders, device, rounds=5, kernels=False):
         for contender in contenders:
             if contender.prepare is not None:
@@ -24,8 +25,10 @@ def set_clock(monkeypatch, later_wins):
         factor = 0.5 if later_wins else 2
         return [timing.Times([1000 * factor**i] * rounds) for i in range(len(contenders))]
 
-    for module in (candidates, flows, layouts, whole_model):
-        monkeypatch.setattr(module, "race", race)
+    monkeypatch.setattr(referee, "race", race)
+    if not remembers:
+        monkeypatch.setattr(kernels, "find_in_cache", lambda key: None)
+        monkeypatch.setattr(kernels, "keep_in_cache", lambda key, value: None)
     monkeypatch.setattr(whole_model, "TUNED_SHARE", math.inf)
 
 

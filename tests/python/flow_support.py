@@ -3,6 +3,7 @@
 import torch
 from tensorpath._accelerate.flow import Flow
 from tensorpath._accelerate.flow.kernels import Kernels
+from tensorpath._accelerate.occasion import ElementCounts
 from tensorpath._accelerate.operators.convolve import ConvolutionProblem
 from tensorpath._accelerate.operators.problem import plan
 from tensorpath._accelerate.structure import tensors_in
@@ -28,7 +29,9 @@ def fused(function, *inputs, ours=False):
     """The function's result, and the problems that it gave rise to."""
     kernels = Asked(inputs[0].device, ours)
     with torch.no_grad():
-        return Flow(kernels.device, kernels, {}, ()).run(function, *inputs), kernels.problems
+        return Flow(kernels.device, kernels, ElementCounts({}), ()).run(
+            function, *inputs
+        ), kernels.problems
 
 
 def assert_same_tensors(found, expected, tolerance):

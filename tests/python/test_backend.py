@@ -293,7 +293,7 @@ def compiling_pays(ours_win, monkeypatch):
     monkeypatch.setattr(
         compiling._Trials,
         "times",
-        lambda _, variants, rounds: [*[900] * (len(variants) - 2), 300, 400],
+        lambda _, variants, referee: [*[900] * (len(variants) - 2), 300, 400],
     )
 
 
@@ -314,6 +314,22 @@ def test_accelerate_keeps_the_fastest_compiled_model_until_it_is_restored(compil
         torch.testing.assert_close(results[0], plain(x), atol=5e-3, rtol=5e-3)
         assert torch.equal(tensorpath.restore(model)(x), plain(x))
     assert model._compiled_call_impl is None
+
+
+def test_a_second_start_compiles_only_the_way_that_won(ours_win, monkeypatch, tmp_path):
+    def times(_, variants, referee):
+        return [300 if each.way and each.way.with_ours else 900 for each in variants]
+
+    def ways_tried():
+        model = tensorpath.accelerate(nn.Linear(8, 8).eval(), torch.randn(4, 8), compile=True)
+        assert model._compiled_call_impl is not None
+        return [change.description for change in tensorpath.acceleration(model).changes]
+
+    monkeypatch.setenv("TENSORPATH_CACHE", str(tmp_path))
+    set_clock(monkeypatch, later_wins=False, remembers=True)
+    monkeypatch.setattr(compiling._Trials, "times", times)
+    assert ways_tried() == ["torch.compile, our kernels", "torch.compile"]
+    assert ways_tried() == ["torch.compile, our kernels"]
 
 
 def test_a_copy_of_a_compiled_model_runs_its_own_weights(compiling_pays):
@@ -338,7 +354,9 @@ def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, mon
         raise NotImplementedError("no such op")
 
     monkeypatch.setattr(compiling, "backend", broken)
-    monkeypatch.setattr(compiling._Trials, "times", lambda _, variants, rounds: [9] * len(variants))
+    monkeypatch.setattr(
+        compiling._Trials, "times", lambda _, variants, referee: [9] * len(variants)
+    )
     model = tensorpath.accelerate(Unfaithful(8, 8).eval(), torch.randn(4, 8), compile=True)
     reasons = [change.reason for change in tensorpath.acceleration(model).changes]
     assert len(reasons) == 2

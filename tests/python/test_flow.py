@@ -18,7 +18,7 @@ from accelerate_support import (  # noqa: E402
 from flow_support import assert_fuses_rightly, assert_same_tensors, fused  # noqa: E402
 from tensorpath._accelerate.operators.convolve import ConvolutionProblem  # noqa: E402
 from tensorpath._accelerate.operators.pixel_norm import PixelNormProblem  # noqa: E402
-from tensorpath._accelerate.search import timing, whole_model  # noqa: E402
+from tensorpath._accelerate.search import referee, timing  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.nn import functional  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
@@ -371,10 +371,13 @@ def test_code_that_could_see_the_delay_is_not_fused(make, reason):
 def test_a_smaller_call_that_would_wait_for_the_host_runs_the_plain_model(monkeypatch):
     def race(contenders, device, rounds=5, kernels=False):
         """Whatever was changed takes 600 us, all of them on the host."""
+        if kernels:
+            return earlier_race(contenders, device, rounds)
         plain = timing.Times([1000] * rounds, launch_us=100)
         return [plain] + [timing.Times([600] * rounds, launch_us=600)] * (len(contenders) - 1)
 
-    monkeypatch.setattr(whole_model, "race", race)
+    earlier_race = referee.race
+    monkeypatch.setattr(referee, "race", race)
     fast = accelerated(Bottleneck(), torch.randn(10, 8, 9, 7))
     with torch.no_grad():
         assert our_ops(lambda: fast(torch.randn(6, 8, 9, 7)))

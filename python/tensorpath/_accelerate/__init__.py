@@ -15,7 +15,9 @@ if torch.__version__ < "2.7":
 from . import compiled_call, patch
 from .report import Acceleration, Change, advice_on
 from .search.breakdown import time_by_kind
+from .search.planning import Planner
 from .search.progress import progress_line
+from .search.referee import Referee
 from .search.step import Step
 from .search.whole_model import search
 
@@ -64,6 +66,7 @@ def accelerate(
     layouts: bool = True,
     compile: bool = False,
     time_limit: float = 300,
+    retime: bool = False,
     verbose: bool = True,
 ) -> Model:
     """Times replacements for the model's layers on an example, and keeps those that pay.
@@ -76,6 +79,7 @@ def accelerate(
     layouts: whether tensors inside the model may become channels-last.
     compile: also try torch.compile, with and without our kernels, and CUDA graphs.
     time_limit: the seconds after which no further replacement is tried.
+    retime: time everything, even if an earlier run left its times for such a model on disk.
     verbose: whether to print the report to standard error, and on a terminal the progress.
     """
     inner = _unwrapped(model)
@@ -97,16 +101,18 @@ def accelerate(
     try:
         patch.remove(inner)
         compiled_call.install(inner, None)
+        referee = Referee(step, (precision, layouts, compile), retime)
         with progress_line(verbose) as progress:
+            planner = Planner(step.device, time_limit, progress)
             # Compiled parts would be compiled again for each variant.
             with step.undone_afterwards(), torch.compiler.set_stance("force_eager"):
-                found, report = search(step, _PRECISIONS[precision], layouts, time_limit, progress)
+                found, report = search(step, planner, referee, _PRECISIONS[precision], layouts)
                 us_by_kind = {} if compile else time_by_kind(step)
             if compile:
                 from .search.compiling import search_compiled  # which loads Inductor
 
                 with step.undone_afterwards():
-                    best, report = search_compiled(step, found, report, progress)
+                    best, report = search_compiled(step, referee, found, report, progress)
         if compile and best.call:
             patches, call = best.patches, best.call
         else:
@@ -118,11 +124,12 @@ def accelerate(
     finally:
         patch.install(inner, patches)
         compiled_call.install(inner, call)
+    referee.close(has_paid=report.speedup > 1)
     changed_layout = found.changes_layout() or bool(found.boundary and found.boundary.flow)
     advice = advice_on(
         report.speedup, report.after_us, us_by_kind, changed_layout, step.device.type
     )
-    report = _reports[inner] = dataclasses.replace(report, advice=advice)
+    report = _reports[inner] = dataclasses.replace(report, advice=advice, recalled=referee.recalls)
     if verbose:
         print(report, file=sys.stderr)
     return model

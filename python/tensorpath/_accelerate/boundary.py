@@ -12,7 +12,7 @@ from . import structure
 from .flow import Flow
 from .layers.call import has_global_hooks, is_watched
 from .layers.layout import with_contiguous_gradient
-from .occasion import Occasion, occasion_of
+from .occasion import ElementCounts, occasion_of
 
 
 class _Region(threading.local):
@@ -46,17 +46,17 @@ class Boundary:
     vetted: tuple[type, ...] = ()
     """The classes inside, whose code does not depend on the layout."""
     flow: Flow | None = None
-    least_elements: dict[Occasion, int] = dataclasses.field(default_factory=dict)
+    least_elements: ElementCounts | None = None
     """In the arguments. A smaller call would wait longer for the host than the plain one takes."""
 
     def changes_nothing(self) -> bool:
         return not (self.precision or self.channels_last or self.flow or self.least_elements)
 
     def _is_too_small(self, arguments: object) -> bool:
-        if not self.least_elements:
+        if self.least_elements is None:
             return False
         occasion, elements = occasion_of(self.device_type, arguments)
-        return elements < self.least_elements.get(occasion, 0)
+        return elements < self.least_elements.of.get(occasion, 0)
 
     def run(self, forward: Callable[..., Any], model: nn.Module, args: Any, kwargs: Any) -> Any:
         if (

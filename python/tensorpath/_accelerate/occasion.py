@@ -1,5 +1,6 @@
 """What a call of a whole model must share with the one that was timed."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -30,5 +31,12 @@ def occasion_of(device_type: str, arguments: object) -> tuple[Occasion, int]:
     return occasion, sum(each.numel() for each in tensors)
 
 
-def smaller_of(first: dict[Occasion, int], second: dict[Occasion, int]) -> dict[Occasion, int]:
-    return first | {key: min(count, first.get(key, count)) for key, count in second.items()}
+class ElementCounts:
+    """For each occasion. No dataclass, on whose fields PyTorch 2.7's Dynamo would fail."""
+
+    def __init__(self, counts: Mapping[Occasion, int]) -> None:
+        self.of = dict(counts)
+
+    def smaller(self, other: "ElementCounts | None") -> "ElementCounts":
+        theirs = other.of if other else {}
+        return ElementCounts(theirs | {k: min(n, theirs.get(k, n)) for k, n in self.of.items()})

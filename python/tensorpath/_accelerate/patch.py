@@ -21,7 +21,6 @@ from .layers.call import Call, Replacement, can_be_skipped, has_hook_on_last_op,
 from .layers.convolution import CLASSES as CONVOLUTIONS
 from .layers.convolution import Operands
 from .layers.transforms import needs_plain_ops
-from .occasion import smaller_of
 
 
 class Entry(NamedTuple):
@@ -360,7 +359,8 @@ def merged(old: Patches, new: Patches) -> Patches:
         if old.boundary.flow is not None and old.boundary.precision == boundary.precision:
             flow = flow.after(old.boundary.flow) if flow else old.boundary.flow
         kept_layout = boundary if boundary.channels_last else old.boundary
-        least = smaller_of(old.boundary.least_elements, boundary.least_elements)
+        earlier, least = old.boundary.least_elements, boundary.least_elements
+        least = least.smaller(earlier) if least else earlier
         boundary = dataclasses.replace(
             kept_layout, precision=boundary.precision, flow=flow, least_elements=least
         )

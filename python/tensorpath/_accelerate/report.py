@@ -115,6 +115,8 @@ class Acceleration:
     warnings: tuple[str, ...]
     advice: tuple[str, ...] = ()
     """Where the time is now, and what else may help."""
+    recalled: bool = False
+    """Whether the choices rest on an earlier run's times. before_us and after_us are this run's."""
 
     @property
     def speedup(self) -> float:
@@ -143,5 +145,9 @@ class Acceleration:
                 lines += ["", title, *map(str, changes[:most])]
             if len(changes) > most:
                 lines.append(f"  and {len(changes) - most} more in .changes")
+        if self.recalled:
+            lines.append(
+                "The choices rest on an earlier run's times; retime=True times them again."
+            )
         lines += [f"warning: {_one_line(text)}" for text in self.warnings]
         return "\n".join([*lines, "", *self.advice] if self.advice else lines)

@@ -1,9 +1,6 @@
 """The backend for torch.compile: Inductor, with our kernels where they are faster."""
 
-import functools
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,20 +8,12 @@ import torch._inductor
 from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
-from tensorpath import _native
-
 from ..layers.convolution import switches
 from ..layers.transforms import needs_plain_ops
+from ..search.referee import code_hash
 from . import blocks, convolutions
 
 _PASS_OPTION = "post_grad_custom_pre_pass"
-
-
-@functools.cache
-def _code_hash() -> str:
-    package = Path(__file__).parents[1]
-    sources = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
-    return hashlib.sha256(sources + _native.__version__.encode()).hexdigest()
 
 
 class _ChooseConvolutions(CustomGraphPass):
@@ -42,9 +31,7 @@ class _ChooseConvolutions(CustomGraphPass):
     def uuid(self) -> object:
         earlier = [each.uuid() if hasattr(each, "uuid") else None for each in self.earlier]
         return (
-            None
-            if None in earlier
-            else (_code_hash(), switches(), torch.get_num_threads(), earlier)
+            None if None in earlier else (code_hash(), switches(), torch.get_num_threads(), earlier)
         )
 
 

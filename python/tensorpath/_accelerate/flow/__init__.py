@@ -6,13 +6,14 @@ would have given it, whatever layout the data has.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from ..layers.transforms import is_dispatch_watched
-from ..occasion import Occasion, occasion_of, smaller_of
+from ..occasion import ElementCounts, occasion_of
 from .kernels import Kernels
 from .mode import Deferring
 
@@ -21,7 +22,7 @@ from .mode import Deferring
 class Flow:
     device: torch.device
     kernels: Kernels
-    timed_elements: dict[Occasion, int]
+    timed_elements: ElementCounts
     vetted: tuple[type, ...]
     """The classes inside, whose code reaches tensors only through PyTorch."""
 
@@ -30,7 +31,7 @@ class Flow:
         if torch.is_grad_enabled() or is_dispatch_watched():
             return False
         occasion, elements = occasion_of(self.device.type, arguments)
-        return occasion in self.timed_elements and 4 * elements >= self.timed_elements[occasion]
+        return 4 * elements >= self.timed_elements.of.get(occasion, math.inf)
 
     def run(self, work: Callable[..., Any], *arguments: object) -> Any:
         mode = Deferring(self.device, self.kernels)
@@ -44,6 +45,6 @@ class Flow:
         """One that also serves the calls of an earlier one."""
         if earlier.device != self.device:
             return self
-        timed = smaller_of(earlier.timed_elements, self.timed_elements)
+        timed = self.timed_elements.smaller(earlier.timed_elements)
         kernels = Kernels({**earlier.kernels.chosen, **self.kernels.chosen})
         return dataclasses.replace(self, kernels=kernels, timed_elements=timed)

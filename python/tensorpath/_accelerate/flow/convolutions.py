@@ -18,7 +18,7 @@ from .strides import dense_strides, is_channels_first, is_channels_last
 from .value import Head, Step, Value
 
 NO_ACTIVATION = Activation()
-AXES = {
+AXES: dict[Any, int] = {
     **{torch.conv1d: 1, torch.conv2d: 2, torch.conv3d: 3},
     **{torch.conv_transpose1d: 1, torch.conv_transpose2d: 2, torch.conv_transpose3d: 3},
 }

@@ -14,9 +14,10 @@ from ..operators.convolve import ConvolutionProblem
 from ..operators.normalize import NormalizationProblem
 from ..operators.problem import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, dtype_name, existing_plan
 from ..operators.resize import ResizeProblem
+from .referee import Referee
 from .sites import Site
 from .step import random_like
-from .timing import Contender, race
+from .timing import Contender
 
 OWN_PASS_COST_US = 5
 """Ours take longer to launch, so a pass that they only match stays with PyTorch."""
@@ -25,8 +26,8 @@ OWN_PASS_COST_US = 5
 class Candidates:
     """For one site in one layout."""
 
-    def __init__(self, site: Site, device: torch.device, channels_last: bool) -> None:
-        self.site, self.device = site, device
+    def __init__(self, site: Site, referee: Referee, channels_last: bool) -> None:
+        self.site, self.referee, self.device = site, referee, referee.device
         self.channels_last = site.is_image and (channels_last or site.is_channels_last)
         self.baseline: Replacement | None = None
         """What runs if no candidate pays. None is the layer itself."""
@@ -45,8 +46,8 @@ class Candidates:
 
 
 class _Convolutions(Candidates):
-    def __init__(self, site: Site, device: torch.device, channels_last: bool) -> None:
-        super().__init__(site, device, channels_last)
+    def __init__(self, site: Site, referee: Referee, channels_last: bool) -> None:
+        super().__init__(site, referee, channels_last)
         layer, shape, axes = site.layer, list(site.input.shape), site.input.dim() - 2
         border = tuple(layer._reversed_padding_repeated_twice)
         padding = border[::2][::-1] if isinstance(layer.padding, str) else tuple(layer.padding)
@@ -103,19 +104,23 @@ class _Convolutions(Candidates):
         heavy = [each for each, us in self.pass_us.items() if us * self.site.count >= least_us]
         return [self._text(direction, tuned=True) for direction in heavy]
 
-    def best(self) -> Replacement | None:
+    def _contenders(self, direction: int, texts: list[str]) -> list[Contender]:
         problem = self.by_pytorch.problem
         like = torch.empty(0, device=self.device)
         x, weight, dy = (random_like(problem.empty(like, shape)) for shape in problem.shapes())
         bias = x.new_zeros(problem.output[1]) if problem.bias else None
 
-        def run(direction: int, variant: convolution.Convolution) -> Tensor | None:
+        def run(variant: convolution.Convolution) -> Tensor | None:
             with torch.no_grad():
                 if direction == FORWARD:
                     return variant.forward(x, weight, bias)
                 wanted = (direction == DATA_GRADIENT, direction == WEIGHT_GRADIENT)
                 return variant.gradients(x, weight, dy, wanted)[direction - 1]
 
+        variants = [dataclasses.replace(self.by_pytorch, ours=(text,) * 3) for text in texts]
+        return [Contender(functools.partial(run, each)) for each in variants]
+
+    def best(self) -> Replacement | None:
         ours = ["", "", ""]
         for direction in self.pass_us:
             texts = [""] + [
@@ -123,9 +128,9 @@ class _Convolutions(Candidates):
                 for text in (self._text(direction, tuned) for tuned in (False, True))
                 if (plan := existing_plan(text, self.device)) and plan.implementation != "direct"
             ]
-            variants = [dataclasses.replace(self.by_pytorch, ours=(text,) * 3) for text in texts]
-            contenders = [Contender(functools.partial(run, direction, each)) for each in variants]
-            times = [each.us for each in race(contenders, self.device, rounds=3, kernels=True)]
+            subject = self.by_pytorch, direction, texts
+            contenders = functools.partial(self._contenders, direction, texts)
+            times = [each.us for each in self.referee.times(subject, contenders, 3, kernels=True)]
             times[0] -= OWN_PASS_COST_US
             self.pass_us[direction], ours[direction] = min(zip(times, texts, strict=True))
         if any(ours) or "batch norm" in self.site.call.chain:
@@ -187,10 +192,10 @@ class _Linears(Candidates):
         )
 
 
-def candidates_for(site: Site, device: torch.device, channels_last: bool) -> Candidates:
+def candidates_for(site: Site, referee: Referee, channels_last: bool) -> Candidates:
     kinds: dict[object, type[Candidates]] = {
         convolution.describe: _Convolutions,
         normalization.describe: _Normalizations,
         linear.describe: _Linears,
     }
-    return kinds[site.describe](site, device, channels_last)
+    return kinds[site.describe](site, referee, channels_last)

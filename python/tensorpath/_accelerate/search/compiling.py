@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import time
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,19 +18,30 @@ from ..report import Acceleration, Change
 from . import agreement
 from .layouts import first_line
 from .progress import Progress
+from .referee import Referee
 from .step import Step
-from .timing import LEAST_GAIN, Contender, race
+from .timing import LEAST_GAIN, Contender
 
 HOST_BOUND_SHARE = 0.5
 """If launching takes less of a step, CUDA graphs cannot gain much."""
-FINAL_ROUNDS = 10
+WINNER = "compiled"
+"""The referee's note of the ways that need be compiled on a later start: one, or none."""
+
+
+class Way(NamedTuple):
+    with_ours: bool
+    graphs: bool
+
+    def __str__(self) -> str:
+        parts = ["torch.compile", "our kernels" * self.with_ours, "CUDA graphs" * self.graphs]
+        return ", ".join(filter(None, parts))
 
 
 @dataclasses.dataclass(frozen=True)
 class Variant:
     patches: Patches
     call: CompiledCall | None = None
-    description: str = ""
+    way: Way | None = None
 
     def install(self, model: nn.Module) -> None:
         patch.install(model, self.patches)
@@ -58,14 +70,29 @@ class _Trials:
         self.sound: list[Variant] = []
         self.refused: list[Change] = []
 
-    def add(self, with_ours: bool, graphs: bool) -> None:
-        parts = ["torch.compile", "our kernels" * with_ours, "CUDA graphs" * graphs]
-        call = CompiledCall(self.step.model, backend if with_ours else "inductor", graphs)
-        variant = Variant(self.base, call, ", ".join(filter(None, parts)))
+    def add_each_way(self, progress: Progress) -> None:
+        for with_ours in progress.over("compiling", (True, False), 2):
+            self.add(Way(with_ours, graphs=False))
+        if self._graphs_may_pay():
+            for with_ours in progress.over("compiling CUDA graphs", (True, False), 2):
+                self.add(Way(with_ours, graphs=True))
+
+    def add_again(self, ways: list[Way], progress: Progress) -> bool:
+        """Whether they still serve, as the model's code may have changed since they won."""
+        for way in progress.over("compiling", ways, len(ways)):
+            if not way.graphs or self._keeps_nothing():
+                self.add(way)
+        self.refused.clear()
+        return len(self.sound) == len(ways)
+
+    def add(self, way: Way) -> None:
+        call = CompiledCall(self.step.model, backend if way.with_ours else "inductor", way.graphs)
+        variant = Variant(self.base, call, way)
         variant.install(self.step.model)
         try:
             # CUDA graphs are recorded on the second call, and replayed from the third.
-            results = [self.step.results(keep_dropout=True) for _ in range(3 if graphs else 1)][-1]
+            calls = 3 if way.graphs else 1
+            results = [self.step.results(keep_dropout=True) for _ in range(calls)][-1]
             if self.is_random:
                 fault = agreement.fault_in_kind(results, self.agreement.plain)
             else:
@@ -73,16 +100,19 @@ class _Trials:
         except Exception as error:  # whatever the compiler raises
             fault = first_line(error)
         if fault:
-            self.refused.append(Change((), variant.description, False, fault, None, None))
+            self.refused.append(Change((), str(way), False, fault, None, None))
         else:
             self.sound.append(variant)
 
-    def graphs_may_pay(self) -> bool:
-        """Only for inference that leaves nothing behind which a replay could overwrite."""
+    def _keeps_nothing(self) -> bool:
+        """Which the replay of a CUDA graph could overwrite."""
+        Variant(self.base).install(self.step.model)
+        return not self.step.keeps_tensors()
+
+    def _graphs_may_pay(self) -> bool:
         if self.step.device.type != "cuda" or self.step.training or not self.sound:
             return False
-        Variant(self.base).install(self.step.model)
-        if self.step.keeps_tensors():
+        if not self._keeps_nothing():
             return False
         self.sound[0].install(self.step.model)
         torch.cuda.synchronize()
@@ -92,37 +122,35 @@ class _Trials:
         torch.cuda.synchronize()
         return launched - start > HOST_BOUND_SHARE * (time.perf_counter() - start)
 
-    def times(self, variants: list[Variant], rounds: int) -> list[float]:
+    def times(self, variants: list[Variant], referee: Referee) -> list[float]:
         self.step.rewind()
         installs = [functools.partial(each.install, self.step.model) for each in variants]
         contenders = [Contender(self.step, install) for install in installs]
-        return [each.us for each in race(contenders, self.step.device, rounds)]
+        return [each.us for each in referee.final_times(contenders)]
 
 
 def search_compiled(
-    step: Step, eager: Patches, report: Acceleration, progress: Progress
+    step: Step, referee: Referee, eager: Patches, report: Acceleration, progress: Progress
 ) -> tuple[Variant, Acceleration]:
     """`eager` and `report` are the outcome without compiling. It leaves any variant installed."""
     Variant(Patches()).install(step.model)
     plain = step.results()
     precision = eager.boundary.precision if eager.boundary else None
     trials = _Trials(step, Boundary(step.device.type, precision))
-    for with_ours in progress.over("compiling", (True, False), 2):
-        trials.add(with_ours, graphs=False)
-    if trials.graphs_may_pay():
-        for with_ours in progress.over("compiling CUDA graphs", (True, False), 2):
-            trials.add(with_ours, graphs=True)
+    earlier = referee.notes.pop(WINNER, None)
+    if earlier is None or not trials.add_again([Way(*each) for each in earlier], progress):
+        trials.add_each_way(progress)
     progress.stage("timing whole steps")
 
     variants = [Variant(eager), *trials.sound]
-    before_us, *times = trials.times([Variant(Patches()), *variants], FINAL_ROUNDS)
+    before_us, *times = trials.times([Variant(Patches()), *variants], referee)
     after_us, best = min(zip(times, variants, strict=True), key=lambda pair: pair[0])
     if after_us * LEAST_GAIN > times[0]:
         best = variants[0]
+    if not trials.refused and (best.way or not earlier):
+        referee.notes[WINNER] = [best.way] if best.way else []
     compiled = [
-        Change(
-            (), each.description, each is best, "" if each is best else "no faster", before_us, us
-        )
+        Change((), str(each.way), each is best, "" if each is best else "no faster", before_us, us)
         for each, us in zip(trials.sound, times[1:], strict=True)
     ]
     if best.call is None:

@@ -15,6 +15,7 @@ from ..boundary import OWN_FORWARD, can_have_boundary, is_watched_by_user, vette
 from ..flow import Flow
 from ..flow.kernels import Kernels
 from ..layers.convolution import has_own_kernels
+from ..occasion import ElementCounts
 from ..operators.convolve import ConvolutionProblem, by_pytorch, convolve
 from ..operators.problem import FORWARD, Problem, existing_plan
 from ..patch import Patches
@@ -22,8 +23,9 @@ from ..report import Change
 from .layouts import LAUNCH_PRICES
 from .planning import Planner
 from .reach import Reach, is_framework
+from .referee import Referee
 from .step import Step, random_like
-from .timing import Contender, Times, race
+from .timing import Contender, Times
 
 DESCRIPTION = "ops fused by data flow"
 
@@ -88,12 +90,12 @@ class _Block:
 
 
 class FlowSearch:
-    def __init__(self, step: Step, planner: Planner, base: Patches) -> None:
-        self.step, self.planner = step, planner
+    def __init__(self, step: Step, planner: Planner, referee: Referee, base: Patches) -> None:
+        self.step, self.planner, self.referee = step, planner, referee
         occasion, elements = step.occasion()
         self._noting = _Noting()
         vetted = vetted_classes(step.model)
-        self._flow = Flow(step.device, self._noting, {occasion: elements}, vetted)
+        self._flow = Flow(step.device, self._noting, ElementCounts({occasion: elements}), vetted)
         patch.install(step.model, base.with_boundary(flow=self._flow))
         step.results()
         self._blocks: list[_Block] = []
@@ -146,6 +148,11 @@ class FlowSearch:
     def _times(
         self, problem: ConvolutionProblem, texts: list[str], rounds: int
     ) -> dict[str, Times]:
+        contenders = functools.partial(self._contenders, problem, texts)
+        times = self.referee.times((problem, texts), contenders, rounds, kernels=True)
+        return dict(zip(texts, times, strict=True))
+
+    def _contenders(self, problem: ConvolutionProblem, texts: list[str]) -> list[Contender]:
         like = torch.empty(0, device=self.step.device)
         x, weight, y = (random_like(problem.empty(like, shape)) for shape in problem.shapes())
         bias = x.new_zeros(problem.output[1]) if problem.bias else None
@@ -158,8 +165,7 @@ class FlowSearch:
             else functools.partial(by_pytorch, problem, x, weight, bias, *extras)
             for text in texts
         ]
-        times = race([Contender(work) for work in works], like.device, rounds, kernels=True)
-        return dict(zip(texts, times, strict=True))
+        return [Contender(work) for work in works]
 
     def texts(self, price: float) -> list[str]:
         return [text for block in self._blocks if (text := block.best(price))]

@@ -1,6 +1,7 @@
 """The best replacement for each site, with the model as written or channels-last."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 
 from torch import nn
@@ -10,9 +11,10 @@ from ..layers.call import Replacement
 from ..patch import Entry, Patches, Table
 from ..report import Change
 from .candidates import Candidates, candidates_for
+from .referee import Referee
 from .sites import Site
 from .step import Step
-from .timing import Times, race
+from .timing import Times
 
 LEAST_SHARE = 0.005
 """Of the step. No replacement for a site that takes less would be noticed."""
@@ -64,16 +66,17 @@ class Layout:
     def __init__(
         self,
         step: Step,
+        referee: Referee,
         sites: Sequence[Site],
         step_us: float,
         boundary: Boundary,
         regions: Sequence[nn.Module] = (),
     ) -> None:
         """Channels-last inside `regions`, and as written elsewhere."""
-        self.step, self.boundary, self.regions = step, boundary, regions
+        self.step, self.referee, self.boundary, self.regions = step, referee, boundary, regions
         self.trials = []
         for site in sites:
-            candidates = candidates_for(site, step.device, self._changes_layout(site))
+            candidates = candidates_for(site, referee, self._changes_layout(site))
             (baseline,) = self._race(site, [candidates.baseline], rounds=1)
             self.trials.append(Trial(candidates, baseline))
         heavy = [trial for trial in self.trials if trial.weight_us >= LEAST_SHARE * step_us]
@@ -83,8 +86,10 @@ class Layout:
         return bool(self.regions) and site.in_region and site.is_image
 
     def _race(self, site: Site, entries: Sequence[Replacement | None], rounds: int) -> list[Times]:
-        contenders = site.contenders(self.step, self._changes_layout(site), entries)
-        return race(contenders, self.step.device, rounds, kernels=True)
+        channels_last = self._changes_layout(site)
+        contenders = functools.partial(site.contenders, self.step, channels_last, entries)
+        subject = site.number, site.call, channels_last, entries
+        return self.referee.times(subject, contenders, rounds, kernels=True)
 
     def decide(self, trial: Trial) -> None:
         trial.times = None

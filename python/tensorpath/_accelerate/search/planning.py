@@ -15,7 +15,7 @@ from .progress import Progress
 
 class Planner:
     def __init__(self, device: torch.device, seconds: float, progress: Progress) -> None:
-        self.device, self.progress = device, progress
+        self.device, self.seconds, self.progress = device, seconds, progress
         self.deadline = time.monotonic() + seconds
         self.cut_short = False
         self.refusals: list[str] = []

@@ -22,6 +22,8 @@ from .timing import Contender
 class Site:
     """Calls that are alike, of one layer or of several."""
 
+    number: int
+    """In the order of their first calls."""
     call: Call
     describe: layers.Describe
     layer: Any
@@ -139,7 +141,7 @@ class _Observer:
         trains = layer.weight is not None and layer.weight.requires_grad
         key = (call, describe, x.shape, x.stride(), x.requires_grad, y.shape, y.stride(), trains)
         chain, where = following[: len(call.chain)], (layouts_of(layer, x), bool(self.regions))
-        site = Site(call, describe, layer, chain, _outline(x), _outline(y), *where)
+        site = Site(len(self.sites), call, describe, layer, chain, _outline(x), _outline(y), *where)
         site = self.sites.setdefault((key, where), site)
         site.members[member] = name
         site.count += 1

@@ -69,12 +69,12 @@ class Step:
 
     def __init__(self, model: nn.Module, example: object) -> None:
         self.model = model
-        self._example: tuple[Sequence[Any], dict[str, Any]]
+        self.example: tuple[Sequence[Any], dict[str, Any]]
         if isinstance(example, Mapping):
-            self._example = (), dict(example)
+            self.example = (), dict(example)
         else:
-            self._example = example if type(example) is tuple else (example,), {}
-        tensors = [*model.parameters(), *structure.tensors_in(self._example)]
+            self.example = example if type(example) is tuple else (example,), {}
+        tensors = [*model.parameters(), *structure.tensors_in(self.example)]
         self.device = _device_of(tensors)
         self.autocast = autocast_dtype(self.device.type)
         self.training = (
@@ -82,13 +82,13 @@ class Step:
         )
         self._inputs = self._copy_of_example()
         self._output_gradients: dict[tuple[torch.Size, torch.dtype], Tensor] = {}
-        self._saved = SavedState(model, self._example)
+        self._saved = SavedState(model, self.example)
         self._accumulates: bool | None = None
         self._other_mode: bool | None = None
 
     def occasion(self) -> tuple[Occasion, int]:
         with pass_under(self.device, self.autocast, self.training):
-            return occasion_of(self.device.type, self._example)
+            return occasion_of(self.device.type, self.example)
 
     def __call__(self) -> None:
         self._run(self._inputs, contextlib.nullcontext(), compared=False)
@@ -170,7 +170,7 @@ class Step:
     def _copy_of_example(self) -> Any:
         """The model may write to its inputs."""
         return structure.map_tensors(
-            lambda t: t.detach().clone().requires_grad_(t.requires_grad), self._example
+            lambda t: t.detach().clone().requires_grad_(t.requires_grad), self.example
         )
 
     def _run(

@@ -10,20 +10,21 @@ import torch
 from .. import patch
 from ..boundary import OWN_FORWARD, Boundary, can_have_boundary
 from ..layers import convolution
+from ..occasion import ElementCounts
+from ..operators.convolve import HAS_QUICK_CALLS
 from ..patch import Patches
 from ..report import Acceleration, Change
 from . import agreement, flows
 from .layouts import LAUNCH_PRICES, Layout, first_line
 from .planning import Planner
-from .progress import Progress
+from .referee import Referee, device_name
 from .regions import regions_of
 from .sites import observe
 from .step import Results, Step
-from .timing import Contender, Times, race
+from .timing import Contender, Times
 
 TUNED_SHARE = 0.03
 """Of the step. A pass that takes more gets the seconds that tuning costs."""
-FINAL_ROUNDS = 10
 HOPELESS = 1.5
 """A precision that by itself makes the step this many times as slow is only emulated."""
 WOULD_SHOW = "a hook, or code such as view(), could see it"
@@ -40,10 +41,26 @@ class Outcome:
     """The texts of those of ours that it uses."""
 
 
-def _race(step: Step, variants: Sequence[Patches], rounds: int = 5) -> list[Times]:
+def _contenders(step: Step, variants: Sequence[Patches]) -> list[Contender]:
     step.rewind()
-    installs = [functools.partial(patch.install, step.model, each) for each in variants]
-    return race([Contender(step, install) for install in installs], step.device, rounds)
+    return [Contender(step, functools.partial(patch.install, step.model, v)) for v in variants]
+
+
+def _outline(patches: Patches) -> object:
+    """What tells them from a model's other patches."""
+    boundary = patches.boundary
+    return (
+        [table.entries for table in patches.tables.values()],
+        patches.changes_layout(),
+        boundary and (boundary.precision, boundary.flow and boundary.flow.kernels.chosen),
+    )
+
+
+def _race(
+    step: Step, referee: Referee, variants: Sequence[Patches], rounds: int = 5
+) -> list[Times]:
+    contenders = functools.partial(_contenders, step, variants)
+    return referee.times(list(map(_outline, variants)), contenders, rounds)
 
 
 def _breaks_the_other_mode(step: Step) -> str:
@@ -53,15 +70,18 @@ def _breaks_the_other_mode(step: Step) -> str:
 class _Search:
     """At one precision."""
 
-    def __init__(self, step: Step, planner: Planner, base: Boundary, layouts: bool) -> None:
-        self.step, self.planner, self.base = step, planner, Patches(boundary=base)
+    def __init__(
+        self, step: Step, planner: Planner, referee: Referee, base: Boundary, layouts: bool
+    ) -> None:
+        self.step, self.planner, self.referee = step, planner, referee
+        self.base = Patches(boundary=base)
         patch.install(step.model, self.base)
         step.rewind()
         regions = regions_of(step.model) if layouts else []
         sites = observe(step, regions)
         self.agreement = agreement.Agreement(step, agreement.roundings_at(sites))
-        self.first_us = self.step_us = _race(step, [self.base], rounds=3)[0].us
-        self.layouts = [Layout(step, sites, self.step_us, base)]
+        self.first_us = self.step_us = _race(step, referee, [self.base], rounds=3)[0].us
+        self.layouts = [Layout(step, referee, sites, self.step_us, base)]
         self.changes: list[Change] = []
         self.other_mode: agreement.Agreement | None = None
         self.region_names: tuple[str, ...] = ()
@@ -83,7 +103,7 @@ class _Search:
             # Where the plain model fails in the other mode too, there is nothing to break.
             with contextlib.suppress(Exception), step.in_the_other_mode():
                 self.other_mode = agreement.Agreement(step, agreement.roundings_at(sites))
-            self.layouts.append(Layout(step, sites, self.step_us, base, regions))
+            self.layouts.append(Layout(step, referee, sites, self.step_us, base, regions))
 
     def run(self) -> Outcome:
         self._drop_broken_layout()
@@ -110,7 +130,7 @@ class _Search:
         loss = flows.obstacle_in(self.step.model)
         if not loss:
             try:
-                fusion = flows.FlowSearch(self.step, self.planner, self.base)
+                fusion = flows.FlowSearch(self.step, self.planner, self.referee, self.base)
                 if not fusion.has_convolutions():
                     return None
                 fusion.draft()
@@ -126,7 +146,7 @@ class _Search:
         by_layer = layout.patches(self._best_price(layout))
         prices = fusion.prices()
         fused = [by_layer.with_boundary(flow=fusion.flow(price)) for price in prices]
-        before, *times = _race(self.step, [by_layer, *fused])
+        before, *times = _race(self.step, self.referee, [by_layer, *fused])
         after, fusion.price = min(zip(times, prices, strict=True), key=lambda pair: pair[0].us)
         patch.install(self.step.model, self.base)
         if not after.beats(before):
@@ -141,7 +161,7 @@ class _Search:
         prices = layout.prices()
         if len(prices) < 2:
             return prices[0]
-        times = _race(self.step, [layout.patches(price) for price in prices])
+        times = _race(self.step, self.referee, [layout.patches(price) for price in prices])
         patch.install(self.step.model, self.base)
         return min(zip((each.us for each in times), prices, strict=True))[1]
 
@@ -190,7 +210,7 @@ class _Search:
             self._note_layout(fault, None, None)
             return self.layouts[0]
         written, last = _race(
-            self.step, [each.patches(self._best_price(each)) for each in self.layouts]
+            self.step, self.referee, [each.patches(self._best_price(each)) for each in self.layouts]
         )
         patch.install(self.step.model, self.base)
         wins = last.beats(written)
@@ -239,7 +259,7 @@ class _Search:
         else:
             fusion = None
         if any(replacements) or fusion or layout.boundary.precision is not None:
-            before, after = _race(self.step, [Patches(), patches], FINAL_ROUNDS)
+            before, after = self.referee.final_times(_contenders(self.step, [Patches(), patches]))
         else:
             before = after = Times([self.first_us])
         pays = after.beats(before)
@@ -271,19 +291,11 @@ class _Search:
             # The plain step shrinks with its input, and the host's part of ours does not.
             occasion, elements = self.step.occasion()
             share = after.launch_us / before.us if after.launch_us > before.launch_us else 0
-            patches = patches.with_boundary(
-                least_elements={occasion: int(elements * min(share, 1))}
-            )
+            least = ElementCounts({occasion: int(elements * min(share, 1))})
+            patches = patches.with_boundary(least_elements=least)
         after_us = after.us if pays else before.us
         sensitivities = self.agreement.sensitivities
         return Outcome(patches, changes, before.us, after_us, sensitivities, texts if pays else [])
-
-
-def _device_name(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    threads = torch.get_num_threads()
-    return f"{threads} CPU thread{'s' * (threads > 1)}"
 
 
 def _results_in_the_other_mode(step: Step, patches: Patches) -> Results | None:
@@ -293,7 +305,7 @@ def _results_in_the_other_mode(step: Step, patches: Patches) -> Results | None:
     return None
 
 
-def _try_precision(step: Step, boundary: Boundary, plain: Results) -> Change:
+def _try_precision(step: Step, referee: Referee, boundary: Boundary, plain: Results) -> Change:
     """By itself. It counts as kept if it is worth a search."""
     name = f"autocast to {'bf16' if boundary.precision == torch.bfloat16 else 'fp16'}"
     if not can_have_boundary(step.model):
@@ -309,30 +321,29 @@ def _try_precision(step: Step, boundary: Boundary, plain: Results) -> Change:
         found = _results_in_the_other_mode(step, Patches(boundary=boundary))
         if found is None or agreement.fault_in_kind(found, expected):
             return Change((), name, False, _breaks_the_other_mode(step), None, None)
-    before, after = _race(step, [Patches(), Patches(boundary=boundary)])
+    before, after = _race(step, referee, [Patches(), Patches(boundary=boundary)])
     kept = after.us < HOPELESS * before.us
     return Change((), name, kept, "" if kept else "no gain", before.us, after.us)
 
 
 def search(
-    step: Step, precision: torch.dtype | None, layouts: bool, seconds: float, progress: Progress
+    step: Step, planner: Planner, referee: Referee, precision: torch.dtype | None, layouts: bool
 ) -> tuple[Patches, Acceleration]:
     """It leaves the model with any of the patches that it tried."""
-    planner = Planner(step.device, seconds, progress)
-    progress.stage("measuring the model")
+    planner.progress.stage("measuring the model")
     plain = step.results()
     outcome, first = None, []
     if precision is not None:
         boundary = Boundary(step.device.type, precision)
-        first = [_try_precision(step, boundary, plain)]
+        first = [_try_precision(step, referee, boundary, plain)]
         if first[0].kept:
-            outcome = _Search(step, planner, boundary, layouts).run()
+            outcome = _Search(step, planner, referee, boundary, layouts).run()
             if outcome.after_us == outcome.before_us:
                 outcome, first = (
                     None,
                     [dataclasses.replace(first[0], kept=False, reason="no clear gain")],
                 )
-    outcome = outcome or _Search(step, planner, Boundary(step.device.type), layouts).run()
+    outcome = outcome or _Search(step, planner, referee, Boundary(step.device.type), layouts).run()
 
     planner.make_for_other_sizes(outcome.convolutions)
     patch.install(step.model, outcome.patches)
@@ -341,9 +352,14 @@ def search(
     if planner.refusals:
         warnings.append(f"{len(planner.refusals)} plans failed; the first: {planner.refusals[0]}")
     if planner.cut_short:
-        warnings.append(f"not everything was tried within time_limit={seconds:g}")
+        warnings.append(f"not everything was tried within time_limit={planner.seconds:g}")
+    if outcome.convolutions and step.device.type == "cuda" and not HAS_QUICK_CALLS:
+        warnings.append(
+            f"PyTorch {torch.__version__} calls our convolutions through Python; "
+            "2.11 or later launches them faster"
+        )
     return outcome.patches, Acceleration(
-        device=_device_name(step.device),
+        device=device_name(step.device),
         training=step.training,
         before_us=outcome.before_us,
         after_us=outcome.after_us,
