@@ -34,6 +34,9 @@ def main() -> int:
     parser.add_argument(
         "--patience", type=float, default=1800, help="seconds for the zoo to compile"
     )
+    parser.add_argument(
+        "--caches", type=Path, help="keep the zoo's compiled code here, for a warm second run"
+    )
     options = parser.parse_intermixed_args()
     if options.set == "zoo" and (options.models is None or options.device == "host"):
         parser.error("zoo needs --models and a GPU")
@@ -48,7 +51,7 @@ def main() -> int:
         if options.set == "zoo":
             accelerated = [] if options.no_compile else options.accelerate
             settings = options.rounds, not options.no_compile, accelerated, options.patience
-            return 0 if zoo.run(options.models, options.names, *settings) else 1
+            return 0 if zoo.run(options.models, options.names, *settings, options.caches) else 1
         known = list(targets.TARGETS if options.set == "targets" else architectures.ARCHITECTURES)
         if unknown := [name for name in options.names if name not in known]:
             parser.error(f"there is no {unknown[0]!r}, only {', '.join(known)}")

@@ -101,6 +101,7 @@ def run(
     compiles: bool,
     accelerated: list[str] | None,
     patience: float,
+    kept_caches: Path | None,
 ) -> bool:
     """All compile at once, each with a cache of its own. Then one model at a time is timed."""
     names = names or list(runpy.run_path(str(models))["MODELS"])
@@ -111,7 +112,7 @@ def run(
         for name in names:
             also = accelerated is not None and name in (accelerated or names)
             for way in ["compiled", "backend"] * compiles + ["accelerated"] * also:
-                os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{caches}/{name}-{way}"
+                os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{kept_caches or caches}/{name}-{way}"
                 script = [sys.executable, "-m", "whole_models.zoo_worker", str(models)]
                 workers[name][way] = Worker([*script, name, way])
         right, resizing = True, {}

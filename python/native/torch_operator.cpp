@@ -21,6 +21,11 @@ namespace {
 
 constexpr std::size_t most_known_calls = 4096;
 
+/// A type, a kind of device and its number.
+struct TensorKind {
+  std::int32_t dtype = 0, device = 0, index = 0;
+};
+
 /// How to run a call again.
 struct KnownCall {
   RawConvolution convolution;
@@ -86,15 +91,12 @@ class ConvolveOperator {
     return std::bit_cast<Address>(data);
   }
 
-  /// A type, a kind of device and its number.
-  [[nodiscard]] std::array<std::int32_t, 3> kind_of(Boxed tensor) const {
-    std::int32_t dtype = 0;
-    std::int32_t device = 0;
-    std::int32_t index = 0;
-    torch_.dtype(tensor, &dtype);
-    torch_.device_type(tensor, &device);
-    torch_.device_index(tensor, &index);
-    return {dtype, device, index};
+  [[nodiscard]] TensorKind kind_of(Boxed tensor) const {
+    TensorKind kind;
+    torch_.dtype(tensor, &kind.dtype);
+    torch_.device_type(tensor, &kind.device);
+    torch_.device_index(tensor, &kind.index);
+    return kind;
   }
 
   /// All that the twin's checks and its plan depend on.
@@ -114,7 +116,8 @@ class ConvolveOperator {
         std::int64_t* numbers = nullptr;
         if (read(tensor, &numbers) == 0) add(numbers, axes);
       }
-      add(kind_of(tensor).data(), 3);
+      const TensorKind kind = kind_of(tensor);
+      add(&kind, 1);
       key += static_cast<char>(address_of(tensor) % 16);
     }
     std::uint32_t threads = 0;
@@ -140,19 +143,20 @@ class ConvolveOperator {
 
   /// False if there is no memory, which the twin can put into words.
   bool repeat(const KnownCall& known, Boxed* stack) const {
-    const auto [dtype, device, index] = kind_of(stack[first]);
+    const TensorKind kind = kind_of(stack[first]);
     const auto empty = [&](std::span<const std::int64_t> sizes, const std::int64_t* strides,
                            std::int32_t type) {
       Boxed made = 0;
-      torch_.empty(std::ssize(sizes), sizes.data(), strides, type, device, index, &made);
+      torch_.empty(std::ssize(sizes), sizes.data(), strides, type, kind.device, kind.index, &made);
       return owned(made);
     };
     const auto bytes = static_cast<std::int64_t>(known.convolution.scratch_bytes());
     const std::int64_t step = 1;
-    OwnedTensor result = empty(known.result_sizes, known.result_strides.data(), dtype);
+    OwnedTensor result = empty(known.result_sizes, known.result_strides.data(), kind.dtype);
     const OwnedTensor scratch = empty({&bytes, 1}, &step, torch_.byte_type());
     void* stream = nullptr;
-    if (!result || !scratch || (device == torch_.cuda_type() && torch_.stream(index, &stream) != 0))
+    if (!result || !scratch ||
+        (kind.device == torch_.cuda_type() && torch_.stream(kind.index, &stream) != 0))
       return false;
 
     const auto [input, filter, shift, added, frames] = tensors_in(stack);

@@ -66,6 +66,18 @@ TEST(Accelerated, DiffSetsEachPassBesidePytorchs) {
   EXPECT_THAT(change["warnings"], IsEmpty());
 }
 
+TEST(Accelerated, ACallThatGoesThroughPythonIsTheSameOp) {
+  TraceBuilder trace;
+  trace.op(own_op, own_forward(), {{own_kernel}})
+      .begin(own_op)
+      .op("tensorpath::convolve_in_python", own_forward(), {{own_kernel}})
+      .end();
+  const Json problems = trace.explain()["problems"];
+  ASSERT_EQ(problems.size(), 1);
+  EXPECT_EQ(problems[0]["shape"], thin_shape);
+  EXPECT_EQ(problems[0]["calls"], 2);
+}
+
 TEST(Accelerated, ATransposedOrLongLayerHasItsShape) {
   const Json up = problems_of(own_pass({2, 6, 5}, {6, 2, 3}, "[0, 1, 0, 2, 1, 1, 2, 4, 10]"));
   EXPECT_EQ(up.at(0)["shape"], "4 to 6 channels, 2 x 1x10, kernel 1x3, 2 groups");

@@ -80,7 +80,8 @@ def layout_change(model):
 def our_ops(work):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         work()
-    return [event.name for event in profile.events() if event.name.startswith("tensorpath::")]
+    names = (event.name for event in profile.events() if not event.name.endswith("_in_python"))
+    return [name for name in names if name.startswith("tensorpath::")]
 
 
 def results(model, x, autocast=None):

@@ -7,7 +7,7 @@ import pytest
 import tensorpath
 import torch
 from accelerate_support import image, needs_gpu, network, on_each_device, set_clock
-from tensorpath._accelerate.compiler import blocks, choices
+from tensorpath._accelerate.compiler import blocks, choices, convolutions
 from tensorpath._accelerate.operators import convolve as operators
 from tensorpath._accelerate.search import compiling, timing
 from torch import nn
@@ -156,11 +156,13 @@ class Residual(nn.Module):
 @on_each_device
 @pytest.mark.parametrize("activation", [nn.LeakyReLU(0.2), nn.SiLU()], ids=["leaky", "silu"])
 def test_the_ops_around_a_convolution_go_into_its_kernel(ours_win, device, activation, monkeypatch):
+    def choose(*arguments):
+        chosen = choices.choose(*arguments)
+        problems.extend(chosen.ours.values())
+        return chosen
+
     problems = []
-    run = operators._sized
-    monkeypatch.setattr(
-        operators, "_sized", lambda text, *rest: problems.append(text) or run(text, *rest)
-    )
+    monkeypatch.setattr(convolutions, "choose", choose)
     model, x = Residual(activation).to(device).eval(), torch.randn(2, 8, 6, 5, device=device)
     assert own_ops_in_a_step_that_agrees(model, x) == ["convolve"] * 3
     name = "silu" if isinstance(activation, nn.SiLU) else "leaky_relu"

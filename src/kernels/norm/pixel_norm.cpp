@@ -27,7 +27,7 @@ std::int64_t PixelNorm::vector() const {
 
 std::int64_t PixelNorm::lanes() const {
   const std::int64_t wanted =
-      std::min<std::int64_t>(divide_up(channels / vector(), usual_runs), 32);
+      std::min<std::int64_t>(conv::divide_up(channels / vector(), usual_runs), 32);
   return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(wanted));
 }
 
@@ -41,7 +41,7 @@ Result<ProgramRecipe> PixelNorm::recipe(const conv::GpuTarget& target) const {
 }
 
 std::int64_t PixelNorm::blocks(std::int64_t pixels) const {
-  return divide_up(pixels * lanes(), 256);
+  return conv::divide_up(pixels * lanes(), 256);
 }
 
 }  // namespace tensorpath::layers
