@@ -69,7 +69,7 @@ TEST(Accelerated, DiffSetsEachPassBesidePytorchs) {
 TEST(Accelerated, ACallThatGoesThroughPythonIsTheSameOp) {
   TraceBuilder trace;
   trace.op(own_op, own_forward(), {{own_kernel}})
-      .begin(own_op)
+      .begin(own_op, "cpu_op", own_forward())
       .op("tensorpath::convolve_in_python", own_forward(), {{own_kernel}})
       .end();
   const Json problems = trace.explain()["problems"];

@@ -117,7 +117,7 @@ OpKind kind_of_op(std::string_view name) {
            "_masked_scale|fill)(_|_backward)?$"),
        elementwise},
   }};
-  if (name.starts_with(own_convolution_op)) return convolution;
+  if (name == own_convolution_op) return convolution;
   if (!name.starts_with(aten)) return other;
   name.remove_prefix(aten.size());
   if (is_convolution(name)) return convolution;
@@ -135,8 +135,6 @@ bool needs_gpu(std::string_view name) {
 
 Op describe_op(std::string_view name, const RawEvent& inputs) {
   const OpArguments arguments(inputs);
-  // It hands a call that it has not seen to convolve_in_python, which then owns the kernels.
-  if (name.starts_with(own_convolution_op)) name = own_convolution_op;
   Op op{.name = std::string(name),
         .kind = kind_of_op(name),
         .backward = contains(name, "backward"),
