@@ -57,6 +57,8 @@ with OnStandIn():
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+        # However slow the host has been, it then has something to wait for.
+        driver.stand_in_launch(b"last_kernel", 32, 1024, ctypes.c_uint64(50_000_000))
         driver.stand_in_synchronize()  # outside any op
         driver.stand_in_launch(b"own_kernel", 32, 1024, ctypes.c_uint64(1000))
         time.sleep(0.01)
