@@ -84,8 +84,6 @@ def parse_options() -> argparse.Namespace:
     options.type = options.type or types[0]
     if options.type not in types:
         parser.error(f"--type must be one of {', '.join(types)} on this device")
-    if options.device == "host" and options.training:
-        parser.error("--training is only for the GPU")
     if not 0 <= options.threads <= 1024 or options.batch_divisor < 1:
         parser.error("--threads must be from 1 to 1024, and --batch-divisor at least 1")
     return options

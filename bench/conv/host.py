@@ -1,6 +1,7 @@
 """Runs the sides on each shape, on the CPU."""
 
 import functools
+import itertools
 import statistics
 import sys
 import time
@@ -13,11 +14,11 @@ import torch
 
 from . import host_peers
 from .host_peers import Work
-from .host_reference import SampledReference, largest_difference
-from .measure import Row, plan_one, summary_of
+from .host_reference import largest_difference, sampled_reference
+from .measure import Row, plans_for, summary_of
 from .ours import Ours, Refused, bridge
 from .shapes import Form, Shape
-from .tensors import DTYPES, in_form, random_tensors
+from .tensors import DTYPES, PASSES, in_form, random_tensors
 
 
 def sample_us(work: Work) -> float:
@@ -66,29 +67,39 @@ def ceilings(dtype: torch.dtype, threads: int) -> tuple[float, float]:
     return max(flop_rate, 2 * 2048**3 / product_us), 2 * source.nbytes / copy_us
 
 
+def in_turn(works: Iterable[Work]) -> Work:
+    first, *others = works
+    return (lambda: [work() for work in (first, *others)]) if others else first
+
+
 def measure_shape(shape: Shape, options: Namespace) -> Row:
-    forms = [Form("first", shape), Form("last", shape)]
-    plans = {form.name: plan_one(form, "forward", options) for form in forms}
-    plain = random_tensors(shape, options.type, "cpu")
-    ours = {form.name: Ours([plans[form.name]], in_form(plain, form)) for form in forms}
-    ours_how, _ = fastest((name, side.bound()) for name, side in ours.items())
-    tuned_how, tuned = fastest(host_peers.tuned(shape, plain))
+    training = options.training
+    passes = PASSES if training else PASSES[:1]
+    plans = {name: plans_for(Form(name, shape), options) for name in ("first", "last")}
+    plain = random_tensors(shape, options.type, "cpu", with_dy=training)
+    ours = {name: Ours(own, in_form(plain, Form(name, shape))) for name, own in plans.items()}
+    whole = {name: in_turn(map(side.bound, range(len(passes)))) for name, side in ours.items()}
+    ours_how, _ = fastest(whole.items())
+    # Each of the peer's passes may have its own layouts, which no real network would get for free.
+    tuned = [fastest(host_peers.tuned(shape, plain, name)) for name in passes]
     sides: dict[str, Work] = {
-        "ours_us": ours[ours_how].bound(),
-        "tuned_us": tuned,
-        "as_written_us": functools.partial(host_peers.as_written, plain),
+        "ours_us": whole[ours_how],
+        "tuned_us": in_turn(work for _, work in tuned),
+        "as_written_us": functools.partial(host_peers.as_written, plain, training),
     }
     if ours_how != "first":
-        sides["ours_channels_first_us"] = ours["first"].bound()
+        sides["ours_channels_first_us"] = whole["first"]
     if options.without_onednn:
-        sides["without_onednn_us"] = functools.partial(host_peers.without_onednn, plain)
+        sides["without_onednn_us"] = functools.partial(host_peers.without_onednn, plain, training)
     times = median_times(sides)
     times.setdefault("ours_channels_first_us", times["ours_us"])
 
-    reference = SampledReference(shape, plain)
-    written = host_peers.as_written(plain)
-    results = {name: side.results[0] for name, side in ours.items()}
-    errors = [reference.errors(results[name], plans[name].implementation) for name in ours]
+    errors, differences = [], []
+    for index, written in enumerate(host_peers.as_written(plain, training)):
+        reference = sampled_reference(shape, plain, passes[index])
+        for side in ours.values():
+            errors.append(reference.errors(side.results[index], side.plans[index].implementation))
+            differences.append(largest_difference(side.results[index], written))
     row = {
         "name": shape.name,
         "batch": shape.batch,
@@ -96,17 +107,27 @@ def measure_shape(shape: Shape, options: Namespace) -> Row:
         "vs_tuned": times["tuned_us"] / times["ours_us"],
         "vs_as_written": times["as_written_us"] / times["ours_us"],
         "ours_how": ours_how,
-        "tuned_how": tuned_how,
-        "implementation": plans[ours_how].implementation,
-        "workspace_bytes": plans[ours_how].workspace_bytes,
+        "tuned_how": "; ".join(how for how, _ in tuned),
+        "implementation": "+".join(plan.implementation for plan in plans[ours_how]),
+        "workspace_bytes": max(plan.workspace_bytes for plan in plans[ours_how]),
         "share_of_error_bound": max(share for share, _ in errors),
         "relative_error": max(norm for _, norm in errors),
-        "difference_from_pytorch": max(largest_difference(r, written) for r in results.values()),
-        "plan_s": max(plan.seconds for plan in plans.values()),
+        "difference_from_pytorch": max(differences),
+        "plan_s": max(plan.seconds for own in plans.values() for plan in own),
     }
+    if training:
+        row["passes"] = {
+            name: {
+                "ours_us": sample_us(ours[ours_how].bound(index)),
+                "tuned_us": sample_us(tuned[index][1]),
+            }
+            for index, name in enumerate(passes)
+        }
     if options.verdicts:
-        row["verdicts"] = [{"form": name, "plan": plan.verdicts} for name, plan in plans.items()]
-    for plan in plans.values():
+        row["verdicts"] = [
+            {"form": name, "plan": plan.verdicts} for name, own in plans.items() for plan in own
+        ]
+    for plan in itertools.chain(*plans.values()):
         plan.free()
     return row
 
@@ -126,7 +147,8 @@ def measure(shapes: list[Shape], options: Namespace) -> dict[str, Any]:
     for shape in shapes:
         print(f"timing {shape.name!r}", file=sys.stderr)
         row = measure_shape(shape, options)
-        row["limit_us"] = max(shape.flops / flop_rate, shape.elements * dtype.itemsize / byte_rate)
+        one_pass = max(shape.flops / flop_rate, shape.elements * dtype.itemsize / byte_rate)
+        row["limit_us"] = one_pass * (3 if options.training else 1)
         row["times_limit"] = row["ours_us"] / row["limit_us"]
         row["share_of_peak"] = 1 / row["times_limit"]
         rows.append(row)
@@ -138,7 +160,7 @@ def measure(shapes: list[Shape], options: Namespace) -> dict[str, Any]:
         "cudnn": None,
         "onednn": host_peers.library().peer_version().decode(),
         "type": options.type,
-        "training": False,
+        "training": options.training,
         "peak_tflops": flop_rate / 1e6,
         "peak_tb_per_s": byte_rate / 1e6,
         **summary_of(shapes, rows),

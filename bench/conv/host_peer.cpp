@@ -16,8 +16,9 @@ using Tag = dnnl::memory::format_tag;
 struct Peer {
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
-  dnnl::convolution_forward::primitive_desc description;
-  dnnl::convolution_forward primitive;
+  dnnl::primitive_desc description;
+  dnnl::primitive primitive;
+  std::array<int, 5> roles{};
   std::unordered_map<int, dnnl::memory> arguments;
 };
 
@@ -27,8 +28,11 @@ dnnl::memory plain(Peer& peer, const dnnl::memory::desc& like, void* data) {
   return {{like.get_dims(), like.get_data_type(), strides}, peer.engine, data};
 }
 
-constexpr std::array roles{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST,
-                           DNNL_ARG_SCRATCHPAD};
+/// For each pass: its two operands, the bias, the result and the scratch.
+constexpr std::array<std::array<int, 5>, 3> roles_of_pass{
+    {{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD},
+     {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DIFF_SRC, DNNL_ARG_SCRATCHPAD},
+     {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_BIAS, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_SCRATCHPAD}}};
 
 dnnl::memory::desc wanted_for(const Peer& peer, int role) {
   return peer.description.query_md(dnnl::query::exec_arg_md, role);
@@ -69,14 +73,14 @@ double spin_widest(std::int64_t turns) {
 
 extern "C" {
 
-/// `numbers` has rank, batch, in, out, groups, whether bf16, and the layouts of the input and the
-/// output: oneDNN's choice, channels first, last, or in blocks of 8 or 16. Then the lists input,
-/// output, kernel, stride, dilation and padding. `bytes` gets the size of each of the five buffers.
-/// Null if oneDNN declines.
+/// `numbers` has rank, batch, in, out, groups, whether bf16, the layouts of the input and the
+/// output (oneDNN's choice, channels first, last, or in blocks of 8 or 16) and the pass. Then the
+/// lists input, output, kernel, stride, dilation and padding. `bytes` gets the size of each of the
+/// five buffers. Null if oneDNN declines.
 void* make_peer(const std::int64_t* numbers, std::size_t* bytes) {
   const std::int64_t rank = numbers[0];
   const auto list = [&](dnnl::memory::dims start, std::int64_t index) {
-    start.insert(start.end(), numbers + 8 + (index * rank), numbers + 8 + ((index + 1) * rank));
+    start.insert(start.end(), numbers + 9 + (index * rank), numbers + 9 + ((index + 1) * rank));
     return start;
   };
   constexpr std::array<std::array<Tag, 3>, 5> tags{{{Tag::any, Tag::any, Tag::any},
@@ -93,33 +97,45 @@ void* make_peer(const std::int64_t* numbers, std::size_t* bytes) {
   dnnl::post_ops relu;
   relu.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
   dnnl::primitive_attr options;
-  options.set_post_ops(relu);
+  const std::int64_t pass = numbers[8];
+  if (pass == 0) options.set_post_ops(relu);
   options.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   auto peer = std::make_unique<Peer>();
-  peer->description = {peer->engine,
-                       dnnl::prop_kind::forward_inference,
-                       dnnl::algorithm::convolution_auto,
-                       {list({numbers[1], numbers[2]}, 0), type, tags[numbers[6]][rank - 1]},
-                       {list(channels, 2), type, Tag::any},
-                       {{numbers[3]}, dnnl::memory::data_type::f32, Tag::a},
-                       {list({numbers[1], numbers[3]}, 1), type, tags[numbers[7]][rank - 1]},
-                       list({}, 3),
-                       gaps,
-                       list({}, 5),
-                       list({}, 5),
-                       options,
-                       true};
+  const dnnl::memory::desc x(list({numbers[1], numbers[2]}, 0), type, tags[numbers[6]][rank - 1]);
+  const dnnl::memory::desc y(list({numbers[1], numbers[3]}, 1), type, tags[numbers[7]][rank - 1]);
+  const dnnl::memory::desc w(list(channels, 2), type, Tag::any);
+  const dnnl::memory::dims strides = list({}, 3);
+  const dnnl::memory::dims padding = list({}, 5);
+  constexpr auto any_way = dnnl::algorithm::convolution_auto;
+  const dnnl::convolution_forward::primitive_desc forward(
+      peer->engine,
+      pass == 0 ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training, any_way,
+      x, w, {{numbers[3]}, dnnl::memory::data_type::f32, Tag::a}, y, strides, gaps, padding,
+      padding, options, true);
+  if (!forward) return nullptr;
+  peer->description = forward;
+  if (pass == 1) {
+    peer->description = dnnl::convolution_backward_data::primitive_desc(
+        peer->engine, any_way, x, w, y, strides, gaps, padding, padding, forward, options, true);
+  } else if (pass == 2) {
+    peer->description = dnnl::convolution_backward_weights::primitive_desc(
+        peer->engine, any_way, x, w, y, strides, gaps, padding, padding, forward, options, true);
+  }
   if (!peer->description) return nullptr;
-  for (const int role : roles) *bytes++ = wanted_for(*peer, role).get_size();
+  peer->roles = roles_of_pass.at(pass);
+  for (const int role : peer->roles) *bytes++ = wanted_for(*peer, role).get_size();
   return peer.release();
 }
 
 const char* peer_name(const Peer* peer) { return peer->description.impl_info_str(); }
 
-/// Copies the channels-first input, weights and fp32 bias of `given` into the first three buffers.
+/// Copies the two channels-first operands and the fp32 bias of `given` into the first three
+/// buffers.
 void load_peer(Peer* peer, void** given, void** buffers) {
-  peer->primitive = dnnl::convolution_forward(peer->description);
+  peer->primitive = dnnl::primitive(peer->description.get());
+  const auto& roles = peer->roles;
   for (std::size_t i = 0; i < roles.size(); ++i) {
+    if (wanted_for(*peer, roles[i]).is_zero()) continue;
     dnnl::memory& to =
         peer->arguments[roles[i]] = {wanted_for(*peer, roles[i]), peer->engine, buffers[i]};
     if (i >= 3) continue;

@@ -9,7 +9,7 @@ import torch
 
 from .ours import BRIDGE, Refused
 from .shapes import Form, Shape
-from .tensors import Tensors, in_form
+from .tensors import PASSES, Tensors, in_form
 
 Work = Callable[[], object]
 LAYOUTS = ["own", "first", "last", "blocks of 8", "blocks of 16"]
@@ -36,9 +36,18 @@ def addresses(tensors: list[torch.Tensor]) -> ctypes.Array[ctypes.c_void_p]:
 class Primitive:
     """Packed weights, fused ReLU, and an input and an output that stay in their layouts."""
 
-    def __init__(self, s: Shape, bf16: bool, layouts: tuple[int, int]) -> None:
+    def __init__(self, s: Shape, bf16: bool, layouts: tuple[int, int], pass_name: str) -> None:
+        self.pass_name = pass_name
         numbers = [len(s.input), s.batch, s.in_channels, s.out_channels, s.groups, bf16, *layouts]
-        numbers += [*s.input, *s.output, *s.kernel, *s.stride, *s.dilation, *s.padding]
+        numbers += [
+            PASSES.index(pass_name),
+            *s.input,
+            *s.output,
+            *s.kernel,
+            *s.stride,
+            *s.dilation,
+            *s.padding,
+        ]
         self.sizes = (ctypes.c_size_t * 5)()
         made = library().make_peer((ctypes.c_int64 * len(numbers))(*numbers), self.sizes)
         self.handle = ctypes.c_void_p(made)
@@ -48,7 +57,7 @@ class Primitive:
 
     def load(self, plain: Tensors) -> "Primitive":
         self.buffers = [torch.zeros(size, dtype=torch.uint8) for size in self.sizes]
-        given = [plain.x, plain.w, plain.bias.float()]
+        given = [*plain.operands(self.pass_name), plain.bias.float()]
         library().load_peer(self.handle, addresses(given), addresses(self.buffers))
         return self
 
@@ -64,12 +73,12 @@ def through_pytorch(t: Tensors) -> Work:
     return lambda: ops._convolution_pointwise(t.x, packed, t.bias, *settings, "relu", [], "")
 
 
-def tuned(shape: Shape, plain: Tensors) -> Iterator[tuple[str, Work]]:
+def tuned(shape: Shape, plain: Tensors, pass_name: str) -> Iterator[tuple[str, Work]]:
     """Each way to run oneDNN, made one at a time, as each has its own copy of the tensors."""
     bf16 = plain.x.dtype == torch.bfloat16
     seen = set()
     for layouts in LAYOUT_PAIRS:
-        primitive = Primitive(shape, bf16, layouts)
+        primitive = Primitive(shape, bf16, layouts, pass_name)
         key = (primitive.name, *primitive.sizes)
         # Its reference code can take hours, and its im2col more memory than there is.
         hopeless = primitive.name.startswith("ref") or primitive.sizes[4] > 1 << 30
@@ -78,16 +87,20 @@ def tuned(shape: Shape, plain: Tensors) -> Iterator[tuple[str, Work]]:
             names = dict.fromkeys(LAYOUTS[layout] for layout in layouts)
             yield f"{' to '.join(names)}+fused, {primitive.name}", primitive.load(plain)
     if not bf16 or torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        yield "last+fused, in PyTorch", through_pytorch(in_form(plain, Form("last", shape)))
+        last = in_form(plain, Form("last", shape))
+        if pass_name == "forward":
+            yield "last+fused, in PyTorch", through_pytorch(last)
+        else:
+            yield "last, in PyTorch", functools.partial(last.gradients, [pass_name])
 
 
-def as_written(plain: Tensors) -> torch.Tensor:
-    return torch.relu(plain.convolve(plain.bias))
+def as_written(plain: Tensors, training: bool) -> list[torch.Tensor]:
+    return [torch.relu(plain.convolve(plain.bias)), *(plain.gradients() if training else [])]
 
 
-def without_onednn(plain: Tensors) -> None:
+def without_onednn(plain: Tensors, training: bool) -> None:
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment, unused-ignore]
     try:
-        as_written(plain)
+        as_written(plain, training)
     finally:
         torch.backends.mkldnn.enabled = True  # type: ignore[assignment, unused-ignore]

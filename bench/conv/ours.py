@@ -88,12 +88,22 @@ class Ours:
         for plan, packed in zip(self.plans, self.packed, strict=False):
             plan.call("pack", self.tensors.w, self.tensors.bias, packed)
 
-    def bound(self) -> Callable[[], None]:
-        """The forward pass on the CPU, with no more Python in a call than the peer has."""
-        tensors = (self.tensors.x, self.packed[0], self.results[0], self.workspace)
-        addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors]
-        run = functools.partial(self.plans[0].bridge.run, self.plans[0].handle, *addresses, None)
-        return lambda: check(run())
+    def bound(self, index: int = 0) -> Callable[[], None]:
+        """One pass on the CPU, with no more Python in a call than the peer has."""
+        plan, t = self.plans[index], self.tensors
+
+        def bind(function: str, *tensors: torch.Tensor) -> Callable[[], bytes | None]:
+            addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors]
+            return functools.partial(getattr(plan.bridge, function), plan.handle, *addresses, None)
+
+        first, second = t.operands(PASSES[index])
+        packs = index < len(self.packed)
+        second = self.packed[index] if packs else second
+        run = bind("run", first, second, self.results[index], self.workspace)
+        if len(self.plans) == 1 or not packs:
+            return lambda: check(run())
+        pack = bind("pack", t.w, t.bias, second)  # in training, the weights change at every step
+        return lambda: check(pack() or run())
 
     def __call__(self) -> None:
         x, dy = self.tensors.x, self.tensors.dy

@@ -1,6 +1,7 @@
 """A layer's tensors in each form, and how far a result is from the fp64 one."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,10 @@ class Tensors:
         function = torch.conv3d if self.x.dim() == 5 else torch.conv2d
         return function(self.x, self.w, bias, **self.settings)
 
-    def gradients(self) -> list[torch.Tensor]:
+    def operands(self, pass_name: str) -> tuple[torch.Tensor, torch.Tensor]:
+        return [(self.x, self.w), (self.dy, self.w), (self.x, self.dy)][PASSES.index(pass_name)]
+
+    def gradients(self, wanted: Container[str] = PASSES) -> list[torch.Tensor]:
         dx, dw, _ = torch.ops.aten.convolution_backward(
             self.dy,
             self.x,
@@ -39,7 +43,7 @@ class Tensors:
             None,
             transposed=False,
             output_padding=[0] * (self.x.dim() - 2),
-            output_mask=[True, True, False],
+            output_mask=["data_gradient" in wanted, "weight_gradient" in wanted, False],
             **self.settings,
         )
         return [dx, dw]
@@ -55,12 +59,12 @@ def sizes_of(shape: Shape) -> list[tuple[int, ...]]:
     ]
 
 
-def random_tensors(shape: Shape, type_name: str, device: str) -> Tensors:
+def random_tensors(shape: Shape, type_name: str, device: str, with_dy: bool = True) -> Tensors:
     torch.manual_seed(0)
     *operands, output = sizes_of(shape)
     x, w, bias = (torch.randn(size, device=device) for size in operands)
-    # On the CPU only its shape is needed, and drawing it takes longer than the convolution.
-    dy = (torch.zeros if device == "cpu" else torch.randn)(output, device=device)
+    # On the CPU, drawing it takes longer than the convolution.
+    dy = (torch.randn if with_dy else torch.zeros)(output, device=device)
     w /= math.sqrt(w[0].numel())
     flat = len(shape.input) == 1
     settings = {

@@ -116,8 +116,8 @@ std::span<const HostImplementation> implementation_list() {
       {"winograd", offer_winograd, 4},
       {"columns", offer_columns, 3},
       {"rows", offer_rows, 4},
-      {"gemm", offer_gemm, 3},
-      {"depthwise", offer_depthwise, 3},
+      {"gemm", offer_gemm, 4},
+      {"depthwise", offer_depthwise, 6},
       {"onednn", offer_onednn, 3},
       {"direct", offer_direct, 1},
   }};

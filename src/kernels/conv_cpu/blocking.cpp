@@ -4,14 +4,18 @@
 
 namespace tensorpath::conv::host {
 
+std::variant<Correlation, Refusal> phased_form(const HostRequest& request) {
+  if (request.kernels == nullptr) return Refusal{"this build has no Highway 1.2"};
+  return matrix_form(request.task, Instructions::mma);
+}
+
 std::variant<Correlation, Refusal> forward_form(const HostRequest& request) {
   const Task& task = request.task;
-  if (request.kernels == nullptr) return Refusal{"this build has no Highway 1.2"};
   if (task.pass == Pass::weight_gradient) return Refusal{"it has no weight gradient"};
   if (task.pass == Pass::data_gradient &&
       std::ranges::any_of(task.layer.axes, [](const Axis& a) { return a.stride > 1; }))
     return Refusal{"it has no strided data gradient or transposed layer"};
-  return matrix_form(task, Instructions::mma);
+  return phased_form(request);
 }
 
 Index stretch_length(const Axis& axis, Index others, int threads) {

@@ -14,8 +14,27 @@ namespace tensorpath::conv::host {
 /// No thread's scratch is larger.
 inline constexpr Index most_scratch_bytes = 8 << 20;
 
-/// The forward convolution that does the task, or why our kernels cannot.
+/// The forward convolution that does the task or whose weight gradient it is, or why our kernels
+/// cannot. A strided data gradient has phases.
+std::variant<Correlation, Refusal> phased_form(const HostRequest& request);
+
+/// The same, for kernels that have neither phases nor a weight gradient.
 std::variant<Correlation, Refusal> forward_form(const HostRequest& request);
+
+struct Range {
+  Index first = 0, count = 0;
+
+  [[nodiscard]] Index end() const { return first + count; }
+};
+
+/// The `number`th of the parts, `size` long but for the last, that cover `total`.
+inline Range part_of(Index total, Index size, Index number) {
+  return {number * size, std::min(size, total - (number * size))};
+}
+
+inline Index pixels_of(const Correlation& l) {
+  return l.axes[0].out * l.axes[1].out * l.axes[2].out * l.axes[3].out;
+}
 
 /// An axis's outputs in classes, within which the taps of all outputs lie on one grid whose step is
 /// the dilation. Each class is a dense convolution, so it shares its inputs as one does.

@@ -57,7 +57,7 @@ Terms outputs_of(const Axis& a, Index at) {
 }
 
 /// The inputs that a tap reads, and their outputs.
-Terms pixels_of(const Axis& a, Index tap) {
+Terms readers_of(const Axis& a, Index tap) {
   const Index start = (tap * a.dilation) - a.pad;
   const Inside outputs(start, a.stride, a.out, a.in);
   return {outputs.count(), (start + (outputs.first * a.stride)) * a.in_stride,
@@ -111,7 +111,7 @@ double weight_sum(const Task& task, const void* x, const void* dy, Index index) 
   auto [tap, in] = coordinates_of(index, task, l.in, &Axis::taps);
   const Index out = std::exchange(tap[0], 0);
   std::array<Terms, 4> axes;
-  std::ranges::transform(l.axes, tap, axes.begin(), pixels_of);
+  std::ranges::transform(l.axes, tap, axes.begin(), readers_of);
   axes[0].left += ((out / l.out * l.in) + in) * l.in_channel_stride;
   axes[0].right += out * l.out_channel_stride;
   return add_terms(0, axes, x, dy, task.type);

@@ -123,12 +123,55 @@ struct Filter {
   Index input_step;
   void* output;
   Index output_step;
-  const float* weights;
-  const float* bias;
-  std::span<const FilterTap> taps;  ///< Of the first pixel.
-  Index pixels, channels;
+  const float* weights;  ///< Each vector of channels has its bias, and then its taps.
+  Index vector_floats;
+  std::span<const FilterTap> taps;  ///< Of the first pixel. To slide, only the first of each row.
+  Index pixels, vectors;
+  Index last_vector;  ///< No vector starts at a later channel.
   bool relu;
+  Lookahead* lookahead;
 };
+
+/// A sliding filter needs so many pixels in a row.
+inline constexpr int sliding_pixels = 7;
+
+/// Adds to each tap's sum the products of a patch of gradients with the inputs at that tap. Each
+/// pixel is one vector.
+struct PatchCorrelation {
+  const float* inputs;
+  std::span<const Index> offsets;  ///< Of the taps.
+  Index input_row, input_step;
+  const float* gradients;
+  Index rows, columns;
+  float* sums;
+  Index sums_step;
+  Lookahead* lookahead;
+};
+
+/// Of one pass over a patch.
+inline constexpr int correlated_taps = 9;
+
+/// sums = start + left x right. The rows of `right` are read in whole vectors.
+struct PanelProduct {
+  const float* left = nullptr;
+  Index left_row = 0, left_step = 0;
+  const float* right = nullptr;
+  Index right_step = 0;
+  const float* start = nullptr;  ///< Null for zeros.
+  Index start_row = 0;
+  float* sums = nullptr;
+  Index sums_row = 0;
+  Index rows = 0, columns = 0, steps = 0;
+  bool relu = false;
+  bool adds = false;  ///< The result is added to what `sums` holds.
+  Lookahead* lookahead = nullptr;
+};
+
+/// Of the equal panels, at most `vectors` wide, that cover the columns.
+inline Index panel_width(Index columns, Index lanes, Index vectors) {
+  const Index needed = divide_up(columns, lanes);
+  return needed <= vectors ? needed * lanes : divide_up(needed, divide_up(needed, vectors)) * lanes;
+}
 
 struct Kernels {
   using Sweeper = void (*)(const RowSweep&);
@@ -140,20 +183,38 @@ struct Kernels {
     int rows, taps;
     Sweeper sweep;
   };
+  struct Slide {
+    int taps, stride;
+    /// Of fp32 and of bf16. It takes a whole row, whose padding is at most half of the taps.
+    std::array<void (*)(const Filter&, Index pad, Index width), 2> run;
+  };
 
   std::string_view name;
   int lanes;
+  int panel_vectors;
   std::array<int, 2> product_tiles;  ///< Of one pass over one vector, and over two.
   std::span<const Rows> rows;
   std::span<const Columns> columns;
   std::array<void (*)(const MatrixCopy&), 2> widen, narrow;  ///< Of fp32 and of bf16.
+  void (*clear)(float* rows, Index pitch, Index count, Index floats);
+  /// The largest magnitude in whole vectors. It is infinite for a NaN.
+  float (*largest)(const float* values, Index count);
+  /// In each vector, lane `i` takes lane `sources[i]`.
+  void (*shuffle)(const float* from, const std::int32_t* sources, Index count, float* to);
   /// It reads whole vectors, but never from `readable` on.
   void (*to_points)(const Transform&, const float* pixels, Index readable, float* points,
                     const Screen&);
   void (*to_pixels)(const Transform&, const float* points, const BiasAndActivation&, float* pixels);
+  /// The transpose of to_pixels(). A tile's points have their channels side by side.
+  void (*to_gradient_points)(const Transform&, const float* pixels, float* points,
+                             Index tile_pitch);
   std::array<void (*)(const TileProduct&), 2> multiply;
+  void (*multiply_panels)(const PanelProduct&);
   void (*accumulate)(const Accumulation&);
+  void (*add_energy)(const Accumulation&);        ///< The same with the square of each product.
   std::array<void (*)(const Filter&), 2> filter;  ///< Of fp32 and of bf16.
+  std::span<const Slide> slides;
+  void (*correlate)(const PatchCorrelation&);
 };
 
 /// Those that this CPU can run, the widest first. Empty in a build without Highway.

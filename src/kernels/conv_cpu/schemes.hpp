@@ -13,9 +13,10 @@ using Matrix = std::array<std::array<double, most_points>, most_points>;
 struct Scheme {
   int outputs = 1;
   int taps = 1;
-  Matrix input{};    ///< B: points x points.
-  Matrix weights{};  ///< G: points x taps.
-  Matrix output{};   ///< A: outputs x points.
+  Matrix input{};     ///< B: points x points.
+  Matrix weights{};   ///< G: points x taps.
+  Matrix output{};    ///< A: outputs x points.
+  Matrix gradient{};  ///< Its transpose.
 
   [[nodiscard]] constexpr int points() const { return outputs + taps - 1; }
 };
@@ -38,10 +39,11 @@ constexpr Scheme make_scheme(int outputs, int taps, std::array<double, most_poin
     double power = 1;
     for (int i = 0; i < most_points && point < last; ++i, power *= at[point]) {
       if (i < taps) scheme.weights[point][i] = power / value;
-      if (i < outputs) scheme.output[i][point] = power;
+      if (i < outputs) scheme.output[i][point] = scheme.gradient[point][i] = power;
     }
   }
   scheme.weights[last][taps - 1] = scheme.output[outputs - 1][last] = 1;
+  scheme.gradient[last][outputs - 1] = 1;
   return scheme;
 }
 

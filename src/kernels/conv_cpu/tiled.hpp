@@ -5,10 +5,10 @@
 #include "kernels/conv_cpu/blocking.hpp"
 #include "kernels/conv_cpu/schemes.hpp"
 
-// The `winograd` and `gemm` implementations. A thread transforms a block of tiles over two axes,
+// The `winograd` implementation. A thread transforms a block of tiles over two axes,
 // multiplies each position of the tiles by its own matrix of weights, and transforms the sums back.
 // The taps of a third axis, the depth, are part of those sums: the block moves along it, and keeps
-// the transformed planes that the next step needs again. `gemm` has tiles of one pixel.
+// the transformed planes that the next step needs again.
 namespace tensorpath::conv::host {
 
 /// An axis cut into tiles. A tile's outputs are a dilation apart, so `dilation` tiles interleave to
@@ -50,6 +50,12 @@ struct TiledAxis {
   }
 };
 
+struct TiledBlock {
+  Index column, columns, row, rows;  ///< In tiles.
+  Classes::Stretch planes;
+  Index out, outputs, group;
+};
+
 struct TiledDesign {
   HostRequest request;
   Correlation layer;
@@ -62,8 +68,6 @@ struct TiledDesign {
 
   [[nodiscard]] Index lanes() const { return request.kernels->lanes; }
   [[nodiscard]] Index positions() const { return height.points() * width.points(); }
-  /// Whether a result's rounding follows pixels outside its window: not in `gemm`.
-  [[nodiscard]] bool mixes() const { return positions() > 1; }
   [[nodiscard]] Index phases() const { return height.phases() * width.phases(); }
   /// A first layer's few channels leave room for all phases side by side, in one block.
   [[nodiscard]] bool merges_phases() const {
@@ -73,7 +77,14 @@ struct TiledDesign {
   [[nodiscard]] Index slots() const { return depth.taps * separate_phases(); }
   [[nodiscard]] Index tile_rows() const { return images[0].out * images[1].out * height.tiles(); }
   [[nodiscard]] Index pieces_of_row() const;
-  [[nodiscard]] Index items() const;
+  /// The first items, which have the first channels.
+  [[nodiscard]] Index pixel_blocks() const;
+  [[nodiscard]] Index items() const {
+    return layer.groups * divide_up(layer.out, outputs) * pixel_blocks();
+  }
+  [[nodiscard]] TiledBlock block_of(Index item) const;
+  /// Where a block's first channel starts in one of its output planes.
+  [[nodiscard]] Index target_of(const TiledBlock& block, Index plane) const;
   /// Other tensors than dense fp32 channels pass through a thread's stage.
   [[nodiscard]] bool stages_input() const;
   [[nodiscard]] bool stages_output() const;
@@ -95,17 +106,21 @@ struct TiledDesign {
     return stages_input() || stages_output() ? height.points() * stage_pitch() : 0;
   }
   [[nodiscard]] Index segment_count() const { return slots() * divide_up(inputs, block_channels); }
-  [[nodiscard]] Index margin_count() const { return mixes() ? slots() * rows * columns : 0; }
+  [[nodiscard]] Index margin_count() const { return slots() * rows * columns; }
   [[nodiscard]] Index scratch_bytes() const;
+  [[nodiscard]] std::string scheme_name() const;
   [[nodiscard]] std::string describe() const;
 
   // Packed weights: for each group its bias, and then [position][pair of vectors][step][lane].
   [[nodiscard]] Index padded_outputs() const { return divide_up(layer.out, lanes()) * lanes(); }
   [[nodiscard]] Index steps() const { return layer.in * depth.taps * phases(); }
-  [[nodiscard]] Index group_floats() const {
-    return padded_outputs() * (1 + (positions() * steps()));
+  [[nodiscard]] Index position_floats() const {
+    return (padded_outputs() * steps()) + block_channels;
   }
-  // If it mixes, the plain weights follow: a cache line that starts with 1 if they are uneven, and
+  [[nodiscard]] Index group_floats() const {
+    return padded_outputs() + (positions() * position_floats());
+  }
+  // The plain weights follow: a cache line that starts with 1 if they are uneven, and
   // for each group its bias, and then [depth][height][width][input][output].
   [[nodiscard]] Index uneven_at() const { return layer.groups * group_floats(); }
   [[nodiscard]] Index plain_at(Index group) const {
@@ -120,6 +135,32 @@ struct TiledDesign {
   [[nodiscard]] Index channel_of(Index lane) const {
     return std::min(lane / lanes() * lanes(), last_vector()) + (lane % lanes());
   }
+};
+
+/// The task with its axes and schemes chosen, or why there are none.
+std::variant<TiledDesign, Refusal> tiled_form(const HostRequest& request);
+
+/// At most `wanted` tiles of a row, as whole bands or as equal parts of one.
+Index columns_within(const TiledAxis& width, Index wanted);
+
+/// The weights' transform for one phase, as a factor for each of its taps at each position.
+class TapFactors {
+ public:
+  TapFactors(const TiledDesign& design, Index phase);
+
+  /// Those of the following taps come right after.
+  [[nodiscard]] const float* of(Index row, Index column) const {
+    return &factors_[((row * columns) + column) * positions_];
+  }
+
+  static constexpr Index most_positions = Index{most_points} * most_points;
+  Index top, left;  ///< The phase's first tap.
+  Index rows, columns;
+  std::array<float, most_positions> largest{};  ///< The magnitude at each position.
+
+ private:
+  Index positions_;
+  std::array<float, most_positions * most_positions> factors_;
 };
 
 /// A block has no more tiles than this.

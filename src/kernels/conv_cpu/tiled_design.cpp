@@ -1,4 +1,4 @@
-// Chooses the axes, the schemes and the blocks of `winograd` and `gemm`.
+// Chooses the axes, the schemes and the blocks of `winograd`.
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 
 #include "core/base/numbers.hpp"
 #include "kernels/common/rewrite.hpp"
-#include "kernels/conv_cpu/mended.hpp"
 #include "kernels/conv_cpu/tiled.hpp"
+#include "kernels/conv_cpu/weight_sums.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
@@ -55,12 +55,12 @@ bool suits(const TiledAxis& tiled) {
          divide_up(a.taps, a.stride) == schemes[tiled.scheme].taps;
 }
 
-std::optional<TiledDesign> choose_schemes(const TiledDesign& start, bool transforms) {
+std::optional<TiledDesign> choose_schemes(const TiledDesign& start) {
   constexpr int count = schemes.size();
   std::optional<TiledDesign> best;
   for (int height = width_axis - 1; height >= 0; --height) {
     std::optional<TiledDesign> d = with_axes(start, height);
-    for (int pair = transforms ? 1 : 0; d && pair < (transforms ? count * count : 1); ++pair) {
+    for (int pair = 1; d && pair < count * count; ++pair) {
       d->height.scheme = pair / count;
       d->width.scheme = pair % count;
       if (suits(d->height) && suits(d->width) && (!best || products_of(*d) < products_of(*best)))
@@ -120,15 +120,6 @@ double item_cycles(const TiledDesign& d) {
   return cycles;
 }
 
-/// At most `wanted` tiles of a row, as whole bands or as equal parts of one.
-Index columns_within(const TiledAxis& width, Index wanted) {
-  const Index tiles = width.tiles();
-  const Index dilation = width.axis.dilation;
-  if (tiles <= wanted && tiles <= dilation) return tiles;
-  return dilation > wanted ? even_part(std::min(dilation, tiles), wanted)
-                           : even_part(tiles, wanted, dilation);
-}
-
 /// Offers each way to split the channels, and gives the least estimate of the layer on one thread.
 double try_channels(TiledDesign d, HostShortlist<TiledDesign>& shortlist) {
   const Index unit = std::max(2 * d.lanes(), block_channels);
@@ -158,29 +149,6 @@ double try_channels(TiledDesign d, HostShortlist<TiledDesign>& shortlist) {
   return least;
 }
 
-Offer offer_tiles(const HostRequest& request, bool transforms) {
-  const auto form = forward_form(request);
-  if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
-  std::optional<TiledDesign> d = choose_schemes({request, std::get<Correlation>(form)}, transforms);
-  if (!d) {
-    return Refusal{transforms
-                       ? "it needs 2 to 5 taps, or 3 to 10 at stride 2; the width may have one"
-                       : "it takes taps along one axis, and not the width, or patches"};
-  }
-  if (d->layer.groups > 1 && d->layer.out < 4)
-    return Refusal{"a group has under 4 output channels"};
-  HostShortlist<TiledDesign> shortlist;
-  double least = std::numeric_limits<double>::infinity();
-  for (const Index tiles : {4, 8, 12, 16, 24, 32, 36, 48, 64, 72, 96, 144, 192}) {
-    for (const Index wanted : {tiles, tiles / 2, tiles / 4}) {
-      d->columns = columns_within(d->width, wanted);
-      d->rows = even_part(d->tile_rows(), tiles / d->columns);
-      least = std::min(least, try_channels(*d, shortlist));
-    }
-  }
-  return shortlist.candidates<TiledRunner>(least);
-}
-
 }  // namespace
 
 Index TiledDesign::pieces_of_row() const {
@@ -190,9 +158,31 @@ Index TiledDesign::pieces_of_row() const {
          divide_up(width.tiles() % dilation, columns);
 }
 
-Index TiledDesign::items() const {
-  return layer.groups * divide_up(layer.out, outputs) * Classes(depth).stretches(planes) *
-         divide_up(tile_rows(), rows) * pieces_of_row();
+Index TiledDesign::pixel_blocks() const {
+  return Classes(depth).stretches(planes) * divide_up(tile_rows(), rows) * pieces_of_row();
+}
+
+TiledBlock TiledDesign::block_of(Index item) const {
+  TiledBlock b{};
+  const Index piece = take_digit(item, pieces_of_row());
+  const Index band = std::max(width.axis.dilation, columns);
+  const Index pieces = divide_up(band, columns);
+  b.column = (piece / pieces * band) + (piece % pieces * columns);
+  b.columns = std::min({columns, band - (b.column % band), width.tiles() - b.column});
+  b.row = take_digit(item, divide_up(tile_rows(), rows)) * rows;
+  b.rows = std::min(rows, tile_rows() - b.row);
+  b.planes =
+      Classes(depth).stretch(depth, take_digit(item, Classes(depth).stretches(planes)), planes);
+  // These come last, so that a thread stays with its share of the weights.
+  b.out = take_digit(item, divide_up(layer.out, outputs)) * outputs;
+  b.outputs = std::min(outputs, layer.out - b.out);
+  b.group = item;
+  return b;
+}
+
+Index TiledDesign::target_of(const TiledBlock& block, Index plane) const {
+  return ((block.planes.first + (plane * Classes(depth).spacing)) * depth.out_stride) +
+         (((block.group * layer.out) + block.out) * layer.out_channel_stride);
 }
 
 bool TiledDesign::stages_input() const {
@@ -211,23 +201,52 @@ Index TiledDesign::scratch_bytes() const {
                   64);
 }
 
+std::string TiledDesign::scheme_name() const {
+  return fmt::format("F({}x{}, {}x{})", height.outputs(), width.outputs(),
+                     schemes[height.scheme].taps, schemes[width.scheme].taps);
+}
+
 std::string TiledDesign::describe() const {
-  const std::string scheme =
-      positions() == 1 ? ""
-                       : fmt::format("F({}x{}, {}x{}), ", height.outputs(), width.outputs(),
-                                     schemes[height.scheme].taps, schemes[width.scheme].taps);
-  return fmt::format("{}, {}blocks of {}x{}x{} tiles from {} to {} channels, {} KiB a thread",
-                     request.kernels->name, scheme, planes, rows, columns, inputs,
+  return fmt::format("{}, {}, blocks of {}x{}x{} tiles from {} to {} channels, {} KiB a thread",
+                     request.kernels->name, scheme_name(), planes, rows, columns, inputs,
                      std::min(outputs, layer.out), divide_up(scratch_bytes(), 1024));
 }
 
-Offer offer_winograd(const HostRequest& request) {
-  if (request.task.strict) return Refusal{"it mixes the pixels of a tile, which is not strict"};
-  return offer_tiles(request, true);
+Index columns_within(const TiledAxis& width, Index wanted) {
+  const Index tiles = width.tiles();
+  const Index dilation = width.axis.dilation;
+  if (tiles <= wanted && tiles <= dilation) return tiles;
+  return dilation > wanted ? even_part(std::min(dilation, tiles), wanted)
+                           : even_part(tiles, wanted, dilation);
 }
 
-Offer offer_gemm(const HostRequest& request) {
-  return mended(offer_tiles(request, false), request, Exposed::weights);
+std::variant<TiledDesign, Refusal> tiled_form(const HostRequest& request) {
+  if (request.task.strict) return Refusal{"it mixes the pixels of a tile, which is not strict"};
+  const auto form =
+      request.task.pass == Pass::weight_gradient ? phased_form(request) : forward_form(request);
+  if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
+  const std::optional<TiledDesign> d = choose_schemes({request, std::get<Correlation>(form)});
+  if (!d) return Refusal{"it needs 2 to 5 taps, or 3 to 10 at stride 2; the width may have one"};
+  if (d->layer.groups > 1 && d->layer.out < 4)
+    return Refusal{"a group has under 4 output channels"};
+  return *d;
+}
+
+Offer offer_winograd(const HostRequest& request) {
+  if (request.task.pass == Pass::weight_gradient) return offer_winograd_for_weights(request);
+  auto form = tiled_form(request);
+  if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
+  auto& d = std::get<TiledDesign>(form);
+  HostShortlist<TiledDesign> shortlist;
+  double least = std::numeric_limits<double>::infinity();
+  for (const Index tiles : {4, 8, 12, 16, 24, 32, 36, 48, 64, 72, 96, 144, 192}) {
+    for (const Index wanted : {tiles, tiles / 2, tiles / 4}) {
+      d.columns = columns_within(d.width, wanted);
+      d.rows = even_part(d.tile_rows(), tiles / d.columns);
+      least = std::min(least, try_channels(d, shortlist));
+    }
+  }
+  return shortlist.candidates<TiledRunner>(least);
 }
 
 }  // namespace tensorpath::conv::host

@@ -1,4 +1,4 @@
-// Works through the blocks of `winograd` and `gemm`.
+// Works through the blocks of `winograd`.
 
 #include <algorithm>
 #include <array>
@@ -7,6 +7,7 @@
 #include "core/base/numbers.hpp"
 #include "kernels/conv_cpu/elements.hpp"
 #include "kernels/conv_cpu/parallel.hpp"
+#include "kernels/conv_cpu/tiled_input.hpp"
 #include "kernels/conv_cpu/tiled_mender.hpp"
 
 namespace tensorpath::conv::host {
@@ -37,85 +38,26 @@ class TiledWorker {
         stage_(sums_ + d_.sums_floats()),
         margins_(reinterpret_cast<Margins*>(stage_ + d_.stage_floats())),
         segments_(reinterpret_cast<Segment*>(margins_ + d_.margin_count())),
-        items_(d_.items()) {
-    for (Index phase = 0; phase < d_.phases(); ++phase) in_[phase] = TiledSide(design, phase);
-  }
+        items_(d_.items()),
+        in_(design, input, points_, stage_, margins_) {}
 
   void run(Index item) {
-    const TiledBlock block = block_of(item);
-    for (Index phase = 0; phase < d_.separate_phases(); ++phase) in_[phase].locate(block);
+    const TiledBlock block = d_.block_of(item);
+    in_.locate(block);
     out_.locate(block);
     for (Index plane = 0; plane < block.planes.length; ++plane) {
       for (Index channel = 0; channel < d_.layer.in; channel += d_.inputs) {
-        for_each_new_plane(block, plane, [&](Index slot, Index at) {
-          for (Index phase = 0; phase < d_.separate_phases(); ++phase)
-            transform_input(block, in_[phase], channel, (slot * d_.separate_phases()) + phase, at);
-        });
+        in_.transform(block, plane, channel, keeps_planes());
         look_ahead(item, block, plane, channel);
         multiply(block, plane, channel);
       }
       transform_output(block, plane);
-      if (d_.mixes()) mend_tiles(block, plane);
+      mend_tiles(block, plane);
     }
   }
 
  private:
-  [[nodiscard]] TiledBlock block_of(Index item) const {
-    TiledBlock b{};
-    const Index piece = take_digit(item, d_.pieces_of_row());
-    const Index band = std::max(d_.width.axis.dilation, d_.columns);
-    const Index pieces = divide_up(band, d_.columns);
-    b.column = (piece / pieces * band) + (piece % pieces * d_.columns);
-    b.columns = std::min({d_.columns, band - (b.column % band), d_.width.tiles() - b.column});
-    b.row = take_digit(item, divide_up(d_.tile_rows(), d_.rows)) * d_.rows;
-    b.rows = std::min(d_.rows, d_.tile_rows() - b.row);
-    b.planes = planes_.stretch(d_.depth, take_digit(item, planes_.stretches(d_.planes)), d_.planes);
-    // These come last, so that a thread stays with its share of the weights.
-    b.out = take_digit(item, divide_up(d_.layer.out, d_.outputs)) * d_.outputs;
-    b.outputs = std::min(d_.outputs, d_.layer.out - b.out);
-    b.group = item;
-    return b;
-  }
-
-  /// Calls `visit` with the slot and the input plane of each tap from `first` on that is no
-  /// padding.
-  template <typename Visit>
-  void for_each_plane(const TiledBlock& b, Index plane, Index first, Visit visit) const {
-    const Axis& depth = d_.depth;
-    const Index start = ((b.planes.first + (plane * planes_.spacing)) * depth.stride) - depth.pad;
-    const Inside taps(start, depth.dilation, depth.taps, depth.in);
-    for (Index tap = std::max(first, taps.first); tap < taps.end; ++tap)
-      visit(((plane * planes_.advance) + tap) % depth.taps, start + (tap * depth.dilation), tap);
-  }
-
-  template <typename Visit>
-  void for_each_new_plane(const TiledBlock& b, Index plane, Visit visit) const {
-    const bool keeps = plane > 0 && d_.inputs == d_.layer.in;
-    for_each_plane(b, plane, keeps ? d_.depth.taps - planes_.advance : 0,
-                   [&](Index slot, Index at, Index /*tap*/) { visit(slot, at); });
-  }
-
-  [[nodiscard]] Index source_of(const TiledBlock& b, Index channel, Index at) const {
-    return (at * d_.depth.in_stride) +
-           (((b.group * d_.layer.in) + channel) * d_.layer.in_channel_stride);
-  }
-
-  [[nodiscard]] Index target_of(const TiledBlock& b, Index plane) const {
-    return ((b.planes.first + (plane * planes_.spacing)) * d_.depth.out_stride) +
-           (((b.group * d_.layer.out) + b.out) * out_.channel_stride());
-  }
-
-  [[nodiscard]] Margins* margins_of(Index slot) const {
-    return margins_ + (slot * d_.rows * d_.columns);
-  }
-
-  /// Of a slot's first tile, for one channel of each phase that the slot holds.
-  [[nodiscard]] Screen screen_of(Index slot) const {
-    if (!d_.mixes()) return {};
-    const bool all = d_.height.phases_overlap() && d_.width.phases_overlap();
-    if (d_.merges_phases()) return {margins_of(slot), false, all ? d_.phases() : 1};
-    return {margins_of(slot), false, all || slot % d_.phases() == 0 ? 1 : 0};
-  }
+  [[nodiscard]] bool keeps_planes() const { return d_.inputs == d_.layer.in; }
 
   /// Of all the planes and phases that an output plane reads. It may return `totals`.
   [[nodiscard]] const Margins* total_margins(const TiledBlock& b, Index plane,
@@ -123,9 +65,9 @@ class TiledWorker {
     const Index tiles = b.rows * b.columns;
     const Index phases = d_.separate_phases();
     const Margins* sums = nullptr;
-    for_each_plane(b, plane, 0, [&](Index slot, Index /*at*/, Index /*tap*/) {
+    in_.for_each_plane(b, plane, 0, [&](Index slot, Index /*at*/, Index /*tap*/) {
       for (Index phase = 0; phase < phases; ++phase) {
-        const Margins* const more = margins_of((slot * phases) + phase);
+        const Margins* const more = in_.margins_of((slot * phases) + phase);
         for (Index tile = 0; sums != nullptr && tile < tiles; ++tile) {
           Margins sum{};
           std::ranges::transform(sums[tile], more[tile], sum.begin(), std::plus());
@@ -151,50 +93,9 @@ class TiledWorker {
     }
   }
 
-  void transform_input(const TiledBlock& b, const TiledSide& in, Index first, Index slot,
-                       Index at) const {
-    const Index channels = std::min(d_.inputs, d_.layer.in - first);
-    float* const points = points_ + (slot * d_.slot_pitch());
-    const auto screen = [one = screen_of(slot)](Index tile, Index from, Index count) {
-      return one.margins == nullptr
-                 ? one
-                 : Screen{one.margins + tile, from > 0, one.witness_channels * count};
-    };
-    if (!in.is_staged()) {
-      const Index source = source_of(b, first, at);
-      kernels_.to_points(in.transform(0, b.rows * b.columns, channels),
-                         static_cast<const float*>(input_) + source,
-                         task_.first_elements() - source, points, screen(0, first, channels));
-      return;
-    }
-    const auto widen = kernels_.widen[task_.type == Type::bf16 ? 1 : 0];
-    for (Index row = 0; row < b.rows; ++row) {
-      for (Index channel = 0; channel < channels; channel += block_channels) {
-        const Index count = std::min(block_channels, channels - channel);
-        const Index source = source_of(b, first + channel, at);
-        const std::span<const TiledSide> sides =
-            d_.merges_phases() ? std::span(in_).first(d_.phases()) : std::span(&in, 1);
-        if (d_.merges_phases()) std::fill_n(stage_, d_.stage_floats(), 0.0F);
-        float* lanes = stage_;
-        for (const TiledSide& side : sides) {
-          side.for_each_stretch(b, row, [&](Index offset, Index pixels, Index place) {
-            widen({address_of(input_, source + offset, task_), side.pixel_step(),
-                   side.channel_stride(), lanes + place, block_channels, pixels, count});
-          });
-          lanes += count;
-        }
-        kernels_.to_points(in.transform(row * b.columns, b.columns, count * std::ssize(sides)),
-                           stage_, d_.stage_floats(),
-                           points + (channel / block_channels * d_.block_pitch()) +
-                               (row * b.columns * block_channels),
-                           screen(row * b.columns, first + channel, count));
-      }
-    }
-  }
-
   void transform_output(const TiledBlock& b, Index plane) const {
     const float* const bias = packed_ + (b.group * d_.group_floats()) + b.out;
-    const Index target = target_of(b, plane);
+    const Index target = d_.target_of(b, plane);
     if (!out_.is_staged()) {
       kernels_.to_pixels(out_.transform(0, b.rows * b.columns, b.outputs), sums_,
                          {bias, d_.last_vector() - b.out, task_.relu},
@@ -222,42 +123,21 @@ class TiledWorker {
     }
   }
 
-  void fetch(const TiledSide& side, const TiledBlock& b, const std::byte* plane, Index channels) {
-    const Index size = task_.element_bytes();
-    for (Index row = 0; row < b.rows; ++row) {
-      side.for_each_stretch(b, row, [&](Index offset, Index pixels, Index /*place*/) {
-        if (side.channel_stride() == 1) {
-          lookahead_.add(plane + (offset * size), channels * size, pixels,
-                         side.pixel_step() * size);
-        } else if (side.pixel_step() <= 2) {
-          lookahead_.add(plane + (offset * size), pixels * side.pixel_step() * size, channels,
-                         side.channel_stride() * size);
-        }
-      });
-    }
-  }
-
   /// Asks for this step's output, and the input of the step after it.
   void look_ahead(Index item, TiledBlock b, Index plane, Index channel) {
     lookahead_.clear();
     channel += d_.inputs;
     if (channel >= d_.layer.in) {
-      fetch(out_, b, address_of(output_, target_of(b, plane), task_), b.outputs);
+      out_.fetch(b, address_of(output_, d_.target_of(b, plane), task_), b.outputs, lookahead_);
       channel = 0;
       ++plane;
     }
     if (plane == b.planes.length) {
       if (item + 1 == items_) return;
-      b = block_of(item + 1);
+      b = d_.block_of(item + 1);
       plane = 0;
     }
-    for_each_new_plane(b, plane, [&](Index /*slot*/, Index at) {
-      // The phases of the width share their cache lines, unless a pixel fills lines of its own.
-      const Index step = d_.width.axis.in_stride < block_channels ? d_.width.phases() : 1;
-      for (Index phase = 0; phase < d_.phases(); phase += step)
-        fetch(in_[phase], b, address_of(input_, source_of(b, channel, at), task_),
-              std::min(d_.inputs, d_.layer.in - channel));
-    });
+    in_.fetch(b, plane, channel, keeps_planes(), lookahead_);
   }
 
   [[nodiscard]] std::span<const Segment> list_segments(const TiledBlock& b, Index plane,
@@ -267,7 +147,7 @@ class TiledWorker {
     Segment* end = segments_;
     for (Index channel = 0; channel < channels; channel += block_channels) {
       const Index count = std::min(block_channels, channels - channel);
-      for_each_plane(b, plane, 0, [&](Index slot, Index /*at*/, Index tap) {
+      in_.for_each_plane(b, plane, 0, [&](Index slot, Index /*at*/, Index tap) {
         for (Index phase = 0; phase < d_.separate_phases(); ++phase) {
           const Index input = (((slot * d_.separate_phases()) + phase) * slot_pitch) +
                               (channel / block_channels * block_pitch);
@@ -288,7 +168,7 @@ class TiledWorker {
     const Index input_pitch = d_.position_pitch(d_.inputs);
     const Index sums_pitch = d_.position_pitch(d_.outputs);
     const Index block_pitch = d_.block_pitch();
-    const Index position_floats = d_.padded_outputs() * d_.steps();
+    const Index position_floats = d_.position_floats();
     const float* const weights =
         packed_ + (b.group * d_.group_floats()) + d_.padded_outputs() + (b.out * d_.steps());
     TileProduct p{.segments = list_segments(b, plane, first, channels),
@@ -335,7 +215,6 @@ class TiledWorker {
   const Task& task_;
   const Kernels& kernels_;
   Classes planes_;
-  std::array<TiledSide, 4> in_;
   TiledSide out_;
   const void* input_;
   const float* packed_;
@@ -346,6 +225,7 @@ class TiledWorker {
   Margins* margins_;
   Segment* segments_;
   Index items_;
+  TiledInput in_;
   Lookahead lookahead_;
 };
 

@@ -71,6 +71,31 @@ void TiledSide::locate(const TiledBlock& block) {
   }
 }
 
+void TiledSide::stage(const TiledBlock& block, Index row, const std::byte* plane, Index channels,
+                      float* to) const {
+  const Task& task = d_->request.task;
+  const auto widen = d_->request.kernels->widen[task.type == Type::bf16 ? 1 : 0];
+  for_each_stretch(block, row, [&](Index offset, Index pixels, Index place) {
+    widen({plane + (offset * task.element_bytes()), pixel_step(), channel_stride_, to + place,
+           block_channels, pixels, channels});
+  });
+}
+
+void TiledSide::fetch(const TiledBlock& block, const std::byte* plane, Index channels,
+                      Lookahead& lookahead) const {
+  const Index size = d_->request.task.element_bytes();
+  for (Index row = 0; row < block.rows; ++row) {
+    for_each_stretch(block, row, [&](Index offset, Index pixels, Index /*place*/) {
+      if (channel_stride_ == 1) {
+        lookahead.add(plane + (offset * size), channels * size, pixels, pixel_step() * size);
+      } else if (pixel_step() <= 2) {
+        lookahead.add(plane + (offset * size), pixels * pixel_step() * size, channels,
+                      channel_stride_ * size);
+      }
+    });
+  }
+}
+
 Transform TiledSide::transform(Index first_tile, Index tiles, Index channels) const {
   return {std::span(spots_).subspan(first_tile, tiles),
           d_->height.scheme,

@@ -6,12 +6,6 @@
 
 namespace tensorpath::conv::host {
 
-struct TiledBlock {
-  Index column, columns, row, rows;  ///< In tiles.
-  Classes::Stretch planes;
-  Index out, outputs, group;
-};
-
 /// The output, or one phase of the input, as the tiles of a block see it.
 class TiledSide {
  public:
@@ -51,6 +45,13 @@ class TiledSide {
       }
     }
   }
+
+  /// Copies some channels of a row of the block's tiles from a plane to the stage.
+  void stage(const TiledBlock& block, Index row, const std::byte* plane, Index channels,
+             float* to) const;
+  /// Asks for the block's pixels in a plane.
+  void fetch(const TiledBlock& block, const std::byte* plane, Index channels,
+             Lookahead& lookahead) const;
 
  private:
   /// An axis of this side, at a stride of 1.

@@ -42,6 +42,21 @@ TEST_F(HostHugeValues, StayInPlaceInWinogradsTiles) {
   EXPECT_GT(tally["winograd"], 0);
 }
 
+TEST_F(HostHugeValues, OneAtTheEdgeSpoilsNoTapThatNeverReadsIt) {
+  for (const double marker : {6e4, 1e10, double{-3.4e38F}, HUGE_VAL}) {
+    for (const bool in_gradient : {false, true}) {
+      SCOPED_TRACE(marker);
+      Problem problem = no_data_layer(Layout::channels_last);
+      problem.out_channels = 9;
+      Example example(problem, Pass::weight_gradient);
+      (in_gradient ? example.second : example.first)[3] = marker;
+      example.solve();
+      check_everywhere(example, tally);
+    }
+  }
+  EXPECT_EQ(tally["winograd"], 8 * std::ssize(host::available_kernels()));
+}
+
 TEST_F(HostHugeValues, ANoDataPixelSpoilsNothing) {
   for (const double marker : {-9999.0, 1e10, double{-3.4e38F}, HUGE_VAL, -HUGE_VAL}) {
     SCOPED_TRACE(marker);

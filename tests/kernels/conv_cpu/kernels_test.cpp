@@ -25,6 +25,7 @@ TEST(HostGradients, MatchFp64) {
       check_everywhere({problem, pass, seed}, tally);
   });
   EXPECT_GT(tally["direct"], 0);
+  EXPECT_EQ(tally["gemm"] > 0, !host::available_kernels().empty());
   EXPECT_EQ(tally["onednn"] > 0, host::onednn_version() != "none");
 }
 
@@ -165,9 +166,31 @@ TEST_F(HostKernels, DepthwiseLayersMatchFp64) {
     Problem problem = on_host(random_problem(seed + 400'000, 3e4));
     problem.groups = problem.in_channels = problem.out_channels = 16 + (seed * 37 % 130);
     problem.layout = Layout::channels_last;
-    check_everywhere({problem, static_cast<Pass>(seed % 4 / 3), seed}, tally);
+    check_everywhere({problem, static_cast<Pass>(seed % 3), seed}, tally);
   });
   EXPECT_GT(tally["depthwise"], 0);
+}
+
+TEST_F(HostKernels, DepthwiseFiltersSlideAlongRowsOfAnyLength) {
+  std::int64_t count = 0;
+  for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+    for (const std::int64_t width : {7, 16, 23}) {
+      ++count;
+      const Problem problem{.in_channels = 15 + count,
+                            .out_channels = 15 + count,
+                            .input = {3, (width * stride) - (count % stride)},
+                            .kernel = {3, taps},
+                            .stride = {stride},
+                            .padding = {1, taps / 2},
+                            .groups = 15 + count,
+                            .type = count % 4 == 0 ? Type::bf16 : Type::fp32,
+                            .layout = Layout::channels_last,
+                            .bias = true,
+                            .relu = count % 2 == 0};
+      check_everywhere({problem, Pass::forward}, tally);
+    }
+  }
+  EXPECT_EQ(tally["depthwise"], count * std::ssize(host::available_kernels()));
 }
 
 TEST_F(HostKernels, StrictKeepsNanAndInfinityWhereTheyBelong) {

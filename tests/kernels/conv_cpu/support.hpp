@@ -59,7 +59,8 @@ Bytes result_of(const Planned& planned, const Example& example, bool swaps_opera
 inline std::string fault_of(std::string_view implementation, Example example, const Bytes& result) {
   if (implementation == "winograd") {
     const Problem& p = example.problem;
-    const std::int64_t channels = example.pass == Pass::forward ? p.out_channels : p.in_channels;
+    const std::int64_t channels =
+        example.pass == Pass::data_gradient ? p.in_channels : p.out_channels;
     const double terms = static_cast<double>(example.second.size()) / static_cast<double>(channels);
     // Inputs are at most 1, and weights average a half.
     for (double& allowed : example.allowed) allowed += 0x1p-19 * terms / 2;

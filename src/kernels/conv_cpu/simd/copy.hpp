@@ -104,10 +104,34 @@ void copy(const MatrixCopy& given) {
     copy_transposed<2, From, To>(c);
     return;
   }
+  if (c.from_inner == 1 && c.inner <= lanes) {
+    for (Index row = 0; row < c.outer; ++row) {
+      store(load(static_cast<const From*>(c.from) + (row * c.from_outer), c.inner),
+            static_cast<To*>(c.to) + (row * c.to_outer), c.inner);
+    }
+    return;
+  }
   for (Index row = 0; row < c.outer; ++row) {
     copy_row(static_cast<const From*>(c.from) + (row * c.from_outer), c.from_inner,
              static_cast<To*>(c.to) + (row * c.to_outer), c.inner);
   }
+}
+
+inline void clear(float* rows, Index pitch, Index count, Index length) {
+  for (Index row = 0; length > 0 && row < count; ++row) {
+    for (Index i = 0; i < length; i += lanes)
+      store(hn::Zero(floats), rows + (row * pitch) + i, length - i);
+  }
+}
+
+inline float largest(const float* values, Index count) {
+  // As integers, magnitudes keep their order, and a NaN is above them all.
+  const hn::RebindToSigned<decltype(floats)> integers;
+  auto most = hn::Zero(integers);
+  for (Index i = 0; i < count; i += lanes)
+    most = hn::Max(most, hn::BitCast(integers, hn::Abs(load(values + i))));
+  const auto found = hwy::BitCastScalar<float>(hn::ReduceMax(integers, most));
+  return hwy::ScalarIsNaN(found) ? std::numeric_limits<float>::infinity() : found;
 }
 
 }  // namespace tensorpath::conv::host::HWY_NAMESPACE

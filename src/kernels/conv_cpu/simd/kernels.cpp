@@ -23,6 +23,7 @@
 #include "kernels/conv_cpu/simd/columns.hpp"
 #include "kernels/conv_cpu/simd/copy.hpp"
 #include "kernels/conv_cpu/simd/depthwise.hpp"
+#include "kernels/conv_cpu/simd/panels.hpp"
 #include "kernels/conv_cpu/simd/product.hpp"
 #include "kernels/conv_cpu/simd/rows.hpp"
 #include "kernels/conv_cpu/simd/screen.hpp"
@@ -39,16 +40,25 @@ constexpr auto columns_kernels = make_columns_kernels(ColumnTaps{});
 constexpr Kernels kernels_named(std::string_view name) {
   return {.name = name,
           .lanes = lanes,
+          .panel_vectors = panel_vectors,
           .product_tiles = product_tiles,
           .rows = rows_kernels,
           .columns = columns_kernels,
           .widen = {copy<float, float>, copy<hwy::bfloat16_t, float>},
           .narrow = {copy<float, float>, copy<float, hwy::bfloat16_t>},
+          .clear = clear,
+          .largest = largest,
+          .shuffle = shuffle,
           .to_points = to_points,
           .to_pixels = to_pixels,
+          .to_gradient_points = to_gradient_points,
           .multiply = {multiply<1>, multiply<2>},
+          .multiply_panels = multiply_panels,
           .accumulate = accumulate,
-          .filter = {filter<float>, filter<hwy::bfloat16_t>}};
+          .add_energy = add_energy,
+          .filter = {filter<float>, filter<hwy::bfloat16_t>},
+          .slides = slides,
+          .correlate = correlate};
 }
 
 }  // namespace

@@ -88,5 +88,17 @@ inline void accumulate(const Accumulation& given) {
   accumulate_vectors<1>(a, first);
 }
 
+inline void add_energy(const Accumulation& a) {
+  for (Index first = 0; first < a.outputs; first += lanes) {
+    Vector sum = load(a.sums + first);
+    for (Index i = 0; i < a.count; ++i) {
+      const Vector term =
+          hn::Mul(hn::Set(floats, a.values[i]), load(a.weights + (i * a.row_floats) + first));
+      sum = hn::MulAdd(term, term, sum);
+    }
+    store(sum, a.sums + first);
+  }
+}
+
 }  // namespace tensorpath::conv::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -117,6 +117,43 @@ struct OutputRows {
   }
 };
 
+template <int scheme>
+struct GradientColumns {
+  static HWY_INLINE void run(const Transform& t, Spot spot, const float* pixels, Index count,
+                             Square& square) {
+    for (int column = 0; column < schemes[t.column_scheme].outputs; ++column) {
+      const Index top = spot.offset + (column * t.column_stride);
+      Line line;
+#pragma GCC unroll 8
+      for (int row = 0; row < points_of<scheme>; ++row) {
+        const bool inside =
+            row < outputs_of<scheme> && row < spot.end_row && column < spot.end_column;
+        line[row] = inside ? load(pixels + top + (row * t.row_stride), count) : hn::Zero(floats);
+      }
+#pragma GCC unroll 8
+      for (int row = 0; row < points_of<scheme>; ++row)
+        square[(row * most_points) + column] = row_times<scheme, &Scheme::gradient>(row, line);
+    }
+  }
+};
+
+template <int scheme>
+struct GradientRows {
+  static HWY_INLINE void run(const Transform& t, const Square& square, float* to) {
+    constexpr int points = points_of<scheme>;
+    for (int row = 0; row < schemes[t.row_scheme].points(); ++row) {
+      Line line;
+#pragma GCC unroll 8
+      for (int i = 0; i < points; ++i)
+        line[i] = i < outputs_of<scheme> ? square[(row * most_points) + i] : hn::Zero(floats);
+#pragma GCC unroll 8
+      for (int i = 0; i < points; ++i)
+        store(row_times<scheme, &Scheme::gradient>(i, line),
+              to + (((row * points) + i) * t.position_stride));
+    }
+  }
+};
+
 template <template <int> class Step, int candidate = 0, typename... Arguments>
 HWY_INLINE void with_scheme(int scheme, Arguments&&... arguments) {
   if (scheme == candidate) {
@@ -171,6 +208,20 @@ inline void to_pixels(const Transform& given, const float* points,
                               floor_of(e.relu), t.channels - start, pixels + start);
     }
     points += block_channels;
+  }
+}
+
+inline void to_gradient_points(const Transform& given, const float* pixels, float* points,
+                               Index tile_pitch) {
+  const Transform t = given;
+  for (const Spot spot : t.spots) {
+    for (Index channel = 0; channel < t.channels; channel += lanes) {
+      Square square;
+      with_scheme<GradientColumns>(t.row_scheme, t, spot, pixels + channel, t.channels - channel,
+                                   square);
+      with_scheme<GradientRows>(t.column_scheme, t, square, points + channel);
+    }
+    points += tile_pitch;
   }
 }
 
