@@ -27,7 +27,8 @@ def times_of(sides: dict[str, Ours], on_host: bool) -> dict[str, float]:
     if not on_host:
         captured = {build: timing.Captured(side) for build, side in sides.items()}
         return timing.median_times(captured, ROUNDS)
-    turns = [{b: host.sample_us(side.bound()) for b, side in sides.items()} for _ in range(ROUNDS)]
+    works = {b: host.in_turn(map(s.bound, range(len(s.plans)))) for b, s in sides.items()}
+    turns = [{b: host.sample_us(work) for b, work in works.items()} for _ in range(ROUNDS)]
     return {build: statistics.median(turn[build] for turn in turns) for build in sides}
 
 

@@ -20,6 +20,9 @@ from .ours import Ours, Refused, bridge
 from .shapes import Form, Shape
 from .tensors import DTYPES, PASSES, in_form, random_tensors
 
+# oneDNN takes seconds for some gradients, and such a time needs no second look.
+LONG_US = 1e6
+
 
 def sample_us(work: Work) -> float:
     """The median call in 30 ms of calls. The first, which warms the caches, counts only alone."""
@@ -37,9 +40,9 @@ def fastest(sides: Iterable[tuple[str, Work]]) -> tuple[str, Work]:
     least = 0.0
     for name, work in sides:
         us = sample_us(work)
-        if not best or us < 3 * least:
+        if us < LONG_US and (not best or us < 3 * least):
             us = min(us, sample_us(work))
-        if best and least / 1.5 < us < 1.15 * least:
+        if best and us < LONG_US and least / 1.5 < us < 1.15 * least:
             least, us = min(least, sample_us(best[1])), min(us, sample_us(work))
         if not best or us < least:
             best, least = (name, work), us
@@ -53,7 +56,8 @@ def median_times(sides: dict[str, Work]) -> dict[str, float]:
     turns: list[dict[str, float]] = []
     start = time.perf_counter()
     while len(turns) < 3 or (len(turns) < 9 and time.perf_counter() - start < 2):
-        turns.append({name: sample_us(work) for name, work in sides.items()})
+        long = {name: us for turn in turns[:1] for name, us in turn.items() if us > 3 * LONG_US}
+        turns.append({name: long.get(name) or sample_us(work) for name, work in sides.items()})
     return {name: statistics.median(turn[name] for turn in turns) for name in sides}
 
 

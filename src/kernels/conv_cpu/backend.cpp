@@ -113,11 +113,11 @@ class CpuTrack final : public Track {
 
 std::span<const HostImplementation> implementation_list() {
   static constexpr std::array<HostImplementation, 7> list{{
-      {"winograd", offer_winograd, 4},
+      {"winograd", offer_winograd, 4, true},
       {"columns", offer_columns, 3},
       {"rows", offer_rows, 4},
-      {"gemm", offer_gemm, 4},
-      {"depthwise", offer_depthwise, 6},
+      {"gemm", offer_gemm, 6, true},
+      {"depthwise", offer_depthwise, 6, true},
       {"onednn", offer_onednn, 3},
       {"direct", offer_direct, 1},
   }};

@@ -16,6 +16,7 @@ struct HostRequest {
   Index cache_bytes = 1 << 20;
   const Kernels* kernels = nullptr;  ///< Null in a build without Highway.
   bool repeatable = false;
+  After steps;  ///< A residual and an activation that the kernel's epilogue adds to the plain task.
 };
 
 struct HostImplementation {
@@ -24,6 +25,7 @@ struct HostImplementation {
   /// results.
   Offer (*offer)(const HostRequest&);
   int quick_count;
+  bool has_epilogue = false;
 };
 
 std::span<const HostImplementation> implementation_list();
@@ -34,7 +36,7 @@ HostRequest request_for(const Task& task, const Options& options);
 /// Throws a Failure if the type is not the CPU's, or the tensors cannot fit.
 Contest contest_for(const HostRequest& request);
 
-/// The implementation's candidates for a block, whose steps are passes of their own.
+/// The implementation's candidates for a block, with a pass for each step that it does not take.
 Offer offer_with_passes(const HostImplementation& implementation, const HostRequest& request);
 
 Offer offer_winograd(const HostRequest& request);

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "core/base/numbers.hpp"
-#include "kernels/conv_cpu/elements.hpp"
+#include "kernels/conv_cpu/epilogue.hpp"
 #include "kernels/conv_cpu/phases.hpp"
 #include "kernels/conv_cpu/weight_sums.hpp"
 
@@ -43,13 +43,14 @@ struct DepthwiseDesign {
 class DepthwiseWorker {
  public:
   DepthwiseWorker(const DepthwiseDesign& design, const void* input, const float* packed,
-                  void* output, std::byte* scratch)
+                  void* output, const Epilogue& epilogue, std::byte* scratch)
       : d_(design),
         layer_(design.layer),
         task_(design.request.task),
         input_(input),
         packed_(packed),
         output_(output),
+        epilogue_(epilogue),
         taps_(reinterpret_cast<FilterTap*>(scratch)),
         // The pixels whose taps along the width are all inside.
         middle_(-width().pad, width().stride, width().out, width().in - width().span() + 1) {}
@@ -179,6 +180,8 @@ class DepthwiseWorker {
     } else {
       d_.request.kernels->filter[type](f);
     }
+    epilogue_.apply(target, pixels, f.output_step,
+                    std::min(vectors.count * lanes, layer_.groups - channel));
   }
 
   const DepthwiseDesign& d_;
@@ -187,12 +190,13 @@ class DepthwiseWorker {
   const void* input_;
   const float* packed_;
   void* output_;
+  const Epilogue& epilogue_;
   FilterTap* taps_;
   Inside middle_;
   Lookahead lookahead_;
 };
 
-class DepthwiseRunner final : public Runner {
+class DepthwiseRunner final : public BlockRunner {
  public:
   explicit DepthwiseRunner(DepthwiseDesign design) : d_(std::move(design)) {}
 
@@ -224,10 +228,11 @@ class DepthwiseRunner final : public Runner {
     }
   }
 
-  void run(const void* first, const void* second, void* result, void* workspace,
-           cuda::Stream /*stream*/) const override {
+  void run_block(const void* first, const void* second, void* result, const Extras& extras,
+                 void* workspace, cuda::Stream /*stream*/) const override {
     work_through<DepthwiseWorker>(d_.items(), threads_of(d_), workspace, d_.scratch_bytes(), d_,
-                                  first, static_cast<const float*>(second), result);
+                                  first, static_cast<const float*>(second), result,
+                                  Epilogue(d_.request, extras, result));
   }
 
  private:

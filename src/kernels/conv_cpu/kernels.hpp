@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <numbers>
 #include <span>
 #include <string_view>
 
@@ -151,19 +152,22 @@ struct PatchCorrelation {
 /// Of one pass over a patch.
 inline constexpr int correlated_taps = 9;
 
-/// sums = start + left x right. The rows of `right` are read in whole vectors.
+/// Between two calls of a product's lookahead.
+inline constexpr Index panel_steps = 16;
+
+/// sums = bias + left x right. The bias and the rows of `right` are read in whole vectors.
 struct PanelProduct {
   const float* left = nullptr;
   Index left_row = 0, left_step = 0;
   const float* right = nullptr;
   Index right_step = 0;
-  const float* start = nullptr;  ///< Null for zeros.
-  Index start_row = 0;
+  const float* bias = nullptr;  ///< Null for zeros.
   float* sums = nullptr;
   Index sums_row = 0;
   Index rows = 0, columns = 0, steps = 0;
   bool relu = false;
-  bool adds = false;  ///< The result is added to what `sums` holds.
+  bool resumes = false;  ///< It starts from what `sums` holds, and not from the bias.
+  bool adds = false;     ///< The result is added to what `sums` holds.
   Lookahead* lookahead = nullptr;
 };
 
@@ -172,6 +176,23 @@ inline Index panel_width(Index columns, Index lanes, Index vectors) {
   const Index needed = divide_up(columns, lanes);
   return needed <= vectors ? needed * lanes : divide_up(needed, divide_up(needed, vectors)) * lanes;
 }
+
+/// Rows of values that an activation, or its derivative, changes in place.
+struct Pointwise {
+  void* values = nullptr;
+  const void* others =
+      nullptr;  ///< What is added first, if anything; for a derivative, the inputs.
+  Index rows = 1, pitch = 0, length = 0;
+  Activation activation = Activation::none;
+  float slope = 0;
+  const float* frequencies = nullptr;  ///< Snake's, as are the gains.
+  const float* gains = nullptr;
+  bool row_is_channel = false;  ///< Or else a row has one pixel's channels.
+};
+
+/// The standard normal density at 0.
+inline constexpr float normal_peak =
+    std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
 
 struct Kernels {
   using Sweeper = void (*)(const RowSweep&);
@@ -215,6 +236,8 @@ struct Kernels {
   std::array<void (*)(const Filter&), 2> filter;  ///< Of fp32 and of bf16.
   std::span<const Slide> slides;
   void (*correlate)(const PatchCorrelation&);
+  std::array<void (*)(const Pointwise&), 2> activate;  ///< Of fp32 and of bf16.
+  void (*gate)(const Pointwise&);
 };
 
 /// Those that this CPU can run, the widest first. Empty in a build without Highway.

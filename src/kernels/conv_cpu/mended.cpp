@@ -4,7 +4,7 @@
 
 #include "core/base/numbers.hpp"
 #include "kernels/conv_cpu/definition.hpp"
-#include "kernels/conv_cpu/elements.hpp"
+#include "kernels/conv_cpu/epilogue.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
@@ -26,11 +26,12 @@ bool has_wild_element(std::span<const std::byte> bytes, Type type) {
 }
 
 /// Behind the kernel's packed weights come a byte that says if they are wild, and the plain ones.
-class MendedRunner final : public Runner {
+class MendedRunner final : public BlockRunner {
  public:
   MendedRunner(std::unique_ptr<Runner> kernel, const HostRequest& request, Exposed exposed)
       : kernel_(std::move(kernel)),
-        task_(request.task),
+        request_(request),
+        task_(request_.task),
         threads_(request.threads),
         exposed_(exposed),
         flag_at_(static_cast<Index>(kernel_->packed_bytes())),
@@ -50,17 +51,19 @@ class MendedRunner final : public Runner {
       keep_plain(task_, weights, bias, bytes + plain_at_);
   }
 
-  void run(const void* first, const void* second, void* result, void* workspace,
-           cuda::Stream stream) const override {
-    kernel_->run(first, second, result, workspace, stream);
+  void run_block(const void* first, const void* second, void* result, const Extras& extras,
+                 void* workspace, cuda::Stream stream) const override {
+    kernel_->run_block(first, second, result, extras, workspace, stream);
     if (!may_be_spoilt(first, second, result)) return;
     const void* const plain = static_cast<const std::byte*>(second) + plain_at_;
     const Index results = task_.result_elements();
+    const Epilogue epilogue(request_, extras, result);
     // Spoilt results lie together, so the threads take short runs in turn.
 #pragma omp parallel for num_threads(threads_) schedule(static, 32)
     for (Index index = 0; index < results; ++index) {
-      if (!std::isfinite(element_at(result, index, task_.type)))
-        define_result(task_, first, plain, result, index);
+      if (std::isfinite(element_at(result, index, task_.type))) continue;
+      define_result(task_, first, plain, result, index);
+      epilogue.apply(index, 1, 1, 1);
     }
   }
 
@@ -89,7 +92,8 @@ class MendedRunner final : public Runner {
   }
 
   std::unique_ptr<Runner> kernel_;
-  Task task_;
+  HostRequest request_;
+  const Task& task_;
   int threads_;
   Exposed exposed_;
   Index flag_at_;

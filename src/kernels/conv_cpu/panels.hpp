@@ -23,6 +23,7 @@ struct PanelDesign {
   Correlation layer;
   Index pixels = 1, panels = 1;  ///< Of an item.
   Index panel_count = 1;
+  bool prefetches = false;
 
   [[nodiscard]] Index steps() const { return layer.taps() * layer.in; }
   [[nodiscard]] Index columns() const { return layer.phases() * layer.out; }
@@ -54,7 +55,7 @@ struct PanelDesign {
   [[nodiscard]] std::string describe() const;
 };
 
-class PanelRunner final : public Runner {
+class PanelRunner final : public BlockRunner {
  public:
   explicit PanelRunner(PanelDesign design);
 
@@ -62,8 +63,8 @@ class PanelRunner final : public Runner {
   [[nodiscard]] std::size_t workspace_bytes() const override;
   void pack(const void* weights, const void* bias, void* packed,
             cuda::Stream stream) const override;
-  void run(const void* first, const void* second, void* result, void* workspace,
-           cuda::Stream stream) const override;
+  void run_block(const void* first, const void* second, void* result, const Extras& extras,
+                 void* workspace, cuda::Stream stream) const override;
 
  private:
   void pack_panel(const Panel& panel, Index group, const void* weights, float* rows) const;

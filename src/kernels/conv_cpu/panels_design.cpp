@@ -35,7 +35,9 @@ double item_cycles(const PanelDesign& d) {
   const double missing =
       std::clamp((held / static_cast<double>(d.request.cache_bytes)) - 0.5, 0.0, 1.0);
   const double inputs = product({d.layer.in, d.request.task.element_bytes()}) / 32;
-  return 300 + (weights * ((pixels * step) + 0.5 + (2 * missing))) +
+  // Two threads that write to one cache line take it from each other.
+  const double sharing = columns < d.columns() && d.layer.out % block_channels != 0 ? 100 : 0;
+  return 1000 + (pixels * sharing) + (weights * ((pixels * step) + 0.5 + (2 * missing))) +
          (pixels * (Windows(d.request, d.layer).copy_cycles() + inputs +
                     (vectors * (d.stages_output() ? 5 : 2))));
 }
@@ -49,8 +51,9 @@ Index PanelDesign::scratch_bytes() const {
 }
 
 std::string PanelDesign::describe() const {
-  return fmt::format("{}, blocks of {} pixels and {} columns", request.kernels->name, pixels,
-                     std::min(columns(), panels * panel_columns()));
+  return fmt::format("{}, blocks of {} pixels and {} columns{}", request.kernels->name, pixels,
+                     std::min(columns(), panels * panel_columns()),
+                     prefetches ? ", prefetched" : "");
 }
 
 Offer offer_gemm(const HostRequest& request) {
@@ -63,14 +66,18 @@ Offer offer_gemm(const HostRequest& request) {
                                    : l.phases() * divide_up(l.out, d.panel_columns());
   HostShortlist<PanelDesign> shortlist;
   double least = std::numeric_limits<double>::infinity();
-  for (const Index pixels : {24, 48, 96, 192, 384}) {
+  for (const Index pixels : {48, 192, 768}) {
     d.pixels = std::min(even_part(pixels_of(l), pixels, 24), pixels_of(l));
     // An item has all the phases, as their results interleave.
     for (Index wanted = d.panel_count; wanted > 0; wanted = l.phases() > 1 ? 0 : wanted / 2) {
       d.panels = even_part(d.panel_count, wanted);
       if (d.scratch_bytes() > most_scratch_bytes) continue;
       least = std::min(least, item_cycles(d) * static_cast<double>(d.items()));
-      shortlist.offer(pixels, item_cycles(d) * rounds_of(d.items(), request.threads), d);
+      for (const bool prefetches : {false, true}) {
+        d.prefetches = prefetches;
+        shortlist.offer(pixels + (prefetches ? 1 : 0),
+                        item_cycles(d) * rounds_of(d.items(), request.threads), d);
+      }
     }
   }
   return mended(shortlist.candidates<PanelRunner>(

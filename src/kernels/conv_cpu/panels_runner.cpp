@@ -1,7 +1,7 @@
 // Packs the panels of `gemm`, and works through its blocks.
 
 #include "core/base/numbers.hpp"
-#include "kernels/conv_cpu/elements.hpp"
+#include "kernels/conv_cpu/epilogue.hpp"
 #include "kernels/conv_cpu/panels.hpp"
 #include "kernels/conv_cpu/parallel.hpp"
 #include "kernels/conv_cpu/phases.hpp"
@@ -29,6 +29,7 @@ class PanelWorker {
     const float* packed;
     Index group_floats;
     void* output;
+    Epilogue epilogue;
   };
 
   PanelWorker(const PanelDesign& design, const Windows& windows, std::span<const Panel> panels,
@@ -50,10 +51,15 @@ class PanelWorker {
     for (Index chunk = 0; chunk * chunk_ < d_.steps(); ++chunk) {
       const Range steps = part_of(d_.steps(), chunk_, chunk);
       const WindowMatrix left = windows_.read(given_.input, b.group, b.pixels, steps, stage_);
-      look_ahead(item, b, steps);
+      if (d_.prefetches) look_ahead(item, b, steps);
       for (const Panel& panel : b.panels) multiply(b, panel, steps, left);
     }
-    if (d_.stages_output()) write(b);
+    if (d_.stages_output()) {
+      write(b);
+    } else {
+      given_.epilogue.apply(target_of(b), b.pixels.count, d_.layer.groups * d_.layer.out,
+                            b.columns().count);
+    }
   }
 
  private:
@@ -86,7 +92,7 @@ class PanelWorker {
   void look_ahead(Index item, PixelBlock b, Range steps) {
     lookahead_.clear();
     const Index visits =
-        divide_up(b.pixels.count, 8) * divide_up(steps.count, 16) * std::ssize(b.panels);
+        divide_up(b.pixels.count, 8) * divide_up(steps.count, panel_steps) * std::ssize(b.panels);
     const bool is_last = steps.end() == d_.steps();
     if (is_last && item + 1 == items_) return;
     if (is_last) b = block_of(item + 1);
@@ -94,8 +100,12 @@ class PanelWorker {
                    part_of(d_.steps(), chunk_, is_last ? 0 : steps.end() / chunk_), lookahead_);
     if (is_last && d_.layer.out_channel_stride == 1 && d_.layer.phases() == 1) {
       const Index size = task_.element_bytes();
-      lookahead_.add(address_of(given_.output, target_of(b), task_), b.columns().count * size,
-                     b.pixels.count, d_.layer.groups * d_.layer.out * size);
+      const std::byte* const output = address_of(given_.output, target_of(b), task_);
+      for (const std::byte* tensor : {output, given_.epilogue.residual_at(target_of(b))}) {
+        if (tensor != nullptr)
+          lookahead_.add(tensor, b.columns().count * size, b.pixels.count,
+                         d_.layer.groups * d_.layer.out * size);
+      }
     }
     lookahead_.pace(visits / d_.layer.phases());
   }
@@ -106,17 +116,17 @@ class PanelWorker {
     PanelProduct p{.left_row = left.pixel_stride,
                    .left_step = left.step_stride,
                    .right_step = panel.pitch,
+                   .bias = bias,
                    .sums = (staged ? sums_ : static_cast<float*>(given_.output) + target_of(b)) +
                            panel.columns.first - b.columns().first,
                    .sums_row = staged ? d_.sums_pitch() : d_.layer.groups * d_.layer.out,
                    .rows = b.pixels.count,
                    .columns = panel.columns.count,
-                   .lookahead = &lookahead_};
+                   .lookahead = d_.prefetches ? &lookahead_ : nullptr};
     const auto add = [&](Index first, Index end, Index row, bool is_last) {
       p.left = left.values + ((first - steps.first) * left.step_stride);
       p.right = bias + ((1 + row) * panel.pitch);
-      p.start = row == 0 ? bias : p.sums;
-      p.start_row = row == 0 ? 0 : p.sums_row;
+      p.resumes = row > 0;
       p.steps = end - first;
       p.relu = task_.relu && is_last;
       kernels_.multiply_panels(p);
@@ -144,6 +154,7 @@ class PanelWorker {
     } else {
       narrow({from, pitch, 1, to, apart, count, channels});
     }
+    given_.epilogue.apply(target, count, apart, channels);
   }
 
   /// Of the pixels from `at` on along the width.
@@ -263,11 +274,12 @@ void PanelRunner::pack(const void* weights, const void* bias, void* packed,
   }
 }
 
-void PanelRunner::run(const void* first, const void* second, void* result, void* workspace,
-                      cuda::Stream /*stream*/) const {
+void PanelRunner::run_block(const void* first, const void* second, void* result,
+                            const Extras& extras, void* workspace, cuda::Stream /*stream*/) const {
   work_through<PanelWorker>(
       d_.items(), threads_of(d_), workspace, d_.scratch_bytes(), d_, windows_, std::span(panels_),
-      PanelWorker::Operands{first, static_cast<const float*>(second), group_floats_, result});
+      PanelWorker::Operands{first, static_cast<const float*>(second), group_floats_, result,
+                            Epilogue(d_.request, extras, result)});
 }
 
 }  // namespace tensorpath::conv::host

@@ -56,7 +56,8 @@ struct ImageBatch {
 
 class HostPass : public BlockRunner {
  public:
-  explicit HostPass(const HostRequest& request) : task_(request.task), threads_(request.threads) {}
+  explicit HostPass(const HostRequest& request)
+      : task_(request.task), threads_(request.threads), kernels_(request.kernels) {}
 
   [[nodiscard]] std::size_t packed_bytes() const override { return 0; }
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
@@ -104,12 +105,40 @@ class HostPass : public BlockRunner {
   void go_back(std::span<float> gradients, std::span<float> inputs, const Extras& extras,
                Index sample) const {
     scale(inputs, extras, sample);
-    gate(gradients, inputs.data(), task_.before.activation, task_.before.slope,
-         extras.snake_before);
+    const Before& b = task_.before;
+    if (kernels_ == nullptr) {
+      gate(gradients, inputs.data(), b.activation, b.slope, extras.snake_before);
+    } else {
+      kernels_->gate(
+          pointwise(gradients, inputs.data(), b.activation, b.slope, extras.snake_before));
+    }
+  }
+
+  void go_through(std::span<float> values, Activation activation, float slope,
+                  const float* snake) const {
+    if (kernels_ == nullptr) {
+      activate(values, activation, slope, snake);
+    } else if (activation != Activation::none) {
+      kernels_->activate[0](pointwise(values, nullptr, activation, slope, snake));
+    }
+  }
+
+  static Pointwise pointwise(std::span<float> values, const float* others, Activation activation,
+                             float slope, const float* snake) {
+    return {values.data(),
+            others,
+            1,
+            0,
+            std::ssize(values),
+            activation,
+            slope,
+            snake,
+            activation == Activation::snake ? snake + values.size() : nullptr};
   }
 
   Task task_;
   int threads_;
+  const Kernels* kernels_;
 };
 
 class BeforePass final : public HostPass {
@@ -138,7 +167,7 @@ class BeforePass final : public HostPass {
         skip.read(extras.second, sample, from, values.data() + own.channels);
       }
       scale(values, extras, sample);
-      activate(values, before.activation, before.slope, extras.snake_before);
+      go_through(values, before.activation, before.slope, extras.snake_before);
       made.write(result, sample, pixel, values.data());
     });
   }
@@ -197,8 +226,8 @@ class AfterPass final : public HostPass {
             for (Index c = 0; c < made.channels; ++c)
               values[c] += static_cast<const float*>(second)[c] + others[c];
             if (task_.after.norm != ChannelNorm::none) normalize(values, extras);
-            activate(values, task_.relu ? Activation::relu : task_.after.activation,
-                     task_.after.slope, extras.snake_after);
+            go_through(values, task_.relu ? Activation::relu : task_.after.activation,
+                       task_.after.slope, extras.snake_after);
           }
           made.write(result, sample, pixel, values.data());
         });
@@ -300,12 +329,22 @@ SharedRunner shared_pass(const HostRequest& request) {
 Offer offer_with_passes(const HostImplementation& implementation, const HostRequest& request) {
   const Task& task = request.task;
   if (task.is_plain()) return implementation.offer(request);
+  const bool fuses = implementation.has_epilogue && task.changes_result() && !task.gates() &&
+                     task.after.norm == ChannelNorm::none && !task.changes_layout();
   const SeparatePasses staging{.before = task.changes_input(),
-                               .after = task.changes_result() || task.changes_layout(),
+                               .after = !fuses && (task.changes_result() || task.changes_layout()),
                                .statistics = task.has_statistics(),
                                .layout = task.changes_layout()};
   HostRequest core = request;
   core.task = core_of(task, staging);
+  if (fuses) {
+    core.steps = task.after;
+    if (task.relu) core.steps.activation = Activation::relu;
+    Problem plain = core.task.problem;
+    plain.after = {};
+    plain.relu = false;
+    core.task = task_like(task, plain);
+  }
   return with_passes(implementation.offer(core), task, staging,
                      {shared_pass<BeforePass>(request), shared_pass<AfterPass>(request),
                       shared_pass<StatisticsPass>(request)});

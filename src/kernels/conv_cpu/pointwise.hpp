@@ -4,10 +4,10 @@
 #include <numbers>
 #include <span>
 
-#include "kernels/common/task.hpp"
+#include "kernels/conv_cpu/kernels.hpp"
 
 // A block's activations, on the channels of one pixel. `snake` has their frequencies and then their
-// gains.
+// gains. A build with Highway runs simd/activations.hpp instead.
 namespace tensorpath::conv::host {
 
 inline float normal_share(float x) { return 0.5F * std::erfc(-x / std::numbers::sqrt2_v<float>); }
@@ -64,8 +64,7 @@ inline void gate(std::span<float> gradients, const float* inputs, Activation act
       break;
     case Activation::gelu:
       each([](float g, float x, std::size_t) {
-        constexpr float peak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
-        return g * (normal_share(x) + (x * peak * std::exp(-0.5F * x * x)));
+        return g * (normal_share(x) + (x * normal_peak * std::exp(-0.5F * x * x)));
       });
       break;
     case Activation::snake:

@@ -166,7 +166,7 @@ class TapFactors {
 /// A block has no more tiles than this.
 inline constexpr Index most_tiles = 192;
 
-class TiledRunner final : public Runner {
+class TiledRunner final : public BlockRunner {
  public:
   explicit TiledRunner(TiledDesign design) : design_(std::move(design)) {}
 
@@ -174,8 +174,8 @@ class TiledRunner final : public Runner {
   [[nodiscard]] std::size_t workspace_bytes() const override;
   void pack(const void* weights, const void* bias, void* packed,
             cuda::Stream stream) const override;
-  void run(const void* first, const void* second, void* result, void* workspace,
-           cuda::Stream stream) const override;
+  void run_block(const void* first, const void* second, void* result, const Extras& extras,
+                 void* workspace, cuda::Stream stream) const override;
 
  private:
   TiledDesign design_;

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "core/base/numbers.hpp"
-#include "kernels/conv_cpu/elements.hpp"
+#include "kernels/conv_cpu/epilogue.hpp"
 #include "kernels/conv_cpu/parallel.hpp"
 #include "kernels/conv_cpu/tiled_input.hpp"
 #include "kernels/conv_cpu/tiled_mender.hpp"
@@ -24,7 +24,7 @@ bool are_clear(const Margins& margins) {
 class TiledWorker {
  public:
   TiledWorker(const TiledDesign& design, const void* input, const float* packed, void* output,
-              std::byte* scratch)
+              const Epilogue& epilogue, std::byte* scratch)
       : d_(design),
         task_(design.request.task),
         kernels_(*design.request.kernels),
@@ -33,6 +33,7 @@ class TiledWorker {
         input_(input),
         packed_(packed),
         output_(output),
+        epilogue_(epilogue),
         points_(reinterpret_cast<float*>(scratch)),
         sums_(points_ + (d_.slots() * d_.slot_pitch())),
         stage_(sums_ + d_.sums_floats()),
@@ -53,6 +54,7 @@ class TiledWorker {
       }
       transform_output(block, plane);
       mend_tiles(block, plane);
+      if (!epilogue_.is_idle()) finish(block, plane);
     }
   }
 
@@ -123,12 +125,23 @@ class TiledWorker {
     }
   }
 
+  void finish(const TiledBlock& b, Index plane) const {
+    const Index target = d_.target_of(b, plane);
+    for (Index row = 0; row < b.rows; ++row) {
+      out_.for_each_stretch(b, row, [&](Index offset, Index pixels, Index /*place*/) {
+        epilogue_.apply(target + offset, pixels, out_.pixel_step(), b.outputs);
+      });
+    }
+  }
+
   /// Asks for this step's output, and the input of the step after it.
   void look_ahead(Index item, TiledBlock b, Index plane, Index channel) {
     lookahead_.clear();
     channel += d_.inputs;
     if (channel >= d_.layer.in) {
       out_.fetch(b, address_of(output_, d_.target_of(b, plane), task_), b.outputs, lookahead_);
+      if (const std::byte* residual = epilogue_.residual_at(d_.target_of(b, plane)))
+        out_.fetch(b, residual, b.outputs, lookahead_);
       channel = 0;
       ++plane;
     }
@@ -219,6 +232,7 @@ class TiledWorker {
   const void* input_;
   const float* packed_;
   void* output_;
+  const Epilogue& epilogue_;
   float* points_;
   float* sums_;
   float* stage_;
@@ -235,11 +249,11 @@ std::size_t TiledRunner::workspace_bytes() const {
   return (threads_of(design_) * design_.scratch_bytes()) + workspace_slack;
 }
 
-void TiledRunner::run(const void* first, const void* second, void* result, void* workspace,
-                      cuda::Stream /*stream*/) const {
-  work_through<TiledWorker>(design_.items(), threads_of(design_), workspace,
-                            design_.scratch_bytes(), design_, first,
-                            static_cast<const float*>(second), result);
+void TiledRunner::run_block(const void* first, const void* second, void* result,
+                            const Extras& extras, void* workspace, cuda::Stream /*stream*/) const {
+  work_through<TiledWorker>(
+      design_.items(), threads_of(design_), workspace, design_.scratch_bytes(), design_, first,
+      static_cast<const float*>(second), result, Epilogue(design_.request, extras, result));
 }
 
 }  // namespace tensorpath::conv::host

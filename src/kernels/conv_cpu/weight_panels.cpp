@@ -157,7 +157,7 @@ class WeightPanelWorker {
                        }
                      });
     windows_.fetch(windowed_, group, pixels, rows, lookahead_);
-    lookahead_.pace(divide_up(rows.count, 8) * (chunk_pixels / 16) *
+    lookahead_.pace(divide_up(rows.count, 8) * (chunk_pixels / panel_steps) *
                     divide_up(columns.count, pitch_));
   }
 

@@ -4,12 +4,11 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "core/base/numbers.hpp"
+#include "kernels/conv_cpu/definition.hpp"
 #include "kernels/conv_cpu/elements.hpp"
 #include "kernels/conv_cpu/tiled_input.hpp"
-#include "kernels/conv_cpu/weight_sums.hpp"
+#include "kernels/conv_cpu/weight_screen.hpp"
 
 namespace tensorpath::conv::host {
 namespace {
@@ -121,7 +120,7 @@ class WeightTileWorker {
     in_.fetch(b, plane, inputs.first, true, lookahead_);
     out_.fetch(b, address_of(dy_, t_.target_of(b, plane), d_.request.task), b.outputs, lookahead_);
     lookahead_.pace(t_.slots() * t_.positions() * divide_up(inputs.count, 8) *
-                    divide_up(b.rows * b.columns, 16));
+                    divide_up(b.rows * b.columns, panel_steps));
   }
 
   void transform_gradient(const TiledBlock& b, Index plane) const {
@@ -232,39 +231,6 @@ class WeightTileWorker {
   Lookahead lookahead_;
 };
 
-/// The transforms mix a tile's pixels, so a huge one also enters the taps that never read it, where
-/// it cancels and takes their digits along. That shows as taps far smaller than what they were made
-/// from. A few are so by chance, but not most of those that one channel has at one tap.
-bool is_drowned(const WeightSums& sums, const float* totals, int threads) {
-  constexpr float cancelling = 0x1p16F;
-  const Correlation& l = sums.layer;
-  bool drowned = false;
-#pragma omp parallel for num_threads(threads) \
-    reduction(|| : drowned) if (sums.slice_floats() > 1 << 16)
-  for (Index number = 0; number < l.groups * l.taps(); ++number) {
-    const Index group = number / l.taps();
-    std::vector<int> votes(l.out);
-    for (Index in = 0; in < l.in; ++in) {
-      const float* const taps =
-          totals + sums.index_of(0, group, (number % l.taps() * l.in) + in, 0);
-      const float* const energies = totals + sums.index_of(0, group, (l.taps() * l.in) + in, 0);
-      int vote = 0;
-      int unbounded = 0;
-#pragma omp simd reduction(+ : vote, unbounded)
-      for (Index out = 0; out < l.out; ++out) {
-        const int own = (cancelling * taps[out] * taps[out] < energies[out] ? 2 : 0) -
-                        (energies[out] > 0 ? 1 : 0);
-        vote += own;
-        votes[out] += own;
-        unbounded += energies[out] <= std::numeric_limits<float>::max() ? 0 : 1;
-      }
-      drowned = drowned || vote > 0 || unbounded > 0;
-    }
-    drowned = drowned || std::ranges::max(votes) > 0;
-  }
-  return drowned;
-}
-
 class WeightTileRunner final : public WeightRunner<WeightTileDesign> {
  public:
   explicit WeightTileRunner(const WeightTileDesign& design)
@@ -280,11 +246,15 @@ class WeightTileRunner final : public WeightRunner<WeightTileDesign> {
   void run(const void* first, const void* second, void* result, void* workspace,
            cuda::Stream stream) const override {
     const float* const totals = add_up<WeightTileWorker>(first, second, workspace);
-    if (is_drowned(d_.sums, totals, d_.request.threads)) {
+    const std::optional<std::vector<Index>> drowned =
+        drowned_weights(d_.sums, totals, d_.request.threads);
+    if (!drowned) {
       exact_->run(first, second, result, workspace, stream);
-    } else {
-      d_.sums.write(totals, result, d_.request);
+      return;
     }
+    d_.sums.write(totals, result, d_.request);
+#pragma omp parallel for num_threads(d_.request.threads) if (drowned->size() > 1)
+    for (const Index index : *drowned) define_result(d_.request.task, first, second, result, index);
   }
 
  private:

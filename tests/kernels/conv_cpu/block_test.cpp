@@ -4,7 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "../block_reference.hpp"
-#include "support.hpp"
+#include "everywhere.hpp"
+#include "kernels/conv_cpu/pointwise.hpp"
 
 namespace tensorpath::conv::testing {
 namespace {
@@ -52,6 +53,69 @@ TEST(HostBlocks, RandomOnesMatchTheReferenceAtTwoSizes) {
                              BlockExample(other, pass, seed)),
               "")
         << seed << ": " << describe_block(other);
+  }
+}
+
+TEST_F(HostKernels, TheyTakeTheResidualAndTheActivationThemselves) {
+  std::uint32_t seed = 0;
+  for (const std::string implementation : {"winograd", "gemm", "depthwise"}) {
+    for (int turn = 0; turn < 12; ++turn) {
+      const bool depthwise = implementation == "depthwise";
+      const auto activation = static_cast<Activation>(turn / 2);
+      const Problem problem{
+          .batch = 2,
+          .in_channels = depthwise ? 19 : 5,
+          .out_channels = 19,
+          .input = {5, 9},
+          .kernel = {3},
+          .stride = {turn % 4 == 3 ? 2 : 1},
+          .padding = {1},
+          .groups = depthwise ? 19 : 1,
+          .transposed = turn % 4 == 3 && implementation != "winograd",
+          .type = turn % 5 == 4 ? Type::bf16 : Type::fp32,
+          .layout = depthwise || turn % 3 > 0 ? Layout::channels_last : Layout::channels_first,
+          .bias = true,
+          .after = {.residual = turn % 2 == 0 || activation <= Activation::relu,
+                    .activation = activation}};
+      SCOPED_TRACE(implementation + ": " + describe_block(problem));
+      const Plan made = std::get<Plan>(
+          plan(problem,
+               {.tuning = Tuning::none, .implementation = implementation, .device = Device::host}));
+      EXPECT_THAT(made.explain(), ::testing::Not(::testing::HasSubstr("a pass")));
+      BlockExample example(problem, Pass::forward, ++seed, turn % 3 == 1 ? std::nan("") : 0);
+      for (double& allowed : example.allowed) allowed += implementation == "winograd" ? 1e-4 : 0;
+      EXPECT_EQ(fault_of_block(made, example), "");
+    }
+  }
+}
+
+TEST_F(HostKernels, ActivationsAndTheirDerivativesHoldAtEveryMagnitude) {
+  std::vector<float> inputs{0, std::nanf("")};
+  for (int step = -60; step < 200; ++step) {
+    for (const float sign : {-1.0F, 1.0F})
+      inputs.push_back(sign * std::pow(1.2F, static_cast<float>(step)));
+  }
+  const Index count = std::ssize(inputs);
+  const std::vector<float> snake(2 * count, 0.5F);
+  for (const host::Kernels& kernels : host::available_kernels()) {
+    for (const Activation kind : {Activation::relu, Activation::leaky_relu, Activation::silu,
+                                  Activation::gelu, Activation::snake}) {
+      std::array<std::vector<float>, 2> ours{inputs, std::vector<float>(count, 1)};
+      auto plain = ours;
+      kernels.activate[0](
+          {ours[0].data(), nullptr, 1, 0, count, kind, 0.1F, snake.data(), snake.data()});
+      kernels.gate(
+          {ours[1].data(), inputs.data(), 1, 0, count, kind, 0.1F, snake.data(), snake.data()});
+      host::activate(plain[0], kind, 0.1F, snake.data());
+      host::gate(plain[1], inputs.data(), kind, 0.1F, snake.data());
+      for (Index i = 0; i < 2 * count; ++i) {
+        const float wanted = plain[i / count][i % count];
+        const float slack = 1e-6F * std::max(1.0F, std::isnan(wanted) ? 0 : std::abs(wanted));
+        EXPECT_THAT(ours[i / count][i % count], ::testing::NanSensitiveFloatNear(wanted, slack))
+            << kernels.name << ", activation " << static_cast<int>(kind) << " of "
+            << inputs[i % count];
+      }
+    }
   }
 }
 

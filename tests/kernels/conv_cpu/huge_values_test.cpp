@@ -57,6 +57,18 @@ TEST_F(HostHugeValues, OneAtTheEdgeSpoilsNoTapThatNeverReadsIt) {
   EXPECT_EQ(tally["winograd"], 8 * std::ssize(host::available_kernels()));
 }
 
+TEST_F(HostHugeValues, OneThatMeetsASingleChannelOfGradientsSpoilsNoOtherTap) {
+  Problem problem = no_data_layer(Layout::channels_last);
+  problem.in_channels = 90;
+  problem.out_channels = 9;
+  Example example(problem, Pass::weight_gradient);
+  example.first[3] = 1e10;
+  for (std::size_t i = 0; i < std::size_t{4} * 13 * 9; ++i) example.second[i] *= i % 9 == 2 ? 1 : 0;
+  example.solve();
+  check_everywhere(example, tally);
+  EXPECT_GT(tally["winograd"], 0);
+}
+
 TEST_F(HostHugeValues, ANoDataPixelSpoilsNothing) {
   for (const double marker : {-9999.0, 1e10, double{-3.4e38F}, HUGE_VAL, -HUGE_VAL}) {
     SCOPED_TRACE(marker);

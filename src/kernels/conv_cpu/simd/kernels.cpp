@@ -3,6 +3,7 @@
 #include "kernels/conv_cpu/kernels.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <type_traits>
 #include <utility>
@@ -17,9 +18,10 @@
 // clang-format off
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
 #include <hwy/highway.h>
-
+#include <hwy/contrib/math/math-inl.h>
 
 #include "kernels/conv_cpu/simd/vectors.hpp"
+#include "kernels/conv_cpu/simd/activations.hpp"
 #include "kernels/conv_cpu/simd/columns.hpp"
 #include "kernels/conv_cpu/simd/copy.hpp"
 #include "kernels/conv_cpu/simd/depthwise.hpp"
@@ -58,7 +60,9 @@ constexpr Kernels kernels_named(std::string_view name) {
           .add_energy = add_energy,
           .filter = {filter<float>, filter<hwy::bfloat16_t>},
           .slides = slides,
-          .correlate = correlate};
+          .correlate = correlate,
+          .activate = {apply<float, false>, apply<hwy::bfloat16_t, false>},
+          .gate = apply<float, true>};
 }
 
 }  // namespace
