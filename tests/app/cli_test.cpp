@@ -12,7 +12,12 @@ TEST(Cli, TheReadmeShowsWhatTheExamplePrints) {
   const Ran ran = run_cli(fmt::format("explain '{}'", example));
   EXPECT_EQ(ran.status, 0);
   EXPECT_THAT(ran.out, HasSubstr("nn.Linear(768, 50304)"));
-  EXPECT_THAT(read_file(TENSORPATH_SOURCE_DIR "/README.md"), HasSubstr(ran.out));
+  // It quotes the report up to the second finding, and says that two more follow.
+  const std::string quoted = ran.out.substr(0, ran.out.find("\n2. "));
+  EXPECT_THAT(read_file(TENSORPATH_SOURCE_DIR "/README.md"),
+              HasSubstr("```text\n" + quoted + "```"));
+  EXPECT_THAT(ran.out, HasSubstr("\n3. "));
+  EXPECT_EQ(ran.out.find("\n4. "), std::string::npos);
   EXPECT_EQ(ran.err, "");
 }
 
