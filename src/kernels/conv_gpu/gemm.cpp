@@ -8,6 +8,7 @@
 #include "kernels/common/rewrite.hpp"
 #include "kernels/common/source.hpp"
 #include "kernels/conv_gpu/cycles.hpp"
+#include "kernels/conv_gpu/resized.hpp"
 
 namespace tensorpath::conv {
 namespace {
@@ -116,15 +117,9 @@ LaunchShape GemmDesign::shape() const {
 }
 
 std::optional<LaunchShape> GemmDesign::shape_for(const Task& other) const {
-  const std::optional<Correlation> form = form_like(layer, other, instructions);
-  if (!form || !epilogue().fits(layer, *form, task)) return std::nullopt;
-  const std::optional<Box> input = box.resized(*form, target);
-  if (!input) return std::nullopt;
-  GemmDesign d = *this;
-  d.task = other;
-  d.layer = *form;
-  d.box = *input;
-  if (d.items() >= Index{1} << 30) return std::nullopt;
+  std::optional<GemmDesign> resized = resized_design(*this, other);
+  if (!resized || resized->items() >= Index{1} << 30) return std::nullopt;
+  GemmDesign& d = *resized;
   d.loads = 1;
   for (int axis = 0; axis <= width_axis; ++axis)
     d.loads *=

@@ -8,6 +8,7 @@
 #include "kernels/common/rewrite.hpp"
 #include "kernels/common/source.hpp"
 #include "kernels/conv_gpu/cycles.hpp"
+#include "kernels/conv_gpu/resized.hpp"
 
 namespace tensorpath::conv {
 namespace {
@@ -189,15 +190,8 @@ LaunchShape HaloDesign::shape() const {
 }
 
 std::optional<LaunchShape> HaloDesign::shape_for(const Task& other) const {
-  const std::optional<Correlation> form = form_like(layer, other, instructions);
-  if (!form || !epilogue().fits(layer, *form, task)) return std::nullopt;
-  const std::optional<Box> input = box.resized(*form, target);
-  if (!input) return std::nullopt;
-  HaloDesign d = *this;
-  d.task = other;
-  d.layer = *form;
-  d.box = *input;
-  return choose_grid(d) ? std::optional(d.shape()) : std::nullopt;
+  std::optional<HaloDesign> resized = resized_design(*this, other);
+  return resized && choose_grid(*resized) ? std::optional(resized->shape()) : std::nullopt;
 }
 
 Recipe HaloDesign::recipe() const {
