@@ -42,7 +42,7 @@ def corners_and_random(sizes: Sequence[int], count: int) -> torch.Tensor:
 
 
 def largest(tensor: torch.Tensor) -> float:
-    return max(tensor.max().item(), -tensor.min().item())
+    return float(max(tensor.max(), -tensor.min()))
 
 
 def of_pixels(shape: Shape, plain: Tensors, forward: bool) -> SampledReference:

@@ -21,14 +21,14 @@ std::variant<Correlation, Refusal> phased_form(const HostRequest& request);
 /// The same, for kernels that have neither phases nor a weight gradient.
 std::variant<Correlation, Refusal> forward_form(const HostRequest& request);
 
-struct Range {
+struct IndexRange {
   Index first = 0, count = 0;
 
   [[nodiscard]] Index end() const { return first + count; }
 };
 
 /// The `number`th of the parts, `size` long but for the last, that cover `total`.
-inline Range part_of(Index total, Index size, Index number) {
+inline IndexRange part_of(Index total, Index size, Index number) {
   return {number * size, std::min(size, total - (number * size))};
 }
 

@@ -43,7 +43,7 @@ struct DepthwiseDesign {
 class DepthwiseWorker {
  public:
   DepthwiseWorker(const DepthwiseDesign& design, const void* input, const float* packed,
-                  void* output, const Epilogue& epilogue, std::byte* scratch)
+                  void* output, const HostEpilogue& epilogue, std::byte* scratch)
       : d_(design),
         layer_(design.layer),
         task_(design.request.task),
@@ -57,12 +57,13 @@ class DepthwiseWorker {
 
   void run(Index item) {
     const Axis& height = layer_.axes[2];
-    const Range rows =
+    const IndexRange rows =
         part_of(height.out, d_.rows, take_digit(item, divide_up(height.out, d_.rows)));
     const Index chunk = take_digit(item, d_.chunks());
     const Index plane = take_digit(item, layer_.axes[1].out);
     const Index first = chunk * d_.vectors;
-    const Range vectors{first, chunk + 1 < d_.chunks() ? d_.vectors : d_.all_vectors() - first};
+    const IndexRange vectors{first,
+                             chunk + 1 < d_.chunks() ? d_.vectors : d_.all_vectors() - first};
     for (Index row = rows.first; row < rows.end(); ++row) {
       if (d_.prefetches) fetch({item, plane, row + 1, 0}, vectors);
       if (d_.slide != nullptr) {
@@ -82,7 +83,7 @@ class DepthwiseWorker {
   [[nodiscard]] const Axis& width() const { return layer_.axes[width_axis]; }
 
   /// Asks for a row's results, and for the inputs that the row before it did not read.
-  void fetch(const Point& at, Range vectors) {
+  void fetch(const Point& at, IndexRange vectors) {
     const auto& [batch, depth, height, across] = layer_.axes;
     lookahead_.clear();
     const Index size = task_.element_bytes();
@@ -112,7 +113,7 @@ class DepthwiseWorker {
                     divide_up(across.out, Index{2} * sliding_pixels));
   }
 
-  void filter_row(Point at, const Point& phase, Range vectors) {
+  void filter_row(Point at, const Point& phase, IndexRange vectors) {
     for (int i = 1; i < width_axis; ++i) {
       const Index result = result_at(layer_.axes[i], at[i], phase[i]);
       if (result < 0 || result >= results_along(layer_.axes[i])) return;
@@ -135,7 +136,7 @@ class DepthwiseWorker {
   }
 
   /// Of pixels from `first` on, which have the same taps inside unless the filter slides.
-  void filter(const Point& first, const Point& phase, Index pixels, Range vectors) {
+  void filter(const Point& first, const Point& phase, Index pixels, IndexRange vectors) {
     const Index lanes = d_.lanes();
     const Index channel = vectors.first * lanes;
     Index source = channel;
@@ -190,7 +191,7 @@ class DepthwiseWorker {
   const void* input_;
   const float* packed_;
   void* output_;
-  const Epilogue& epilogue_;
+  const HostEpilogue& epilogue_;
   FilterTap* taps_;
   Inside middle_;
   Lookahead lookahead_;
@@ -232,7 +233,7 @@ class DepthwiseRunner final : public BlockRunner {
                  void* workspace, cuda::Stream /*stream*/) const override {
     work_through<DepthwiseWorker>(d_.items(), threads_of(d_), workspace, d_.scratch_bytes(), d_,
                                   first, static_cast<const float*>(second), result,
-                                  Epilogue(d_.request, extras, result));
+                                  HostEpilogue(d_.request, extras, result));
   }
 
  private:

@@ -7,9 +7,9 @@ namespace tensorpath::conv::host {
 
 /// The residual and the activation of one run. A kernel applies them to each piece of its result as
 /// soon as it has written that, and so while it is in the cache.
-class Epilogue {
+class HostEpilogue {
  public:
-  Epilogue(const HostRequest& request, const Extras& extras, void* result)
+  HostEpilogue(const HostRequest& request, const Extras& extras, void* result)
       : request_(request),
         residual_(request.steps.residual ? extras.residual : nullptr),
         snake_(request.steps.activation == Activation::snake ? extras.snake_after : nullptr),

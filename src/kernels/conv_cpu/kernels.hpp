@@ -159,6 +159,7 @@ inline constexpr Index panel_steps = 16;
 struct PanelProduct {
   const float* left = nullptr;
   Index left_row = 0, left_step = 0;
+  Index left_run = 0, left_jump = 0;  ///< Unless 0, `left` jumps after each run of so many steps.
   const float* right = nullptr;
   Index right_step = 0;
   const float* bias = nullptr;  ///< Null for zeros.

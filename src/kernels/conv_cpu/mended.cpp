@@ -57,7 +57,7 @@ class MendedRunner final : public BlockRunner {
     if (!may_be_spoilt(first, second, result)) return;
     const void* const plain = static_cast<const std::byte*>(second) + plain_at_;
     const Index results = task_.result_elements();
-    const Epilogue epilogue(request_, extras, result);
+    const HostEpilogue epilogue(request_, extras, result);
     // Spoilt results lie together, so the threads take short runs in turn.
 #pragma omp parallel for num_threads(threads_) schedule(static, 32)
     for (Index index = 0; index < results; ++index) {

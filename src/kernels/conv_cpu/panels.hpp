@@ -12,8 +12,8 @@ namespace tensorpath::conv::host {
 
 /// The columns whose sums fit the registers.
 struct Panel {
-  Range columns;
-  std::vector<Range> steps;  ///< Those that have a weight in one of its phases.
+  IndexRange columns;
+  std::vector<IndexRange> steps;  ///< Those that have a weight in one of its phases.
   Index start = 0;  ///< In a group's packed weights: its bias, and a row for each such step.
   Index pitch = 0;
 };
@@ -37,6 +37,10 @@ struct PanelDesign {
   }
   /// The steps that are staged at once.
   [[nodiscard]] Index chunk() const { return even_part(steps(), 576, block_channels); }
+  /// Whether only the windows that meet the padding are staged.
+  [[nodiscard]] bool reads_inner_parts() const {
+    return layer.phases() == 1 && chunk() >= steps() && Windows(request, layer).have_inner_parts();
+  }
   [[nodiscard]] bool stages_output() const {
     return request.task.type != Type::fp32 || layer.out_channel_stride != 1 || layer.phases() > 1;
   }

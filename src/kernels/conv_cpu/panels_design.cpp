@@ -35,11 +35,12 @@ double item_cycles(const PanelDesign& d) {
   const double missing =
       std::clamp((held / static_cast<double>(d.request.cache_bytes)) - 0.5, 0.0, 1.0);
   const double inputs = product({d.layer.in, d.request.task.element_bytes()}) / 32;
+  const double copying =
+      Windows(d.request, d.layer).copy_cycles() / (d.reads_inner_parts() ? 4 : 1);
   // Two threads that write to one cache line take it from each other.
   const double sharing = columns < d.columns() && d.layer.out % block_channels != 0 ? 100 : 0;
   return 1000 + (pixels * sharing) + (weights * ((pixels * step) + 0.5 + (2 * missing))) +
-         (pixels * (Windows(d.request, d.layer).copy_cycles() + inputs +
-                    (vectors * (d.stages_output() ? 5 : 2))));
+         (pixels * (copying + inputs + (vectors * (d.stages_output() ? 5 : 2))));
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 namespace tensorpath::conv::host {
 namespace {
 
-std::vector<Range> steps_with_weights(const Correlation& l, Range columns) {
-  std::vector<Range> steps;
+std::vector<IndexRange> steps_with_weights(const Correlation& l, IndexRange columns) {
+  std::vector<IndexRange> steps;
   for (Index tap = 0; tap < l.taps(); ++tap) {
     bool is_used = false;
     for (Index phase = columns.first / l.out; phase * l.out < columns.end(); ++phase)
@@ -29,7 +29,7 @@ class PanelWorker {
     const float* packed;
     Index group_floats;
     void* output;
-    Epilogue epilogue;
+    HostEpilogue epilogue;
   };
 
   PanelWorker(const PanelDesign& design, const Windows& windows, std::span<const Panel> panels,
@@ -42,6 +42,8 @@ class PanelWorker {
         given_(operands),
         chunk_(design.chunk()),
         items_(design.items()),
+        sums_pitch_(design.sums_pitch()),
+        inner_parts_(design.reads_inner_parts()),
         sums_(reinterpret_cast<float*>(scratch)),
         stage_(sums_ + d_.sums_floats()),
         line_(stage_ + windows.stage_floats(d_.pixels, chunk_)) {}
@@ -49,10 +51,25 @@ class PanelWorker {
   void run(Index item) {
     const PixelBlock b = block_of(item);
     for (Index chunk = 0; chunk * chunk_ < d_.steps(); ++chunk) {
-      const Range steps = part_of(d_.steps(), chunk_, chunk);
-      const WindowMatrix left = windows_.read(given_.input, b.group, b.pixels, steps, stage_);
+      const IndexRange steps = part_of(d_.steps(), chunk_, chunk);
       if (d_.prefetches) look_ahead(item, b, steps);
-      for (const Panel& panel : b.panels) multiply(b, panel, steps, left);
+      Index done = 0;
+      const auto stage_up_to = [&](Index end) {
+        if (end == done) return;
+        const IndexRange pixels{b.pixels.first + done, end - done};
+        const WindowMatrix left = windows_.read(given_.input, b.group, pixels, steps, stage_);
+        for (const Panel& panel : b.panels) multiply(b, {done, pixels.count}, panel, steps, left);
+      };
+      for_each_line(d_.layer, inner_parts_ ? b.pixels : IndexRange{},
+                    [&](const Point& at, Index length, Index before) {
+                      const auto [inner, left] = windows_.inner_part(given_.input, at, length);
+                      if (inner.count == 0) return;
+                      stage_up_to(before + inner.first);
+                      done = before + inner.end();
+                      for (const Panel& panel : b.panels)
+                        multiply(b, {before + inner.first, inner.count}, panel, steps, left);
+                    });
+      stage_up_to(b.pixels.count);
     }
     if (d_.stages_output()) {
       write(b);
@@ -64,11 +81,11 @@ class PanelWorker {
 
  private:
   struct PixelBlock {
-    Range pixels;
+    IndexRange pixels;
     std::span<const Panel> panels;
     Index group;
 
-    [[nodiscard]] Range columns() const {
+    [[nodiscard]] IndexRange columns() const {
       return {panels.front().columns.first,
               panels.back().columns.end() - panels.front().columns.first};
     }
@@ -78,8 +95,8 @@ class PanelWorker {
     const Index all = pixels_of(d_.layer);
     // The panels come last, so that a thread stays with its share of the weights.
     const Index group = take_digit(item, d_.layer.groups);
-    const Range pixels = part_of(all, d_.pixels, take_digit(item, divide_up(all, d_.pixels)));
-    const Range panels = part_of(d_.panel_count, d_.panels, item);
+    const IndexRange pixels = part_of(all, d_.pixels, take_digit(item, divide_up(all, d_.pixels)));
+    const IndexRange panels = part_of(d_.panel_count, d_.panels, item);
     return {pixels, panels_.subspan(panels.first, panels.count), group};
   }
 
@@ -89,7 +106,7 @@ class PanelWorker {
   }
 
   /// Asks for the next chunk's input, and where that starts an item, for its output.
-  void look_ahead(Index item, PixelBlock b, Range steps) {
+  void look_ahead(Index item, PixelBlock b, IndexRange steps) {
     lookahead_.clear();
     const Index visits =
         divide_up(b.pixels.count, 8) * divide_up(steps.count, panel_steps) * std::ssize(b.panels);
@@ -110,17 +127,22 @@ class PanelWorker {
     lookahead_.pace(visits / d_.layer.phases());
   }
 
-  void multiply(const PixelBlock& b, const Panel& panel, Range steps, const WindowMatrix& left) {
+  /// `rows` are some of the block's pixels, counted from its first.
+  void multiply(const PixelBlock& b, IndexRange rows, const Panel& panel, IndexRange steps,
+                const WindowMatrix& left) {
     const float* const bias = given_.packed + (b.group * given_.group_floats) + panel.start;
     const bool staged = d_.stages_output();
+    const Index pitch = staged ? sums_pitch_ : d_.layer.groups * d_.layer.out;
     PanelProduct p{.left_row = left.pixel_stride,
                    .left_step = left.step_stride,
+                   .left_run = left.run,
+                   .left_jump = left.jump,
                    .right_step = panel.pitch,
                    .bias = bias,
                    .sums = (staged ? sums_ : static_cast<float*>(given_.output) + target_of(b)) +
-                           panel.columns.first - b.columns().first,
-                   .sums_row = staged ? d_.sums_pitch() : d_.layer.groups * d_.layer.out,
-                   .rows = b.pixels.count,
+                           (rows.first * pitch) + panel.columns.first - b.columns().first,
+                   .sums_row = pitch,
+                   .rows = rows.count,
                    .columns = panel.columns.count,
                    .lookahead = d_.prefetches ? &lookahead_ : nullptr};
     const auto add = [&](Index first, Index end, Index row, bool is_last) {
@@ -133,7 +155,7 @@ class PanelWorker {
     };
     if (panel.steps.empty()) add(steps.first, steps.first, 0, true);
     Index row = 0;
-    for (const Range& run : panel.steps) {
+    for (const IndexRange& run : panel.steps) {
       const Index first = std::max(run.first, steps.first);
       const Index end = std::min(run.end(), steps.end());
       if (first < end) add(first, end, row + first - run.first, end == panel.steps.back().end());
@@ -170,7 +192,7 @@ class PanelWorker {
         const Index row = result_at(height, at[2], y);
         if (plane < 0 || plane >= results_along(depth) || row < 0 || row >= results_along(height))
           continue;
-        kernels_.widen[0]({sums, d_.sums_pitch(), 1, line_, together, length, together});
+        kernels_.widen[0]({sums, sums_pitch_, 1, line_, together, length, together});
         write_line(line_ + (inside.first * l.out), l.out, inside.count(), l.out,
                    target + (at[0] * batch.out_stride) + (plane * result_stride(depth)) +
                        (row * result_stride(height)) +
@@ -183,14 +205,14 @@ class PanelWorker {
     const Correlation& l = d_.layer;
     const Index first = ((b.group * l.out) + b.columns().first) * l.out_channel_stride;
     for_each_line(l, b.pixels, [&](const Point& at, Index length, Index before) {
-      const float* const sums = sums_ + (before * d_.sums_pitch());
+      const float* const sums = sums_ + (before * sums_pitch_);
       if (l.phases() > 1) {
         write_phases(sums, at, length, first);
         return;
       }
       Index target = first;
       for (int i = 0; i <= width_axis; ++i) target += at[i] * l.axes[i].out_stride;
-      write_line(sums, d_.sums_pitch(), length, b.columns().count, target);
+      write_line(sums, sums_pitch_, length, b.columns().count, target);
     });
   }
 
@@ -200,7 +222,8 @@ class PanelWorker {
   const Windows& windows_;
   std::span<const Panel> panels_;
   Operands given_;
-  Index chunk_, items_;
+  Index chunk_, items_, sums_pitch_;
+  bool inner_parts_;
   float* sums_;
   float* stage_;
   float* line_;
@@ -213,11 +236,11 @@ PanelRunner::PanelRunner(PanelDesign design)
     : d_(std::move(design)), windows_(d_.request, d_.layer) {
   const Index run = d_.mixes_phases() ? d_.columns() : d_.layer.out;
   for (Index first = 0; first < d_.columns();) {
-    const Range columns{first, std::min(d_.panel_columns(), run - (first % run))};
+    const IndexRange columns{first, std::min(d_.panel_columns(), run - (first % run))};
     Panel panel{columns, steps_with_weights(d_.layer, columns), group_floats_,
                 round_up(columns.count, d_.request.kernels->lanes)};
     group_floats_ += panel.pitch;
-    for (const Range& steps : panel.steps) group_floats_ += steps.count * panel.pitch;
+    for (const IndexRange& steps : panel.steps) group_floats_ += steps.count * panel.pitch;
     panels_.push_back(std::move(panel));
     first = columns.end();
   }
@@ -234,7 +257,7 @@ void PanelRunner::pack_panel(const Panel& panel, Index group, const void* weight
   const Correlation& l = d_.layer;
   const Task& task = d_.request.task;
   const Kernels& kernels = *d_.request.kernels;
-  for (const Range& steps : panel.steps) {
+  for (const IndexRange& steps : panel.steps) {
     for (Index tap = steps.first / l.in; tap * l.in < steps.end();
          ++tap, rows += l.in * panel.pitch) {
       kernels.clear(rows + panel.columns.count, panel.pitch, l.in,
@@ -279,7 +302,7 @@ void PanelRunner::run_block(const void* first, const void* second, void* result,
   work_through<PanelWorker>(
       d_.items(), threads_of(d_), workspace, d_.scratch_bytes(), d_, windows_, std::span(panels_),
       PanelWorker::Operands{first, static_cast<const float*>(second), group_floats_, result,
-                            Epilogue(d_.request, extras, result)});
+                            HostEpilogue(d_.request, extras, result)});
 }
 
 }  // namespace tensorpath::conv::host

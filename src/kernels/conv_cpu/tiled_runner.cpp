@@ -24,7 +24,7 @@ bool are_clear(const Margins& margins) {
 class TiledWorker {
  public:
   TiledWorker(const TiledDesign& design, const void* input, const float* packed, void* output,
-              const Epilogue& epilogue, std::byte* scratch)
+              const HostEpilogue& epilogue, std::byte* scratch)
       : d_(design),
         task_(design.request.task),
         kernels_(*design.request.kernels),
@@ -232,7 +232,7 @@ class TiledWorker {
   const void* input_;
   const float* packed_;
   void* output_;
-  const Epilogue& epilogue_;
+  const HostEpilogue& epilogue_;
   float* points_;
   float* sums_;
   float* stage_;
@@ -253,7 +253,7 @@ void TiledRunner::run_block(const void* first, const void* second, void* result,
                             const Extras& extras, void* workspace, cuda::Stream /*stream*/) const {
   work_through<TiledWorker>(
       design_.items(), threads_of(design_), workspace, design_.scratch_bytes(), design_, first,
-      static_cast<const float*>(second), result, Epilogue(design_.request, extras, result));
+      static_cast<const float*>(second), result, HostEpilogue(design_.request, extras, result));
 }
 
 }  // namespace tensorpath::conv::host

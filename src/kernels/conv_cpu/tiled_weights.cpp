@@ -8,8 +8,8 @@ namespace {
 
 /// One tap's plain weights for some input channels. Gives the largest magnitude, which is infinite
 /// for a NaN.
-float keep_tap(const TiledDesign& d, const void* weights, Index group, Index tap, Range channels,
-               float* plain) {
+float keep_tap(const TiledDesign& d, const void* weights, Index group, Index tap,
+               IndexRange channels, float* plain) {
   const Correlation& l = d.layer;
   const Task& task = d.request.task;
   const Index pitch = d.padded_outputs();
@@ -27,8 +27,8 @@ float keep_tap(const TiledDesign& d, const void* weights, Index group, Index tap
 }
 
 /// G w G' of some input channels, from their plain weights.
-void transform_taps(const TiledDesign& d, const TapFactors& factors, Index slot, Range channels,
-                    const float* plain, float* packed) {
+void transform_taps(const TiledDesign& d, const TapFactors& factors, Index slot,
+                    IndexRange channels, const float* plain, float* packed) {
   const Axis& height = d.height.axis;
   const Axis& width = d.width.axis;
   const Index pitch = d.padded_outputs();
@@ -129,7 +129,7 @@ void TiledRunner::pack(const void* weights, const void* bias, void* packed,
 #pragma omp parallel for num_threads(d.request.threads) reduction(max : largest)
   for (Index number = 0; number < d.layer.groups * blocks; ++number) {
     const Index group = number / blocks;
-    const Range channels = part_of(d.layer.in, block_channels, number % blocks);
+    const IndexRange channels = part_of(d.layer.in, block_channels, number % blocks);
     float* const plain = floats + d.plain_at(group);
     for (Index tap = 0; tap < d.layer.taps(); ++tap)
       largest = std::max(largest, keep_tap(d, weights, group, tap, channels, plain));

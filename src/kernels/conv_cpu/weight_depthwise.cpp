@@ -66,14 +66,14 @@ class WeightDepthwiseWorker {
   }
 
   void run(Index item) {
-    const Range vectors = part_of(d_.all_vectors(), d_.vectors,
-                                  take_digit(item, divide_up(d_.all_vectors(), d_.vectors)));
+    const IndexRange vectors = part_of(d_.all_vectors(), d_.vectors,
+                                       take_digit(item, divide_up(d_.all_vectors(), d_.vectors)));
     const Index first = vectors.first * d_.lanes();
     const Index end =
         vectors.end() == d_.all_vectors() ? d_.sums.pitch() : vectors.end() * d_.lanes();
     kernels_.clear(sums_ + d_.sums.index_of(item, 0, 0, first), d_.sums.pitch(),
                    d_.sums.group_rows(), end - first);
-    const Range patches = d_.sums.share_of(item, d_.patches());
+    const IndexRange patches = d_.sums.share_of(item, d_.patches());
     for (Index number = patches.first; number < patches.end(); ++number) {
       lookahead_.clear();
       if (number + 1 < patches.end()) fetch(patch_of(number + 1), vectors);
@@ -84,7 +84,7 @@ class WeightDepthwiseWorker {
 
  private:
   struct ImagePatch {
-    Range columns, rows;
+    IndexRange columns, rows;
     Index plane, sample;
   };
 
@@ -96,12 +96,12 @@ class WeightDepthwiseWorker {
             take_digit(number, layer_.axes[1].out), number};
   }
 
-  [[nodiscard]] Range channels_of(Range vectors) const {
+  [[nodiscard]] IndexRange channels_of(IndexRange vectors) const {
     const Index first = vectors.first * d_.lanes();
     return {first, std::min(vectors.count * d_.lanes(), d_.sums.layer.out - first)};
   }
 
-  [[nodiscard]] Range inputs_of(Range channels) const {
+  [[nodiscard]] IndexRange inputs_of(IndexRange channels) const {
     return {channels.first / layer_.out * layer_.in, channels.count / layer_.out * layer_.in};
   }
 
@@ -151,7 +151,7 @@ class WeightDepthwiseWorker {
     for (Index tap = taps.first; tap < taps.end; ++tap) visit(tap, start + (tap * depth.dilation));
   }
 
-  void fetch(const ImagePatch& p, Range vectors) {
+  void fetch(const ImagePatch& p, IndexRange vectors) {
     const Axis& width = layer_.axes[3];
     const Index size = task_.element_bytes();
     const auto ask = [&](const std::byte* row, Index pixels, Index apart, Index channels,
@@ -162,13 +162,13 @@ class WeightDepthwiseWorker {
         lookahead_.add(row, pixels * apart * size, channels, channel_stride * size);
       }
     };
-    const Range channels = channels_of(vectors);
+    const IndexRange channels = channels_of(vectors);
     for (Index row = 0; row < p.rows.count; ++row) {
       ask(gradient_row(p, row, channels.first), p.columns.count, width.out_stride, channels.count,
           layer_.out_channel_stride);
     }
     const InputPatch in = under(p);
-    const Range inputs = inputs_of(channels);
+    const IndexRange inputs = inputs_of(channels);
     Index newest = -1;
     for_each_plane(p, [&](Index /*tap*/, Index plane) { newest = plane; });
     for (Index row = in.own_rows.first;
@@ -180,7 +180,7 @@ class WeightDepthwiseWorker {
                     divide_up(std::ssize(offsets_), correlated_taps) * p.rows.count);
   }
 
-  void stage_inputs(const ImagePatch& p, Index plane, Range inputs) const {
+  void stage_inputs(const ImagePatch& p, Index plane, IndexRange inputs) const {
     const InputPatch in = under(p);
     const Index lanes = d_.lanes();
     const Index pitch = d_.input_pitch();
@@ -201,7 +201,7 @@ class WeightDepthwiseWorker {
     kernels_.widen[task_.type == Type::bf16 ? 1 : 0](copy);
   }
 
-  void add(const ImagePatch& p, Range channels, Index slice) {
+  void add(const ImagePatch& p, IndexRange channels, Index slice) {
     const Axis& height = layer_.axes[2];
     const Axis& width = layer_.axes[3];
     const Index lanes = d_.lanes();

@@ -77,16 +77,17 @@ class WeightPanelWorker {
 
   void run(Index item) {
     const Index all_rows = d_.sums.group_rows();
-    const Range rows = part_of(all_rows, d_.rows, take_digit(item, divide_up(all_rows, d_.rows)));
-    const Range columns =
+    const IndexRange rows =
+        part_of(all_rows, d_.rows, take_digit(item, divide_up(all_rows, d_.rows)));
+    const IndexRange columns =
         part_of(layer_.out, d_.columns, take_digit(item, divide_up(layer_.out, d_.columns)));
     const Index group = take_digit(item, layer_.groups);
-    const Range chunks = d_.sums.share_of(item, d_.chunks());
+    const IndexRange chunks = d_.sums.share_of(item, d_.chunks());
     float* const sums = sums_ + d_.sums.index_of(item, group, rows.first, columns.first);
     const Index padding = columns.end() == layer_.out ? d_.sums.pitch() - layer_.out : 0;
     kernels_.clear(sums, d_.sums.pitch(), rows.count, columns.count + padding);
     for (Index chunk = chunks.first; chunk < chunks.end(); ++chunk) {
-      const Range pixels = part_of(pixels_of(layer_), chunk_pixels, chunk);
+      const IndexRange pixels = part_of(pixels_of(layer_), chunk_pixels, chunk);
       const WindowMatrix left = windows_.read(windowed_, group, pixels, rows, stage_);
       if (left.is_padding) continue;
       lookahead_.clear();
@@ -115,7 +116,7 @@ class WeightPanelWorker {
   /// Calls `visit` with each stretch of the other tensor's pixels that are evenly spaced: its
   /// start, the space, its length, and the number of pixels before it.
   template <typename Visit>
-  void for_each_stretch(Index group, Range pixels, Index column, Visit visit) const {
+  void for_each_stretch(Index group, IndexRange pixels, Index column, Visit visit) const {
     const Task& task = d_.request.task;
     const Index first = ((group * layer_.out) + column) * layer_.out_channel_stride;
     if (layer_.out_channel_stride == 1) {
@@ -136,7 +137,7 @@ class WeightPanelWorker {
     }
   }
 
-  void stage_panel(Index group, Range pixels, Range columns) const {
+  void stage_panel(Index group, IndexRange pixels, IndexRange columns) const {
     const auto widen = kernels_.widen[d_.request.task.type == Type::bf16 ? 1 : 0];
     for_each_stretch(group, pixels, columns.first,
                      [&](const void* from, Index apart, Index length, Index before) {
@@ -145,7 +146,7 @@ class WeightPanelWorker {
                      });
   }
 
-  void fetch(Index group, Range pixels, Range rows, Range columns) {
+  void fetch(Index group, IndexRange pixels, IndexRange rows, IndexRange columns) {
     const Index size = d_.request.task.element_bytes();
     for_each_stretch(group, pixels, columns.first,
                      [&](const void* from, Index apart, Index length, Index /*before*/) {

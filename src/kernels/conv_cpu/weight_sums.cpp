@@ -16,8 +16,9 @@ constexpr Index floats_worth_sharing = 1 << 14;
 void WeightSums::cut_into(Index wanted) {
   constexpr Index most_slices = 64;
   constexpr Index most_floats = 4 << 20;
-  slices = std::bit_floor(static_cast<std::uint64_t>(
-      std::clamp<Index>(std::min(wanted, most_floats / slice_floats()), 1, most_slices)));
+  const auto most =
+      std::clamp<Index>(std::min(wanted, most_floats / slice_floats()), 1, most_slices);
+  slices = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(most)));
 }
 
 void WeightSums::add_slices(float* sums, int threads) const {
@@ -45,7 +46,7 @@ void WeightSums::write(const float* sums, void* result, const HostRequest& reque
 #pragma omp parallel for num_threads(request.threads) if (slice_floats() > floats_worth_sharing)
   for (Index number = 0; number < l.groups * blocks; ++number) {
     const Index group = number / blocks;
-    const Range outputs = part_of(l.out, block_channels, number % blocks);
+    const IndexRange outputs = part_of(l.out, block_channels, number % blocks);
     const Index first = (group * l.weight_group_stride) + (outputs.first * l.weight_out_stride);
     const auto from = [&](Index tap, Index in) {
       return sums + index_of(0, group, (tap * l.in) + in, outputs.first);

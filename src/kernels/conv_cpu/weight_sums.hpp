@@ -28,7 +28,7 @@ struct WeightSums {
   /// Sets `slices` to `wanted`, or to as many as are worth their memory.
   void cut_into(Index wanted);
   /// A slice's share of `count` parts of the pixels.
-  [[nodiscard]] Range share_of(Index slice, Index count) const {
+  [[nodiscard]] IndexRange share_of(Index slice, Index count) const {
     const Index first = count * slice / slices;
     return {first, (count * (slice + 1) / slices) - first};
   }

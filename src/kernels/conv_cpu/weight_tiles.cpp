@@ -83,11 +83,12 @@ class WeightTileWorker {
 
   void run(Index item) {
     const Correlation& l = t_.layer;
-    const Range inputs = part_of(l.in, t_.inputs, take_digit(item, divide_up(l.in, t_.inputs)));
-    const Range outputs =
+    const IndexRange inputs =
+        part_of(l.in, t_.inputs, take_digit(item, divide_up(l.in, t_.inputs)));
+    const IndexRange outputs =
         part_of(l.out, t_.outputs, take_digit(item, divide_up(l.out, t_.outputs)));
     const Index group = take_digit(item, l.groups);
-    const Range blocks = d_.sums.share_of(item, t_.pixel_blocks());
+    const IndexRange blocks = d_.sums.share_of(item, t_.pixel_blocks());
     const auto block_of = [&](Index number) {
       TiledBlock b = t_.block_of(number);
       b.out = outputs.first, b.outputs = outputs.count, b.group = group;
@@ -115,7 +116,7 @@ class WeightTileWorker {
   }
 
  private:
-  void fetch(const TiledBlock& b, Index plane, Range inputs) {
+  void fetch(const TiledBlock& b, Index plane, IndexRange inputs) {
     if (b.planes.length == 0) return;
     in_.fetch(b, plane, inputs.first, true, lookahead_);
     out_.fetch(b, address_of(dy_, t_.target_of(b, plane), d_.request.task), b.outputs, lookahead_);

@@ -6,7 +6,7 @@
 namespace tensorpath::conv::host {
 namespace {
 
-Range overlap(Range a, Range b) {
+IndexRange overlap(IndexRange a, IndexRange b) {
   const Index first = std::max(a.first, b.first);
   return {first, std::max<Index>(std::min(a.end(), b.end()) - first, 0)};
 }
@@ -23,6 +23,30 @@ Windows::Windows(const HostRequest& request, const Correlation& layer)
   joins_taps_ = by_pixel_ && width.taps > 1 && width.dilation == 1 && width.in_stride == layer.in;
   in_place_ = type_ == Type::fp32 && by_pixel_ && layer.taps() == 1 && is_pointwise(width) &&
               pixels_of(layer) == width.out && std::ranges::all_of(layer.axes, is_pointwise);
+}
+
+bool Windows::have_inner_parts() const {
+  return type_ == Type::fp32 && joins_taps_ && layer_.axes[1].taps == 1 && layer_.groups == 1 &&
+         layer_.axes[width_axis].out >= 24;
+}
+
+std::pair<IndexRange, WindowMatrix> Windows::inner_part(const void* input, const Point& at,
+                                                        Index length) const {
+  const auto& [batch, depth, height, width] = layer_.axes;
+  const Index plane = (at[1] * depth.stride) - depth.pad;
+  const Index row = (at[2] * height.stride) - height.pad;
+  const Index left = (at[width_axis] * width.stride) - width.pad;
+  const Inside whole(left, width.stride, length, width.in - width.taps + 1);
+  if (plane < 0 || plane >= depth.in || row < 0 || row + height.span() > height.in ||
+      whole.count() == 0)
+    return {};
+  const Index source = (at[0] * batch.in_stride) + (plane * depth.in_stride) +
+                       (row * height.in_stride) +
+                       ((left + (whole.first * width.stride)) * width.in_stride);
+  const Index run = width.taps * layer_.in;
+  return {{whole.first, whole.count()},
+          {static_cast<const float*>(input) + source, width.stride * width.in_stride, 1, false, run,
+           height.taps > 1 ? (height.dilation * height.in_stride) - run : 0}};
 }
 
 Index Windows::stage_floats(Index pixels, Index steps) const {
@@ -45,16 +69,16 @@ double Windows::copy_cycles() const {
 /// `steps` lie within one row of taps, which starts at `first_step`. `source` is that row's first
 /// input, and `column` the first pixel's place along the width.
 template <typename Visit>
-void Windows::along_width(Index source, Index column, Range pixels, Range steps, Index first_step,
-                          Visit& visit) const {
+void Windows::along_width(Index source, Index column, IndexRange pixels, IndexRange steps,
+                          Index first_step, Visit& visit) const {
   const Axis& a = layer_.axes[width_axis];
-  const auto by_taps = [&](Range some) {
+  const auto by_taps = [&](IndexRange some) {
     if (some.count == 0) return;
     const Index left = ((column + some.first - pixels.first) * a.stride) - a.pad;
     Index tap = steps.first == first_step ? 0 : (steps.first - first_step) / layer_.in;
     for (Index start = first_step + (tap * layer_.in); start < steps.end();
          start += layer_.in, ++tap) {
-      const Range own = overlap(steps, {start, layer_.in});
+      const IndexRange own = overlap(steps, {start, layer_.in});
       const Index from = left + (tap * a.dilation);
       const Inside inside(from, a.stride, some.count, a.in);
       if (inside.first > 0) visit(Patch{{some.first, inside.first}, own, {}});
@@ -82,15 +106,17 @@ void Windows::along_width(Index source, Index column, Range pixels, Range steps,
 
 /// A patch's pixels are counted from the first of `pixels`.
 template <typename Visit>
-void Windows::for_each_patch(Index group, Range pixels, Range steps, Visit visit) const {
-  const auto& [batch, depth, height, width] = layer_.axes;
-  const Index row_steps = width.taps * layer_.in;
+void Windows::for_each_patch(Index group, IndexRange pixels, IndexRange steps, Visit visit) const {
+  const Axis& batch = layer_.axes[0];
+  const Axis& depth = layer_.axes[1];
+  const Axis& height = layer_.axes[2];
+  const Index row_steps = layer_.axes[width_axis].taps * layer_.in;
   const Index first_row = steps.first / row_steps;
   const std::array first_taps{first_row / height.taps, first_row % height.taps};
   for_each_line(layer_, pixels, [&](const Point& at, Index length, Index before) {
     auto [z, y] = first_taps;
     for (Index start = first_row * row_steps; start < steps.end(); start += row_steps) {
-      const Range own = overlap(steps, {start, row_steps});
+      const IndexRange own = overlap(steps, {start, row_steps});
       const Index plane = (at[1] * depth.stride) + (z * depth.dilation) - depth.pad;
       const Index row = (at[2] * height.stride) + (y * height.dilation) - height.pad;
       if (plane < 0 || plane >= depth.in || row < 0 || row >= height.in) {
@@ -105,7 +131,7 @@ void Windows::for_each_patch(Index group, Range pixels, Range steps, Visit visit
   });
 }
 
-WindowMatrix Windows::read(const void* input, Index group, Range pixels, Range steps,
+WindowMatrix Windows::read(const void* input, Index group, IndexRange pixels, IndexRange steps,
                            float* stage) const {
   const Axis& width = layer_.axes[width_axis];
   const Index apart = width.stride * width.in_stride;
@@ -134,7 +160,7 @@ WindowMatrix Windows::read(const void* input, Index group, Range pixels, Range s
   return matrix;
 }
 
-void Windows::fetch(const void* input, Index group, Range pixels, Range steps,
+void Windows::fetch(const void* input, Index group, IndexRange pixels, IndexRange steps,
                     Lookahead& lookahead) const {
   const Axis& width = layer_.axes[width_axis];
   const Index apart = width.stride * width.in_stride * element_bytes_;

@@ -16,7 +16,7 @@ inline Index odd_pitch(Index floats) {
 /// Calls `visit` with each stretch of the pixels that lies along the width: where it starts, its
 /// length, and the number of pixels before it.
 template <typename Visit>
-void for_each_line(const Correlation& layer, Range pixels, Visit visit) {
+void for_each_line(const Correlation& layer, IndexRange pixels, Visit visit) {
   Point at{};
   Index rest = pixels.first;
   for (int i = width_axis; i >= 0; --i) at[i] = take_digit(rest, layer.axes[i].out);
@@ -34,6 +34,7 @@ struct WindowMatrix {
   const float* values;
   Index pixel_stride, step_stride;
   bool is_padding = false;  ///< All of it.
+  Index run = 0, jump = 0;  ///< As in PanelProduct.
 };
 
 /// Reads the windows of a layer's input.
@@ -43,27 +44,33 @@ class Windows {
 
   /// Whether the input is such a matrix already, and needs no stage.
   [[nodiscard]] bool are_in_place() const { return in_place_; }
+  /// Whether inner_part() may be called: each row of taps is dense, and the lines are long.
+  [[nodiscard]] bool have_inner_parts() const;
   [[nodiscard]] Index stage_floats(Index pixels, Index steps) const;
   /// An estimate, for each pixel.
   [[nodiscard]] double copy_cycles() const;
 
-  [[nodiscard]] WindowMatrix read(const void* input, Index group, Range pixels, Range steps,
-                                  float* stage) const;
+  [[nodiscard]] WindowMatrix read(const void* input, Index group, IndexRange pixels,
+                                  IndexRange steps, float* stage) const;
+  /// Those of a line's pixels whose windows meet no padding, and all their steps, in place.
+  [[nodiscard]] std::pair<IndexRange, WindowMatrix> inner_part(const void* input, const Point& at,
+                                                               Index length) const;
   /// Asks for what read() will need.
-  void fetch(const void* input, Index group, Range pixels, Range steps, Lookahead& lookahead) const;
+  void fetch(const void* input, Index group, IndexRange pixels, IndexRange steps,
+             Lookahead& lookahead) const;
 
  private:
   /// Neighbouring pixels at neighbouring steps, and where they start in the input.
   struct Patch {
-    Range pixels, steps;
+    IndexRange pixels, steps;
     std::optional<Index> source;  ///< Nothing in the padding.
   };
 
   template <typename Visit>
-  void for_each_patch(Index group, Range pixels, Range steps, Visit visit) const;
+  void for_each_patch(Index group, IndexRange pixels, IndexRange steps, Visit visit) const;
   template <typename Visit>
-  void along_width(Index source, Index column, Range pixels, Range steps, Index first_step,
-                   Visit& visit) const;
+  void along_width(Index source, Index column, IndexRange pixels, IndexRange steps,
+                   Index first_step, Visit& visit) const;
 
   Correlation layer_;
   Type type_;

@@ -137,6 +137,25 @@ TEST_F(HostKernels, LargeBlocksMatchFp64) {
   EXPECT_EQ(tally["winograd"], 10 * std::ssize(host::available_kernels()));
 }
 
+TEST_F(HostKernels, AStemStagesOnlyTheWindowsAtItsEdges) {
+  for (const std::int64_t taps : {2, 3, 7}) {
+    check_everywhere({{.batch = 2,
+                       .in_channels = 3,
+                       .out_channels = 10,
+                       .input = {9, 53},
+                       .kernel = {taps},
+                       .stride = {2},
+                       .dilation = {taps == 3 ? 2 : 1, 1},
+                       .padding = {taps / 2},
+                       .type = Type::fp32,
+                       .layout = Layout::channels_last,
+                       .bias = true},
+                      Pass::forward},
+                     tally);
+  }
+  EXPECT_EQ(tally["gemm"], 3 * std::ssize(host::available_kernels()));
+}
+
 TEST_F(HostKernels, APointwiseLayerReadsInPlaceWithTheSameBits) {
   const Example example({.batch = 2,
                          .in_channels = 74,

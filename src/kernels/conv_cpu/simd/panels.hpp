@@ -13,12 +13,10 @@ template <int rows, int vectors>
 HWY_INLINE void add_steps(const PanelProduct& p, const float* left,
                           const std::array<Index, rows>& offsets, Vectors<rows * vectors>& sums) {
   const float* right = p.right;
-  for (Index rest = p.steps; rest > 0;) {
-    Index steps = rest;
-    if (p.lookahead != nullptr) {
-      p.lookahead->step();
-      steps = std::min(panel_steps, rest);
-    }
+  const Index unbroken = p.lookahead != nullptr ? panel_steps : p.steps;
+  for (Index rest = p.steps; rest > 0; left += p.left_jump) {
+    if (p.lookahead != nullptr) p.lookahead->step();
+    Index steps = std::min(p.left_run > 0 ? p.left_run : unbroken, rest);
     rest -= steps;
     do {
       Vectors<vectors> line;
