@@ -1,4 +1,4 @@
-"""The set that `explain` is judged on. Nothing may be fitted to it."""
+"""The set that `explain` is judged on. No estimate may be fitted to it, only the ranges' width."""
 
 from dataclasses import replace
 
