@@ -33,6 +33,40 @@ double first_time_us(Track& track, const Runner& runner, double best_us) {
   return track.time_us(runner, once > std::min(2000 + (3 * best_us), 20'000.0) ? 0 : 1, repeats);
 }
 
+/// In turns, so that all meet the same clock speed.
+void time_finalists(std::vector<Contestant>& entrants, Track& track, double best_us) {
+  constexpr double contends_within = 1.25;
+  constexpr int final_rounds = 3;
+  std::vector<std::pair<Contestant*, double>> finalists;
+  for (Contestant& entrant : entrants) {
+    if (entrant.verdict.time_us && *entrant.verdict.time_us < contends_within * best_us)
+      finalists.emplace_back(&entrant, 0);
+  }
+  if (finalists.size() < 2 || best_us > 100'000) return;
+  const int repeats = static_cast<int>(std::clamp(track.sample_us() / best_us, 1.0, 32.0));
+  for (int round = 0; round < final_rounds; ++round) {
+    for (auto& [entrant, total] : finalists) total += track.time_us(*entrant->runner, 1, repeats);
+  }
+  for (const auto& [entrant, total] : finalists) entrant->verdict.time_us = total / final_rounds;
+}
+
+/// Libraries have faults on unusual layers, and a kernel that skips work is likely to win.
+void drop_wrong_winners(std::vector<Contestant>& entrants, Track& track) {
+  std::vector<Contestant*> timed;
+  for (Contestant& entrant : entrants) {
+    if (entrant.verdict.time_us) timed.push_back(&entrant);
+  }
+  std::ranges::stable_sort(timed, {}, [](const Contestant* each) { return each->verdict.time_us; });
+  // Only ours have an estimate.
+  const auto ours = std::ranges::find_if(
+      timed, [](const Contestant* each) { return each->candidate.cycles > 0; });
+  if (ours == timed.end()) return;
+  for (Contestant* faster : std::span(timed.begin(), ours)) {
+    if (!track.differ(*(*ours)->runner, *faster->runner)) return;
+    drop(*faster, fmt::format("its result differs from {}'s", (*ours)->verdict.implementation));
+  }
+}
+
 }  // namespace
 
 void build_all(std::span<Contestant> entrants, std::size_t workspace_limit) {
@@ -56,8 +90,6 @@ bool was_fair(const std::vector<Contestant>& entrants) {
 
 void race(std::vector<Contestant>& entrants,
           const std::function<std::unique_ptr<Track>()>& open_track) {
-  constexpr double contends_within = 1.25;
-  constexpr int final_rounds = 3;
   constexpr double patience_us = 150'000;
   // Threads that plan at once compile at once, but take turns on the device.
   static std::mutex turn;
@@ -84,18 +116,8 @@ void race(std::vector<Contestant>& entrants,
     }
   }
 
-  // In turns, so that all meet the same clock speed.
-  std::vector<std::pair<Contestant*, double>> finalists;
-  for (Contestant& entrant : entrants) {
-    if (entrant.verdict.time_us && *entrant.verdict.time_us < contends_within * best_us)
-      finalists.emplace_back(&entrant, 0);
-  }
-  if (finalists.size() < 2 || best_us > 100'000) return;
-  const int repeats = static_cast<int>(std::clamp(track.sample_us() / best_us, 1.0, 32.0));
-  for (int round = 0; round < final_rounds; ++round) {
-    for (auto& [entrant, total] : finalists) total += track.time_us(*entrant->runner, 1, repeats);
-  }
-  for (const auto& [entrant, total] : finalists) entrant->verdict.time_us = total / final_rounds;
+  time_finalists(entrants, track, best_us);
+  drop_wrong_winners(entrants, track);
 }
 
 }  // namespace tensorpath::conv

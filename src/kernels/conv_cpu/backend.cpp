@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
+#include <cstring>
 #include <limits>
 #include <new>
 #include <random>
+#include <ranges>
 
 #include "core/base/container.hpp"
 #include "core/base/failure.hpp"
@@ -65,7 +68,8 @@ AlignedBuffer filled_tensor(Index elements, const HostRequest& request) {
 class CpuTrack final : public Track {
  public:
   explicit CpuTrack(const HostRequest& request)
-      : reduces_(request.task.pass == Pass::weight_gradient),
+      : task_(request.task),
+        reduces_(request.task.pass == Pass::weight_gradient),
         first_(filled_tensor(request.task.first_elements(), request)),
         second_(filled_tensor(
             reduces_ ? request.task.layer.out_elements() : request.task.layer.weight_elements(),
@@ -101,7 +105,34 @@ class CpuTrack final : public Track {
 
   [[nodiscard]] double sample_us() const override { return 10'000; }
 
+  bool differ(const Runner& one, const Runner& other) override {
+    const Index count = task_.result_elements();
+    const auto bytes = static_cast<std::size_t>(count * task_.element_bytes());
+    AlignedBuffer kept(bytes);
+    time_us(one, 0, 1);
+    std::swap(kept, result_);
+    // With NaNs in both, it shows if `other` leaves a result out, or reads what it never wrote.
+    workspace_.grow(other.workspace_bytes());
+    std::memset(workspace_.data(), 0xff, other.workspace_bytes());
+    std::memset(result_.data(), 0xff, bytes);
+    time_us(other, 0, 1);
+
+    double squares = 0;
+    for (Index i = 0; i < count; ++i)
+      squares += std::pow(element_at(kept.data(), i, task_.type), 2);
+    const double typical = std::sqrt(squares / static_cast<double>(count));
+    if (!std::isfinite(typical)) return false;
+    // Eight times the rounding of bf16, as a block rounds after each of its passes.
+    constexpr double tolerance = 1.0 / 32;
+    return !std::ranges::all_of(std::views::iota(Index{0}, count), [&](Index i) {
+      const double wanted = element_at(kept.data(), i, task_.type);
+      return std::abs(element_at(result_.data(), i, task_.type) - wanted) <=
+             tolerance * (std::abs(wanted) + typical);
+    });
+  }
+
  private:
+  Task task_;
   bool reduces_;
   AlignedBuffer first_, second_, result_, packed_, workspace_;
   std::vector<AlignedBuffer> others_;

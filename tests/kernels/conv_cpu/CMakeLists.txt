@@ -1,7 +1,8 @@
 # These need only tensorpath::conv, so they also build for another processor.
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
-add_executable(host_tests block_test.cpp gradients_test.cpp huge_values_test.cpp kernels_test.cpp plan_test.cpp
+add_executable(host_tests block_test.cpp gradients_test.cpp huge_values_test.cpp kernels_test.cpp
+  onednn_test.cpp plan_test.cpp
   ../reference.cpp ../block_reference.cpp)
 set_target_properties(host_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(../reference.cpp ../block_reference.cpp

@@ -6,7 +6,8 @@
 #include "core/base/text.hpp"
 #include "kernels/common/task.hpp"
 
-// The layers on which the random tests found oneDNN 3.13 wrong, on a Xeon with AVX-512 and AMX.
+// The layers on which the random tests found oneDNN 3.13 wrong, on a Xeon with AMX and on an EPYC
+// with AVX-512.
 namespace tensorpath::conv::host {
 
 /// Whether a tap meets only padding, an output only padding, or in a data gradient an input no tap;
@@ -31,6 +32,8 @@ inline bool is_faulty(const Task& task, std::string_view name) {
   };
   // It writes past its scratchpad.
   if (contains(name, "1x1") && any_over_1(&Axis::stride)) return true;
+  // On some wide images it adds memory from beyond them.
+  if (contains(name, "jit_bf16:") && any_over_1(&Axis::dilation)) return true;
   // Every result is wrong.
   const bool overhangs =
       std::ranges::any_of(task.layer.axes, [](const Axis& a) { return a.span() > a.in; });
@@ -39,9 +42,11 @@ inline bool is_faulty(const Task& task, std::string_view name) {
           (any_over_1(&Axis::dilation) && (task.layer.groups > 1 || any_over_1(&Axis::stride))));
 }
 
-/// These multiply parts of their scratchpad that they never wrote by zero.
+/// These multiply parts of their scratchpad that they never wrote by zero, such as the partner of
+/// an odd channel.
 inline bool needs_cleared_scratchpad(const Task& task) {
-  return task.pass == Pass::weight_gradient && task.type == Type::bf16;
+  const Index summed = task.pass == Pass::forward ? task.layer.in : task.layer.out;
+  return task.type == Type::bf16 && (task.pass == Pass::weight_gradient || summed % 2 != 0);
 }
 
 }  // namespace tensorpath::conv::host
