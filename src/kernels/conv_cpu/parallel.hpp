@@ -27,7 +27,7 @@ class Shares {
   template <typename Work>
   void take(Work work) {
     for (int i = 0; i < count_; ++i) {
-      IndexRange& range = ranges_[(omp_get_thread_num() + i) % count_];
+      Range& range = ranges_[(omp_get_thread_num() + i) % count_];
       while (range.next.load(std::memory_order_relaxed) < range.end) {
         const Index item = range.next.fetch_add(1, std::memory_order_relaxed);
         if (item < range.end) work(item);
@@ -37,13 +37,13 @@ class Shares {
 
  private:
   static constexpr int most_ranges = 64;
-  struct alignas(64) IndexRange {
+  struct alignas(64) Range {
     std::atomic<Index> next;
     Index end = 0;
   };
 
   int count_;
-  std::array<IndexRange, most_ranges> ranges_;
+  std::array<Range, most_ranges> ranges_;
 };
 
 /// A workspace has this much more than its threads' parts, so that they can start on cache lines.
