@@ -15,6 +15,8 @@ def train(build):
     driver = build / "tests/capture/libcupti.so.13"
     if not driver.exists():
         pytest.skip("the stand-in for the driver is not built")
+    if pytest.importorskip("torch").version.cuda:
+        pytest.skip("this PyTorch loads the real CUPTI, which the recorder prefers to the stand-in")
     return lambda steps: [sys.executable, SCRIPT, driver, str(steps)]
 
 
