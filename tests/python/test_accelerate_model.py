@@ -361,7 +361,8 @@ def test_exporters_and_vmap_get_plain_ops():
     model, x = network().eval(), image()
     fast = accelerated(model, x)
     assert "tensorpath" not in torch.export.export(fast, (x,)).graph_module.code
-    assert "tensorpath::" not in str(torch.jit.trace(fast, x).inlined_graph)
+    if hasattr(torch.jit, "trace"):  # newer PyTorch has none
+        assert "tensorpath::" not in str(torch.jit.trace(fast, x).inlined_graph)
     assert_agree([torch.vmap(fast)(x[None])[0]], [model(x)])
 
 

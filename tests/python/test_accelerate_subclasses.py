@@ -103,3 +103,20 @@ def test_the_compiler_gets_our_kernels_and_exporters_the_plain_ones():
     assert "tensorpath" not in str(torch.export.export(fast, (image(),)).graph)
     torch.save(fast, file := io.BytesIO())
     assert b"tensorpath" not in file.getvalue()
+
+
+@pytest.mark.parametrize("layer", [lambda: Causal(3, 4), lambda: nn.Conv2d(3, 4, 3)])
+def test_compiled_code_finds_a_replaced_layer_equal_to_its_old_class(layer):
+    class Choosy(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = layer()
+
+        def forward(self, x):
+            return self.layer(x) * (2 if type(self.layer) in (Causal, nn.Conv2d) else 3)
+
+    torch.compiler.reset()
+    model, x = Choosy(), image().requires_grad_()
+    compiled = torch.compile(accelerated(model, x), backend="aot_eager")
+    assert_agree(results(compiled, x), results(model, x))
+    assert our_ops(lambda: compiled(x)) == ["tensorpath::convolve"]

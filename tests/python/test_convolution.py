@@ -301,8 +301,9 @@ def test_tracers_and_tangents_are_refused():
         def forward(self, x):
             return untimed()(x, WEIGHT)
 
-    with pytest.raises(InputError, match="being traced"):
-        torch.jit.trace(Model(), X)
+    if hasattr(torch.jit, "trace"):  # newer PyTorch has none
+        with pytest.raises(InputError, match="being traced"):
+            torch.jit.trace(Model(), X)
     with pytest.raises(InputError, match="being traced"):
         make_fx(Model())(X)
     with pytest.raises(InputError, match="being traced"):

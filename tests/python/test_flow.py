@@ -358,7 +358,11 @@ def on_a_side_stream(x):
 @pytest.mark.parametrize(
     "make, reason",
     [
-        (lambda: torch.jit.trace(lambda x: x + 1, torch.ones(1)), "TorchScript"),
+        pytest.param(
+            lambda: torch.jit.trace(lambda x: x + 1, torch.ones(1)),
+            "TorchScript",
+            marks=pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="no TorchScript"),
+        ),
         (lambda: torch.compile(lambda x: x + 1, backend="eager"), "compiled code"),
         (lambda: on_a_side_stream, "uses Stream"),
     ],

@@ -115,7 +115,9 @@ def test_a_compiled_model_is_not_compiled_again(way, breaks):
 
 def test_it_does_not_change_which_kernels_run():
     layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
-    model = nn.Sequential(layer, nn.Linear(16, 16), torch.jit.script(nn.ReLU())).eval()
+    # A scripted module gets no mark. Newer PyTorch has no TorchScript.
+    last = [torch.jit.script(nn.ReLU())] if hasattr(torch.jit, "script") else []
+    model = nn.Sequential(layer, nn.Linear(16, 16), *last).eval()
     with torch.no_grad(), tensorpath.profile(model=model) as block:
         model(torch.randn(2, 5, 16))
         assert can_be_skipped(model[1])  # so accelerate still fuses it

@@ -7,8 +7,10 @@ and children are untouched, so optimisers, DDP and state_dict see the model they
 import copy
 import dataclasses
 import functools
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
@@ -188,11 +190,13 @@ def is_sequence(module: nn.Module) -> bool:
     return _plain_class(module).forward is nn.Sequential.forward
 
 
-class _Ancestors(tuple[type, ...]):
-    """Dynamo finds `super()` by an index, which must not take our class for its equal base."""
+def _resolves_super(frame: FrameType) -> bool:
+    """Dynamo finds `super()` by `__mro__.index(base)`, which must not stop at our equal class.
 
-    def index(self, kind: object, *bounds: Any) -> int:
-        return list(map(id, self)).index(id(kind), *bounds)
+    An `__mro__` of our own would be plainer, but from PyTorch 2.16 on Dynamo refuses one.
+    """
+    module: str = frame.f_globals.get("__name__", "")
+    return module.startswith("torch._dynamo.") and {"__mro__", "index"} <= {*frame.f_code.co_names}
 
 
 @functools.cache
@@ -202,11 +206,13 @@ def _metaclass(base: Any) -> Any:
     def original(cls: Any) -> Any:
         return vars(cls).get("_tensorpath_base", cls) if isinstance(cls, type) else cls
 
-    members = {
-        "__eq__": lambda cls, other: original(cls) is original(other),
-        "__hash__": lambda cls: type.__hash__(original(cls)),
-        "__mro__": property(lambda cls: _Ancestors(vars(type)["__mro__"].__get__(cls))),
-    }
+    def equals(cls: Any, other: Any) -> bool:
+        if original(cls) is not original(other):
+            return False
+        is_traced = torch.compiler.is_dynamo_compiling()  # as part of the user's code
+        return cls is other or is_traced or not _resolves_super(sys._getframe(1))
+
+    members = {"__eq__": equals, "__hash__": lambda cls: type.__hash__(original(cls))}
     return type(base.__name__, (base,), members)
 
 
