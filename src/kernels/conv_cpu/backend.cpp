@@ -111,10 +111,11 @@ class CpuTrack final : public Track {
     AlignedBuffer kept(bytes);
     time_us(one, 0, 1);
     std::swap(kept, result_);
-    // With NaNs in both, it shows if `other` leaves a result out, or reads what it never wrote.
+    // These show if `other` reads what it never wrote, or leaves a result out. The results start
+    // as about 1e7, since a NaN there would be mended.
     workspace_.grow(other.workspace_bytes());
     std::memset(workspace_.data(), 0xff, other.workspace_bytes());
-    std::memset(result_.data(), 0xff, bytes);
+    std::memset(result_.data(), 0x4b, bytes);
     time_us(other, 0, 1);
 
     double squares = 0;
