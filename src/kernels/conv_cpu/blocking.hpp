@@ -27,6 +27,11 @@ struct IndexRange {
   [[nodiscard]] Index end() const { return first + count; }
 };
 
+inline IndexRange overlap(IndexRange a, IndexRange b) {
+  const Index first = std::max(a.first, b.first);
+  return {first, std::max<Index>(std::min(a.end(), b.end()) - first, 0)};
+}
+
 /// The `number`th of the parts, `size` long but for the last, that cover `total`.
 inline IndexRange part_of(Index total, Index size, Index number) {
   return {number * size, std::min(size, total - (number * size))};

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <bit>
-
 #include "core/base/numbers.hpp"
 #include "kernels/conv_cpu/mended.hpp"
 #include "kernels/conv_cpu/panels.hpp"
@@ -73,11 +71,12 @@ Offer offer_gemm(const HostRequest& request) {
     for (Index wanted = d.panel_count; wanted > 0; wanted = l.phases() > 1 ? 0 : wanted / 2) {
       d.panels = even_part(d.panel_count, wanted);
       if (d.scratch_bytes() > most_scratch_bytes) continue;
-      least = std::min(least, item_cycles(d) * static_cast<double>(d.items()));
+      const double cycles = item_cycles(d);
+      least = std::min(least, cycles * static_cast<double>(d.items()));
       for (const bool prefetches : {false, true}) {
         d.prefetches = prefetches;
         shortlist.offer(pixels + (prefetches ? 1 : 0),
-                        item_cycles(d) * rounds_of(d.items(), request.threads), d);
+                        cycles * rounds_of(d.items(), request.threads), d);
       }
     }
   }

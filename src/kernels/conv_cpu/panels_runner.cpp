@@ -156,9 +156,9 @@ class PanelWorker {
     if (panel.steps.empty()) add(steps.first, steps.first, 0, true);
     Index row = 0;
     for (const IndexRange& run : panel.steps) {
-      const Index first = std::max(run.first, steps.first);
-      const Index end = std::min(run.end(), steps.end());
-      if (first < end) add(first, end, row + first - run.first, end == panel.steps.back().end());
+      if (const IndexRange own = overlap(run, steps); own.count > 0)
+        add(own.first, own.end(), row + own.first - run.first,
+            own.end() == panel.steps.back().end());
       row += run.count;
     }
   }

@@ -77,8 +77,9 @@ class WeightDepthwiseWorker {
     for (Index number = patches.first; number < patches.end(); ++number) {
       lookahead_.clear();
       if (number + 1 < patches.end()) fetch(patch_of(number + 1), vectors);
+      const ImagePatch patch = patch_of(number);
       for (Index vector = vectors.first; vector < vectors.end(); ++vector)
-        add(patch_of(number), channels_of({vector, 1}), item);
+        add(patch, channels_of({vector, 1}), item);
     }
   }
 

@@ -4,14 +4,6 @@
 #include "kernels/common/rewrite.hpp"
 
 namespace tensorpath::conv::host {
-namespace {
-
-IndexRange overlap(IndexRange a, IndexRange b) {
-  const Index first = std::max(a.first, b.first);
-  return {first, std::max<Index>(std::min(a.end(), b.end()) - first, 0)};
-}
-
-}  // namespace
 
 Windows::Windows(const HostRequest& request, const Correlation& layer)
     : layer_(layer),

@@ -42,8 +42,6 @@ class Windows {
  public:
   Windows(const HostRequest& request, const Correlation& layer);
 
-  /// Whether the input is such a matrix already, and needs no stage.
-  [[nodiscard]] bool are_in_place() const { return in_place_; }
   /// Whether inner_part() may be called: each row of taps is dense, and the lines are long.
   [[nodiscard]] bool have_inner_parts() const;
   [[nodiscard]] Index stage_floats(Index pixels, Index steps) const;
@@ -78,7 +76,7 @@ class Windows {
   const Kernels* kernels_;
   bool by_pixel_;    ///< On the stage as in the input, a pixel's steps lie side by side.
   bool joins_taps_;  ///< So do the taps along the width.
-  bool in_place_;
+  bool in_place_;    ///< The input is such a matrix already, and needs no stage.
 };
 
 }  // namespace tensorpath::conv::host
