@@ -137,7 +137,7 @@ TEST(EmulatedRandom, FusedBlocksMatchTheReferenceAtOtherSizes) {
     const auto pass = static_cast<Pass>(seed % 4 % 3);
     const Problem planned = random_block(seed, pass, 5e5);
     const char* name = pass == Pass::weight_gradient
-                           ? "gradient-mma"
+                           ? std::array{"gradient-mma", "gradient-wgmma"}[seed / 4 % 2]
                            : std::array{"halo-wgmma", "gemm-wgmma", "halo-mma", "gemm-mma",
                                         "halo-wgmma"}[seed / 4 % 5];
     const bool any_size = seed % 3 > 0;

@@ -52,6 +52,20 @@ INSTANTIATE_TEST_SUITE_P(
                      Pass::weight_gradient},
         EmulatedCase{"Diagonal", "gradient-mma", "groups", layer(2, 22, 22, {9, 12}, 3, 1, 2, 22),
                      Pass::weight_gradient, ampere},
+        EmulatedCase{"ShiftedGradient", "gradient-wgmma", "by tma, shifted",
+                     layer(1, 32, 32, {4, 7, 10}, 3, 1, 2), Pass::weight_gradient},
+        EmulatedCase{"StridedGradient", "gradient-wgmma", "",
+                     layer(2, 5, 72, {9, 24}, 3, 2, 1, 1, Type::bf16, Layout::channels_first),
+                     Pass::weight_gradient},
+        EmulatedCase{"Diagonals", "toeplitz-mma", "",
+                     layer(3, 3, 6, {3, 11, 24}, 5, 1, 1, 3, Type::fp16, Layout::channels_first),
+                     Pass::weight_gradient},
+        EmulatedCase{
+            "WholeImagesBack",
+            "gemm-wgmma",
+            "",
+            {.batch = 9, .in_channels = 3, .out_channels = 24, .input = {2, 7}, .kernel = {2, 7}},
+            Pass::data_gradient},
         EmulatedCase{"Toeplitz", "toeplitz-mma", "",
                      layer(3, 3, 6, {3, 11, 24}, 5, 1, 1, 3, Type::fp16, Layout::channels_first)},
         EmulatedCase{"Transposing", "halo-wgmma", "transpose",
@@ -79,7 +93,7 @@ TEST(EmulatedRandom, ProblemsMatchTheReference) {
   const std::array targets{hopper, hopper, ampere, turing};
   const std::array<std::vector<const char*>, 2> names{
       {{"halo-wgmma", "gemm-wgmma", "halo-wgmma", "halo-mma", "gemm-mma", "halo-mma", "direct"},
-       {"gradient-mma", "gradient-mma", "gradient-mma", "direct"}}};
+       {"gradient-mma", "gradient-wgmma", "gradient-mma", "gradient-wgmma", "direct"}}};
   std::uint32_t done = 0;
   for (std::uint32_t seed = 1 + ::testing::GTEST_FLAG(random_seed); done < problem_count(4);
        ++seed) {
@@ -87,8 +101,7 @@ TEST(EmulatedRandom, ProblemsMatchTheReference) {
     const auto pass = static_cast<Pass>(seed % 3);
     const std::vector<const char*>& fitting = names[pass == Pass::weight_gradient ? 1 : 0];
     const bool banded = problem.groups == problem.in_channels &&
-                        problem.layout == Layout::channels_first && pass != Pass::weight_gradient &&
-                        seed % 4 > 0;
+                        problem.layout == Layout::channels_first && seed % 4 > 0;
     const char* name = banded ? "toeplitz-mma" : fitting[seed / 3 % fitting.size()];
     const Task task = task_of(problem, pass);
     const std::vector<Sketch> sketches = sketches_of(name, task, shrunk(targets[seed / 5 % 4]));

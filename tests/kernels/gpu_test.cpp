@@ -222,7 +222,7 @@ TEST_F(Gpu, EveryImplementationCanBeCapturedInAGraph) {
   const std::shared_ptr<void> stream = cuda::make_stream();
   int captured = 0;
   for (const std::string& name : implementations()) {
-    const Pass pass = name == "gradient-mma" ? Pass::weight_gradient : Pass::forward;
+    const Pass pass = name.starts_with("gradient") ? Pass::weight_gradient : Pass::forward;
     const auto made =
         plan(small_volume, {.pass = pass, .tuning = Tuning::none, .implementation = name});
     if (std::holds_alternative<Error>(made)) continue;

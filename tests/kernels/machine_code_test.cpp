@@ -34,6 +34,7 @@ std::vector<Family> families() {
   using enum Layout;
   std::vector<Family> all{
       {"halo-wgmma", hopper, fp16, channels_last, {"HGMMA.64x", "UTMALDG", "STG.E.128"}},
+      {"gradient-wgmma", hopper, bf16, channels_last, {"HGMMA.64x", "UTMALDG", "LDSM"}},
       {"gemm-wgmma", hopper, tf32, channels_last, {"HGMMA.64x", ".TF32", "UTMALDG", "UBLKCP"}}};
   for (const char* name : {"halo-mma", "gemm-mma", "toeplitz-mma", "gradient-mma"}) {
     const Layout layout = name == std::string("toeplitz-mma") ? channels_first : channels_last;
@@ -74,7 +75,7 @@ TEST_P(MachineCode, HasItsInstructions) {
                         .bias = true,
                         .relu = true};
   const Task task =
-      task_of(problem, name == "gradient-mma" ? Pass::weight_gradient : Pass::forward);
+      task_of(problem, name.starts_with("gradient") ? Pass::weight_gradient : Pass::forward);
   const Recipe recipe = sketches_of(name, task, family.target).at(0).recipe();
   const Scratch scratch;
   const std::string cubin = cuda::compile(recipe.source(), family.target.architecture);

@@ -69,6 +69,16 @@ struct Box {
   int bytes;
 };
 
+/// A box of one channel's pixels, and its image in shared memory.
+struct ChannelBox {
+  bool of_output;
+  int extent[4];
+  int vector;  ///< Pixels in one load.
+  int lead;    ///< Columns before the first that is needed, to start on an aligned address.
+  int row_pitch, plane_pitch;
+  int skew, skewed_rows;  ///< So many more bytes follow each run of so many rows.
+};
+
 /// How the channels are cut into blocks, each with a weight matrix of its own.
 struct Blocking {
   int groups, in, out;  ///< `in` and `out` are per group.

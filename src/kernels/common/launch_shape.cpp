@@ -60,6 +60,12 @@ bool KernelSizes::admits(const KernelSizes& launched) const {
                             [](Index fixed, Index size) { return fixed == open || fixed == size; });
 }
 
+void LaunchShape::add_weight_sums(Index sums, Index ctas) {
+  sizes.ctas = ctas;
+  workspace_bytes = ctas * sums * 4;
+  finish = {divide_up(sums, finish_runs(sums) * 128), 256, 1024 + (256 * 16)};
+}
+
 void LaunchShape::add_statistics(const Task& task, Index records) {
   if (!task.has_statistics()) return;
   constexpr Index channels_at_once = 4;  // as in kernels/statistics.cuh

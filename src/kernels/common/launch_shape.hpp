@@ -45,7 +45,13 @@ struct LaunchShape {
 
   /// Makes room for `records` partial statistics of each channel, and has `finish` add them up.
   void add_statistics(const Task& task, Index records);
+  /// Makes room for `ctas` parts of a weight gradient, of `sums` floats each, likewise.
+  void add_weight_sums(Index sums, Index ctas);
 };
+
+/// The runs of 128 sums that a block of kernels/weight_sums.cuh takes. Many sums mean few parts,
+/// which one thread can add up alone.
+inline Index finish_runs(Index sums) { return sums >= 1 << 20 ? 8 : sums >= 1 << 17 ? 4 : 1; }
 
 /// As Launch in kernels/launch.cuh.
 struct LaunchArguments {

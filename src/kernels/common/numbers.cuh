@@ -57,6 +57,10 @@ INLINE u32 narrow_word(const float* values) {
   }
 }
 
+INLINE Words<4> words_of(const float* four) {
+  return {bits_of(four[0]), bits_of(four[1]), bits_of(four[2]), bits_of(four[3])};
+}
+
 template <int BYTES>
 struct UnitOf {
   using Type = Words<BYTES / 4>;

@@ -292,6 +292,9 @@ INLINE void mma(float* sum, const u32* a, const u32* b) {
 /// sum[64 x COLUMNS] += a * b. The operand list depends on COLUMNS, so the host writes each one.
 template <int COLUMNS>
 INLINE void wgmma(float* sum, u64 a, u64 b);
+/// The same, with `a` in registers as mma() takes it, and summed over 16 rows of `b`.
+template <int COLUMNS>
+INLINE void wgmma_over_rows(float* sum, const u32* a, u64 b);
 
 INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <memory>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -28,8 +31,26 @@ class Track {
   /// How long to keep repeating, for a time that can be trusted.
   [[nodiscard]] virtual double sample_us() const = 0;
   /// Whether two runners' results differ by more than rounding explains. False if it cannot tell.
-  virtual bool differ(const Runner& /*one*/, const Runner& /*other*/) { return false; }
+  virtual bool differ(const Runner& one, const Runner& other) = 0;
 };
+
+/// A result's bytes before a run. As numbers they are finite, since a NaN would be mended, but far
+/// from any result, so that one that is left out shows.
+inline constexpr std::uint8_t unwritten_byte = 0x7b;
+
+/// The test of Track::differ(), for two functions that give `count` results each.
+template <typename Wanted, typename Found>
+bool results_differ(Index count, Wanted wanted, Found found) {
+  double squares = 0;
+  for (Index i = 0; i < count; ++i) squares += std::pow(wanted(i), 2);
+  const double typical = std::sqrt(squares / static_cast<double>(count));
+  // Eight times the rounding of bf16, as a block rounds after each of its passes.
+  constexpr double tolerance = 1.0 / 32;
+  return std::isfinite(typical) &&
+         !std::ranges::all_of(std::views::iota(Index{0}, count), [&](Index i) {
+           return std::abs(found(i) - wanted(i)) <= tolerance * (std::abs(wanted(i)) + typical);
+         });
+}
 
 /// Builds the entrants' runners, on all cores.
 void build_all(std::span<Contestant> entrants, std::size_t workspace_limit);

@@ -29,6 +29,7 @@ struct Recipe {
   std::string macros;
   std::string body;                 ///< Constants and kernels. They need the macros and primitives.
   std::vector<Index> wgmma_shapes;  ///< The column counts that the body uses.
+  bool wgmma_sums_rows = false;     ///< It calls wgmma_over_rows(), and not wgmma().
   Type type = Type::fp16;
   cuda::Grid pack;  ///< With no blocks, the weights stay as they are, followed by the bias.
   Index packed_bytes = 0;
@@ -64,6 +65,8 @@ using Sketches = std::variant<std::vector<Sketch>, Refusal>;
 Sketches sketch_halo(const Task& task, const GpuTarget& target, Instructions instructions);
 Sketches sketch_gemm(const Task& task, const GpuTarget& target, Instructions instructions);
 Sketches sketch_toeplitz(const Task& task, const GpuTarget& target, Instructions instructions);
+Sketches sketch_toeplitz_gradient(const Task& task, const GpuTarget& target,
+                                  Instructions instructions);
 Sketches sketch_weight_gradient(const Task& task, const GpuTarget& target,
                                 Instructions instructions);
 Sketches sketch_direct(const Task& task, const GpuTarget& target, Instructions instructions);

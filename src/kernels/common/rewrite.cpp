@@ -30,22 +30,30 @@ void keep_one_tap(Axis& a) {
   a.taps = a.stride = 1;
 }
 
-/// Where a patch's taps lie next to its channels in memory, they become channels. A patch
-/// embedding is then a plain matrix product.
-void absorb_patches(Correlation& layer) {
-  if (layer.groups > 1 || layer.in * layer.taps() > most_channels) return;
+bool may_absorb(const Correlation& layer) {
+  return layer.groups == 1 && layer.in * layer.taps() <= most_channels;
+}
+
+/// A filter that covers the whole image makes a plain matrix product, over all the image's values.
+bool absorb_image(Correlation& layer) {
   const bool whole_image = std::all_of(layer.axes.begin() + 1, layer.axes.end(), [](const Axis& a) {
     return is_absent(a) || (is_patched(a) && a.taps == a.in && a.weight_stride == a.in_stride);
   });
-  if (whole_image && layer.weight_in_stride == layer.in_channel_stride) {
-    layer.in *= layer.taps();
-    layer.in_channel_stride = layer.weight_in_stride = 1;
-    for (Axis& a : std::span(layer.axes).subspan(1)) {
-      keep_one_tap(a);
-      a.varies = false;  // a larger image is another form
-    }
-    return;
+  if (!may_absorb(layer) || !whole_image || layer.weight_in_stride != layer.in_channel_stride)
+    return false;
+  layer.in *= layer.taps();
+  layer.in_channel_stride = layer.weight_in_stride = 1;
+  for (Axis& a : std::span(layer.axes).subspan(1)) {
+    keep_one_tap(a);
+    a.varies = false;  // a larger image is another form
   }
+  return true;
+}
+
+/// Where a patch's taps lie next to its channels in memory, they become channels. A patch
+/// embedding is then a plain matrix product.
+void absorb_patches(Correlation& layer) {
+  if (!may_absorb(layer) || absorb_image(layer)) return;
   Axis& width = layer.axes[width_axis];
   if (is_patched(width) && layer.in_channel_stride == 1 && layer.weight_in_stride == 1 &&
       width.in_stride == layer.in && width.weight_stride == layer.in) {
@@ -118,6 +126,8 @@ std::variant<Correlation, Refusal> matrix_form(const Task& task, Instructions in
     return Refusal{"Turing's Tensor Cores have neither bf16 nor TF32"};
   Correlation layer = task.layer;
   if (task.pass == Pass::data_gradient) {
+    // A bias and a block's steps would still go by the image's channels.
+    if (task.is_plain() && !task.bias) absorb_image(layer);
     for (const Axis& a : layer.axes) {
       if (a.stride > 1 && (a.dilation > 1 || a.stride > 32))
         return Refusal{

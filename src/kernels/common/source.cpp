@@ -8,7 +8,7 @@
 namespace tensorpath::conv {
 namespace {
 
-std::string wgmma_wrapper(Index columns, Type type) {
+std::string wgmma_wrapper(Index columns, Type type, bool over_rows) {
   const Index sums = columns / 2;
   std::vector<std::string> registers;
   std::vector<std::string> operands;
@@ -17,6 +17,16 @@ std::string wgmma_wrapper(Index columns, Type type) {
     operands.push_back(fmt::format("\"+f\"(sum[{}])", i));
   }
   const char* types = type == Type::fp16 ? "k16.f32.f16.f16" : "k16.f32.bf16.bf16";
+  if (over_rows) {
+    return fmt::format(
+        "template <> INLINE void wgmma_over_rows<{0}>(float* sum, const u32* a, u64 b) {{\n"
+        "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}}, {{%{3}, %{4}, %{5}, "
+        "%{6}}}, %{7}, 1, 1, 1, 1;\"\n"
+        "      : {8} : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"l\"(b) : "
+        "\"memory\");\n}}\n",
+        columns, types, fmt::join(registers, ","), sums, sums + 1, sums + 2, sums + 3, sums + 4,
+        fmt::join(operands, ", "));
+  }
   return fmt::format(
       "template <> INLINE void wgmma<{0}>(float* sum, u64 a, u64 b) {{\n"
       "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}}, %{3}, %{4}, 1, 1, "
@@ -49,7 +59,7 @@ std::optional<LaunchShape> Recipe::shape_for(const Task& task) const {
 
 std::string Recipe::source() const {
   std::string text = fmt::format("{}{}{}", macros, data::common_cuh, data::primitives_cuh);
-  for (const Index columns : wgmma_shapes) text += wgmma_wrapper(columns, type);
+  for (const Index columns : wgmma_shapes) text += wgmma_wrapper(columns, type, wgmma_sums_rows);
   for (const std::string_view kernel : kernels)
     text += fmt::format("#define {} {}\n", kernel, symbol(kernel));
   return text + body;
@@ -102,7 +112,11 @@ std::string kernels_fingerprint() {
                                                        data::halo_cuh,
                                                        data::gemm_cuh,
                                                        data::toeplitz_cuh,
+                                                       data::channel_box_cuh,
+                                                       data::toeplitz_gradient_cuh,
+                                                       data::gradient_products_cuh,
                                                        data::weight_gradient_cuh,
+                                                       data::weight_sums_cuh,
                                                        data::definition_cuh,
                                                        data::direct_cuh,
                                                        data::bias_relu_cuh,

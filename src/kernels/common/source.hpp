@@ -11,7 +11,8 @@
 /// The files under conv/kernels, compiled in by cmake/embed.cmake.
 namespace tensorpath::data {
 extern const std::string_view common_cuh, primitives_cuh, numbers_cuh, box_loader_cuh, blocks_cuh,
-    product_cuh, halo_cuh, gemm_cuh, toeplitz_cuh, weight_gradient_cuh, definition_cuh, direct_cuh,
+    product_cuh, halo_cuh, gemm_cuh, channel_box_cuh, toeplitz_cuh, toeplitz_gradient_cuh,
+    gradient_products_cuh, weight_gradient_cuh, weight_sums_cuh, definition_cuh, direct_cuh,
     bias_relu_cuh, mend_cuh, launch_cuh, pointwise_cuh, epilogue_cuh, statistics_cuh,
     before_pass_cuh, after_pass_cuh, statistics_pass_cuh, upsampled_filter_cuh;
 }
@@ -39,6 +40,8 @@ void add_definition(Recipe& recipe, const Task& task, const Correlation& tiled =
 void add_definition_and_weights(Recipe& recipe, const Task& task, const Correlation& tiled = {});
 /// Adds kernels/statistics.cuh, if the task has any. With `mends`, a sum may be NaN by mistake.
 void add_statistics(Recipe& recipe, const Task& task, bool mends);
+/// Adds kernels/weight_sums.cuh.
+void add_weight_sums(Recipe& recipe, Index sums);
 
 /// A grid for a kernel that strides over `elements` with 256 threads a block.
 cuda::Grid strided_grid(Index elements, const GpuTarget& target);

@@ -153,6 +153,10 @@ inline Index padding_after_on(const Problem& problem, std::size_t axis) {
 }
 
 inline Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
+/// The size of the fewest equal pieces of `length` that are at most `most` long.
+inline Index even_share(Index length, Index most) {
+  return divide_up(length, divide_up(length, most));
+}
 inline Index floor_mod(Index a, Index b) { return ((a % b) + b) % b; }
 inline Index volume(const Point& sizes) { return sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
 

@@ -69,10 +69,9 @@ class CpuTrack final : public Track {
  public:
   explicit CpuTrack(const HostRequest& request)
       : task_(request.task),
-        reduces_(request.task.pass == Pass::weight_gradient),
         first_(filled_tensor(request.task.first_elements(), request)),
         second_(filled_tensor(
-            reduces_ ? request.task.layer.out_elements() : request.task.layer.weight_elements(),
+            reduces() ? request.task.layer.out_elements() : request.task.layer.weight_elements(),
             request)),
         result_(filled_tensor(request.task.result_elements(), request)) {
     // Two random bf16 values make a random float.
@@ -88,13 +87,13 @@ class CpuTrack final : public Track {
       packed_for_ = nullptr;
       packed_.grow(runner.packed_bytes());
       workspace_.grow(runner.workspace_bytes());
-      if (!reduces_) runner.pack(second_.data(), second_.data(), packed_.data(), nullptr);
+      if (!reduces()) runner.pack(second_.data(), second_.data(), packed_.data(), nullptr);
       packed_for_ = &runner;
     }
     double shortest = std::numeric_limits<double>::infinity();
     for (int i = 0; i < warm_ups + repeats; ++i) {
       const auto start = std::chrono::steady_clock::now();
-      runner.run_block(first_.data(), reduces_ ? second_.data() : packed_.data(), result_.data(),
+      runner.run_block(first_.data(), reduces() ? second_.data() : packed_.data(), result_.data(),
                        extras_, workspace_.data(), nullptr);
       const std::chrono::duration<double, std::micro> took =
           std::chrono::steady_clock::now() - start;
@@ -111,30 +110,20 @@ class CpuTrack final : public Track {
     AlignedBuffer kept(bytes);
     time_us(one, 0, 1);
     std::swap(kept, result_);
-    // These show if `other` reads what it never wrote, or leaves a result out. The results start
-    // as about 1e7, since a NaN there would be mended.
+    // These show if `other` reads what it never wrote, or leaves a result out.
     workspace_.grow(other.workspace_bytes());
     std::memset(workspace_.data(), 0xff, other.workspace_bytes());
-    std::memset(result_.data(), 0x4b, bytes);
+    std::memset(result_.data(), unwritten_byte, bytes);
     time_us(other, 0, 1);
-
-    double squares = 0;
-    for (Index i = 0; i < count; ++i)
-      squares += std::pow(element_at(kept.data(), i, task_.type), 2);
-    const double typical = std::sqrt(squares / static_cast<double>(count));
-    if (!std::isfinite(typical)) return false;
-    // Eight times the rounding of bf16, as a block rounds after each of its passes.
-    constexpr double tolerance = 1.0 / 32;
-    return !std::ranges::all_of(std::views::iota(Index{0}, count), [&](Index i) {
-      const double wanted = element_at(kept.data(), i, task_.type);
-      return std::abs(element_at(result_.data(), i, task_.type) - wanted) <=
-             tolerance * (std::abs(wanted) + typical);
-    });
+    return results_differ(
+        count, [&](Index i) { return element_at(kept.data(), i, task_.type); },
+        [&](Index i) { return element_at(result_.data(), i, task_.type); });
   }
 
  private:
+  [[nodiscard]] bool reduces() const { return task_.pass == Pass::weight_gradient; }
+
   Task task_;
-  bool reduces_;
   AlignedBuffer first_, second_, result_, packed_, workspace_;
   std::vector<AlignedBuffer> others_;
   Extras extras_;

@@ -327,6 +327,16 @@ struct BoxPreparer {
   }
 };
 
+/// How wgmma finds a matrix in shared memory, whose rows are `row_bytes` long. What the two pitches
+/// are between depends on the axis that is summed, and on whether the rows are swizzled.
+INLINE u64 describe_matrix(u32 base, int offset, int leading_pitch, int group_pitch,
+                           int row_bytes) {
+  const u32 swizzle = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : row_bytes == 32 ? 3 : 0;
+  const u32 start = ((shared_base() + base) & 0x3ffff) >> 4;
+  const u32 low = start + ((offset >> 4) + (leading_pitch << 12));
+  return static_cast<u64>(group_pitch >> 4 | swizzle << 30) << 32 | low;
+}
+
 /// Copies BYTES of packed weights as they are.
 template <int BYTES, int THREADS>
 INLINE void copy_plain(u32 target, const unsigned char* source, int thread) {

@@ -97,6 +97,11 @@ void add_definition_and_weights(Recipe& recipe, const Task& task, const Correlat
   recipe.packed_bytes = round_up(recipe.packed_bytes, 256) + plain_packed_bytes(task);
 }
 
+void add_weight_sums(Recipe& recipe, Index sums) {
+  recipe.body += constants({{"SUMS", sums}, {"FINISH_RUNS", finish_runs(sums)}});
+  recipe.body += data::weight_sums_cuh;
+}
+
 void add_statistics(Recipe& recipe, const Task& task, bool mends) {
   if (!task.has_statistics()) return;
   recipe.body += constants({{"FINISH_THREADS", recipe.shape.finish.threads}}) +

@@ -253,20 +253,24 @@ INLINE void mend(const Launch& launch, const Element* source, const unsigned cha
   store_global(result + index, result_at<double>(launch, source, weights, index));
 }
 
-/// One warp's part of a weight's gradient, where each of a block's eight warps has the same weight
-/// in a lane.
-INLINE float warp_share(const Launch& launch, const Element* x, const Element* y, i64 index) {
+/// Computes a weight's gradient again, unless `index` is -1. A block's eight warps all call this
+/// with the same weight in a lane, and use the first 1024 bytes of shared memory.
+INLINE void mend_weight(const Launch& launch, const Element* x, const Element* y, Element* result,
+                        i64 index) {
   const int step = launch.y(0) * launch.y(1) * launch.y(2) >= 8 ? 8 : 1;
   const int warp = thread_index() / 32;
-  return weight_share<double>(launch, x, y, index, {warp % step, step}, {warp / step, 8 / step});
-}
-
-/// The sum of those parts, which the threads have left at the start of shared memory.
-INLINE float sum_of_warps() {
-  float sum = load_shared<float>(thread_index() % 32 * 4);
-  for (int warp = 1; warp < 8; ++warp)
-    sum += load_shared<float>((warp * 32 + thread_index() % 32) * 4);
-  return sum;
+  if (index >= 0) {
+    store_shared(thread_index() * 4, weight_share<double>(launch, x, y, index, {warp % step, step},
+                                                          {warp / step, 8 / step}));
+  }
+  sync_block();
+  if (index >= 0 && warp == 0) {
+    float sum = 0;
+    for (int each = 0; each < 8; ++each)
+      sum += load_shared<float>((each * 32 + thread_index()) * 4);
+    store_global(result + index, narrow<false>(sum));
+  }
+  sync_block();
 }
 
 }  // namespace definition

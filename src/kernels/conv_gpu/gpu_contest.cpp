@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <random>
 #include <utility>
 
@@ -24,10 +25,11 @@ std::string version_or_none(std::string (*version)()) {
   }
 }
 
-/// Values between 1/4 and 1 of either sign. Zeros would draw less power, and run faster.
-cuda::Buffer random_bytes(Index bytes, Type type) {
-  std::minstd_rand random(1);
-  std::vector<std::uint16_t> pattern(1 << 16);
+/// Values between 1/4 and 1 of either sign. Zeros would draw less power, and run faster. Two
+/// tensors that are multiplied need different periods, or their sums would overflow fp16.
+cuda::Buffer random_bytes(Index bytes, Type type, std::uint32_t period) {
+  std::minstd_rand random(period);
+  std::vector<std::uint16_t> pattern(std::size_t{2} * period);
   for (std::uint16_t& bits : pattern) {
     bits = type == Type::fp16 ? 0x3400 + (random() & 0x7ff) : 0x3e80 + (random() & 0xff);
     bits |= random() & 0x8000;
@@ -37,20 +39,26 @@ cuda::Buffer random_bytes(Index bytes, Type type) {
   return buffer;
 }
 
-cuda::Buffer random_tensor(Index elements, const Task& task) {
-  return random_bytes(elements * task.element_bytes(), task.type);
+constexpr std::uint32_t first_period = 65521;
+constexpr std::uint32_t second_period = 65519;
+
+/// The value of an element, from its top 16 bits.
+float value_of(std::uint16_t bits, Type type) {
+  if (type == Type::fp16) return std::bit_cast<_Float16>(bits);
+  return std::bit_cast<float>(std::uint32_t{bits} << 16);
 }
 
 class GpuTrack final : public Track {
  public:
   explicit GpuTrack(const Task& task)
-      : reduces_(task.pass == Pass::weight_gradient),
-        first_(random_tensor(task.first_elements(), task)),
-        second_(random_tensor(reduces_ ? task.layer.out_elements() : task.layer.weight_elements(),
-                              task)),
-        result_(random_tensor(task.result_elements(), task)) {
+      : task_(task),
+        first_(tensor(task.first_elements(), first_period)),
+        second_(tensor(reduces() ? task.layer.out_elements() : task.layer.weight_elements(),
+                       second_period)),
+        result_(task.result_elements() * task.element_bytes()) {
     for (const ExtraTensor& extra : extras_of(task)) {
-      others_.push_back(random_bytes(extra.bytes, extra.floats ? Type::tf32 : task.type));
+      others_.push_back(
+          random_bytes(extra.bytes, extra.floats ? Type::tf32 : task.type, first_period));
       extra.write(extras_, others_.back().data());
     }
   }
@@ -60,21 +68,53 @@ class GpuTrack final : public Track {
     grow(workspace_, runner.workspace_bytes());
     runner.pack(second_.data(), second_.data(), packed_.data(), stream_.get());
     return cuda::time_us(stream_.get(), warm_ups, repeats, [&] {
-      runner.run_block(first_.data(), reduces_ ? second_.data() : packed_.data(), result_.data(),
+      runner.run_block(first_.data(), reduces() ? second_.data() : packed_.data(), result_.data(),
                        extras_, workspace_.data(), stream_.get());
     });
   }
 
   [[nodiscard]] double sample_us() const override { return 1000; }
 
+  bool differ(const Runner& one, const Runner& other) override {
+    const std::vector<float> wanted = some_results(one);
+    const std::vector<float> found = some_results(other);
+    return results_differ(
+        std::ssize(wanted), [&](Index i) { return wanted[i]; }, [&](Index i) { return found[i]; });
+  }
+
  private:
+  [[nodiscard]] bool reduces() const { return task_.pass == Pass::weight_gradient; }
+
+  [[nodiscard]] cuda::Buffer tensor(Index elements, std::uint32_t period) const {
+    return random_bytes(elements * task_.element_bytes(), task_.type, period);
+  }
+
+  /// Evenly spread stretches of a runner's result, with its start and its end.
+  std::vector<float> some_results(const Runner& runner) {
+    constexpr Index stretches = 16;
+    const Index count = task_.result_elements();
+    const Index length = std::min<Index>(divide_up(count, stretches), 16384);
+    const Index halves = task_.element_bytes() / 2;
+    result_.fill_with(std::vector(std::size_t{1} << 16, std::byte{unwritten_byte}));
+    time_us(runner, 0, 1);
+    std::vector<float> values;
+    std::vector<std::uint16_t> bits(length * halves);
+    for (Index stretch = 0; stretch < stretches; ++stretch) {
+      result_.read(std::as_writable_bytes(std::span(bits)),
+                   (count - length) * stretch / (stretches - 1) * task_.element_bytes());
+      for (Index i = 1; i <= length; ++i)
+        values.push_back(value_of(bits[(i * halves) - 1], task_.type));
+    }
+    return values;
+  }
+
   static void grow(cuda::Buffer& buffer, std::size_t bytes) {
     if (buffer.size() >= bytes) return;
     buffer = cuda::Buffer(0);
     buffer = cuda::Buffer(bytes);
   }
 
-  bool reduces_;
+  Task task_;
   cuda::Buffer first_;
   cuda::Buffer second_;
   cuda::Buffer result_;

@@ -60,12 +60,13 @@ Offer offer_block(const Implementation& implementation, const Request& request) 
 
 std::span<const Implementation> implementation_list() {
   using enum Instructions;
-  static constexpr std::array<Implementation, 8> list{{
+  static constexpr std::array<Implementation, 9> list{{
       {"toeplitz-mma", sketch_toeplitz, mma, 8, ""},
       {"halo-wgmma", sketch_halo, wgmma, 12, ""},
       {"gemm-wgmma", sketch_gemm, wgmma, 4, ""},
       {"halo-mma", sketch_halo, mma, 12, "halo-wgmma"},
       {"gemm-mma", sketch_gemm, mma, 4, "gemm-wgmma"},
+      {"gradient-wgmma", sketch_weight_gradient, wgmma, 8, ""},
       {"gradient-mma", sketch_weight_gradient, mma, 6, ""},
       {"cudnn", nullptr, cuda_cores, 24, ""},
       {"direct", sketch_direct, cuda_cores, 1, "*"},

@@ -53,10 +53,7 @@ INLINE void mend_weights(const Launch& launch, const Element* x, const Element* 
 #pragma unroll 1
   for (i64 index = start; index - thread_index() % 32 < results; index += step) {
     const bool spoilt = index < results && !is_finite(widen(result[index]));
-    store_shared(thread_index() * 4, spoilt ? warp_share(launch, x, y, index) : 0.0F);
-    sync_block();
-    if (spoilt && thread_index() < 32) store_global(result + index, narrow<false>(sum_of_warps()));
-    sync_block();
+    mend_weight(launch, x, y, result, spoilt ? index : -1);
   }
 }
 

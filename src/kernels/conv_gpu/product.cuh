@@ -43,24 +43,17 @@ struct Sums {
     if constexpr (PENDING == 0) pin_all();
   }
 
-  static INLINE u64 describe(u32 base, int offset, int second_chunk, int group_pitch, int row) {
-    const u32 swizzle = row == 128 ? 1 : row == 64 ? 2 : row == 32 ? 3 : 0;
-    const u32 start = ((shared_base() + base) & 0x3ffff) >> 4;
-    const u32 low = start + ((offset >> 4) + (second_chunk << 12));
-    return static_cast<u64>(group_pitch >> 4 | swizzle << 30) << 32 | low;
-  }
-
   /// Adds the product of two chunks of pixels, SECOND bytes apart, and their weights to the first
   /// USED columns. A tile is 8 runs of 8 pixels, GROUP_PITCH apart; the next tile is the next runs.
   template <int USED, int GROUP_PITCH>
   INLINE void add(u32 pixels, int offset, int second, u32 weights, int weight_offset, int) {
-    const u64 b = describe(weights, weight_offset, 128, 256, 16);
+    const u64 b = describe_matrix(weights, weight_offset, 128, 256, 16);
 #pragma unroll
     for (int tile = 0; tile < TILES; ++tile) {
-      wgmma<USED>(
-          value[tile],
-          describe(pixels, offset + tile * TILE_PITCH, second, GROUP_PITCH, Input::box.row_bytes),
-          b);
+      wgmma<USED>(value[tile],
+                  describe_matrix(pixels, offset + tile * TILE_PITCH, second, GROUP_PITCH,
+                                  Input::box.row_bytes),
+                  b);
     }
   }
 #else

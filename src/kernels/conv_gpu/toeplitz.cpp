@@ -6,6 +6,7 @@
 #include "core/base/numbers.hpp"
 #include "kernels/common/rewrite.hpp"
 #include "kernels/common/source.hpp"
+#include "kernels/conv_gpu/channel_box.hpp"
 #include "kernels/conv_gpu/cycles.hpp"
 
 namespace tensorpath::conv {
@@ -40,13 +41,13 @@ struct ToeplitzDesign {
   }
   [[nodiscard]] Index row_pitch() const { return chunks_for(tile[3]) * 16; }
   [[nodiscard]] Index stack_rows() const { return stack * layer.axes[2].stride; }
+  /// The rows of one ldmatrix are a stack apart, and this puts them in different banks.
   [[nodiscard]] Index skew() const { return stack_rows() * row_pitch() % 32 == 0 ? 16 : 0; }
   [[nodiscard]] Index staging_pitch() const { return (8 * runs * task.element_bytes()) | 16; }
 
   [[nodiscard]] Point extent() const {
-    Point all{0, 0, 0, chunks_for(tile[3]) * task.chunk()};
-    for (int axis = 0; axis < width_axis; ++axis)
-      all[axis] = ((tile[axis] - 1) * layer.axes[axis].stride) + layer.axes[axis].span();
+    Point all = reach_of(layer, tile);
+    all[width_axis] = chunks_for(tile[3]) * task.chunk();
     return all;
   }
 
@@ -68,12 +69,7 @@ struct ToeplitzDesign {
     return weights_at() + packed_bytes() + (warps * 16 * staging_pitch());
   }
 
-  [[nodiscard]] Point counts() const {
-    Point all{};
-    for (int axis = 0; axis <= width_axis; ++axis)
-      all[axis] = divide_up(layer.axes[axis].out, tile[axis]);
-    return all;
-  }
+  [[nodiscard]] Point counts() const { return tile_counts(layer, tile); }
 
   [[nodiscard]] std::string describe() const {
     return fmt::format("tile {}, {} warps of {} x {}, band of {} chunks, loads of {}",
@@ -135,9 +131,11 @@ std::optional<LaunchShape> ToeplitzDesign::shape_for(const Task& other) const {
 Recipe ToeplitzDesign::recipe() const {
   Recipe made = start_recipe("toeplitz", task, target, instructions);
   made.body += axes_constant(layer) + Blocking{.width = 1}.constant(layer) +
-               array_constant("TILE", tile) + array_constant("EXTENT", extent());
+               array_constant("TILE", tile) +
+               ChannelBox{false,       extent(),      load_vector, lead(),
+                          row_pitch(), plane_pitch(), skew(),      stack_rows()}
+                   .constant("Plane");
   made.body += constants({{"CHANNELS", channels()},
-                          {"LOAD_VECTOR", load_vector},
                           {"STORE_VECTOR", store_vector()},
                           {"LEAD", lead()},
                           {"BAND", band()},
@@ -145,9 +143,6 @@ Recipe ToeplitzDesign::recipe() const {
                           {"STACK", stack},
                           {"WARPS", warps},
                           {"RESIDENT", resident},
-                          {"ROW_PITCH", row_pitch()},
-                          {"SKEW", skew()},
-                          {"PLANE_PITCH", plane_pitch()},
                           {"STAGING_PITCH", staging_pitch()},
                           {"WEIGHTS_AT", weights_at()},
                           {"STAGING_AT", weights_at() + packed_bytes()}});
@@ -156,7 +151,8 @@ Recipe ToeplitzDesign::recipe() const {
   made.packed_bytes = channels() * packed_bytes();
   made.pack = strided_grid(made.packed_bytes / 4, target);
   add_definition_and_weights(made, task, layer);
-  made.body += fmt::format("{}{}", data::box_loader_cuh, data::toeplitz_cuh);
+  made.body +=
+      fmt::format("{}{}{}", data::box_loader_cuh, data::channel_box_cuh, data::toeplitz_cuh);
   return made;
 }
 
@@ -175,7 +171,7 @@ class ToeplitzSearch {
       if (d.band() >= narrowest_band) continue;
       narrowest_band = d.band();
       for (d.runs = 1; d.runs <= 8; ++d.runs) {
-        if (d.runs != divide_up(all_runs, divide_up(all_runs, d.runs))) continue;
+        if (d.runs != even_share(all_runs, d.runs)) continue;
         for (const Index strips : {1, 2, 4}) {
           d.tile[3] = strips * d.runs * 8;
           if (strips * d.runs >= std::min<Index>(all_runs, 4)) choose_height(d);
@@ -193,7 +189,7 @@ class ToeplitzSearch {
       if (stack * d.runs * height.taps * d.band() > 3000 || stack * d.runs > 32) return;
       const Index all = divide_up(height.out, stack);
       for (Index most = 4; most <= 128; most *= 2) {
-        d.tile[2] = stack * divide_up(all, divide_up(all, most));
+        d.tile[2] = stack * even_share(all, most);
         choose_planes(d);
         if (most >= all) break;
       }
@@ -206,7 +202,7 @@ class ToeplitzSearch {
       const bool whole = d.tile[1] >= d.layer.axes[1].out;
       for (d.tile[0] = 1; d.tile[0] <= (whole ? std::min<Index>(d.layer.axes[0].out, 16) : 1);
            d.tile[0] *= 2) {
-        d.warps = divide_up(d.jobs(), divide_up(d.jobs(), 8));
+        d.warps = even_share(d.jobs(), 8);
         if (d.warps > 1 || volume(d.counts()) == 1) estimate(d);
       }
     }
@@ -229,21 +225,12 @@ class ToeplitzSearch {
 }  // namespace
 
 Sketches sketch_toeplitz(const Task& task, const GpuTarget& target, Instructions instructions) {
-  if (task.pass == Pass::weight_gradient) return Refusal{"it has no weight gradient"};
-  if (task.changes_input() || task.gates() || task.has_statistics() || task.after.residual ||
-      task.after.norm != ChannelNorm::none)
-    return Refusal{"of a block's steps, it takes only an activation after it"};
-  const auto form = matrix_form(task, instructions);
+  if (task.pass == Pass::weight_gradient)
+    return sketch_toeplitz_gradient(task, target, instructions);
+  const auto form = depthwise_form(task, instructions);
   if (const auto* refusal = std::get_if<Refusal>(&form)) return *refusal;
-  const auto& layer = std::get<Correlation>(form);
-  const Axis& width = layer.axes[width_axis];
-  if (layer.in > 1 || layer.out > 4 || width.in_stride != 1 || width.out_stride != 1 ||
-      layer.phases() > 1)
-    return Refusal{"it is for channels-first depthwise layers"};
   ToeplitzSearch search;
-  if (std::ranges::all_of(layer.axes,
-                          [](const Axis& a) { return a.span() <= 256 && a.stride <= 16; }))
-    search.choose_width({task, target, instructions, layer});
+  search.choose_width({task, target, instructions, std::get<Correlation>(form)});
   return search.shortlist.sketches("the kernel reaches too far");
 }
 

@@ -19,40 +19,6 @@ constexpr int TABLE_WORDS = BAND * CHUNK + 7 * AXES[3].stride;
 constexpr int BIAS_WORD = AXES[1].taps * AXES[2].taps * TABLE_WORDS;
 constexpr int PACKED_BYTES = divide_up(BIAS_WORD + 1, 4) * 16;
 
-/// The rows of one ldmatrix are a stack apart, and SKEW puts them in different banks.
-constexpr INLINE int row_offset(u32 row) {
-  return row * ROW_PITCH + row / (STACK * AXES[2].stride) * SKEW;
-}
-
-INLINE void load_box(const Launch& launch, const Element* input, const Point& out) {
-  constexpr int UNITS = EXTENT[3] / LOAD_VECTOR;
-  constexpr int COUNT = EXTENT[0] * EXTENT[1] * EXTENT[2] * UNITS;
-#pragma unroll 4
-  for (u32 index = thread_index(); index < COUNT; index += THREADS) {
-    const u32 row = index / UNITS;
-    const u32 plane = row / EXTENT[2];
-    const Point inside{{static_cast<int>(plane / EXTENT[1]), static_cast<int>(plane % EXTENT[1]),
-                        static_cast<int>(row % EXTENT[2]),
-                        static_cast<int>(index % UNITS * LOAD_VECTOR)}};
-    const Element* source = input;
-    bool valid = true;
-#pragma unroll
-    for (int axis = 0; axis < 4; ++axis) {
-      const int at = out.at[axis] * AXES[axis].stride - AXES[axis].pad - (axis == 3 ? LEAD : 0) +
-                     inside.at[axis];
-      valid &= within(at, launch.in(axis));
-      source += at * launch.in_stride(axis);
-    }
-    const u32 target =
-        plane * PLANE_PITCH + row_offset(inside.at[2]) + inside.at[3] * ELEMENT_BYTES;
-    if constexpr (LOAD_VECTOR * ELEMENT_BYTES == 2) {
-      store_shared<Element>(target, valid ? load_global(source) : 0);
-    } else {
-      copy_async<most(LOAD_VECTOR * ELEMENT_BYTES, 4)>(target, valid ? source : input, valid);
-    }
-  }
-}
-
 /// Adds one input plane's share.
 INLINE void multiply(float (&sums)[STACK][RUNS][4], u32 rows, u32 table) {
   constexpr Axis height = AXES[2];
@@ -70,7 +36,7 @@ INLINE void multiply(float (&sums)[STACK][RUNS][4], u32 rows, u32 table) {
       const int tap = reach / height.dilation;
 #pragma unroll
       for (int chunk = 0; chunk < ROW_CHUNKS; chunk += 2) {
-        if (!loaded) load_matrices<4>(a + chunk * 2, rows + row_offset(row) + chunk * 16);
+        if (!loaded) load_matrices<4>(a + chunk * 2, rows + row_offset<Plane>(row) + chunk * 16);
       }
       loaded = true;
 #pragma unroll
@@ -162,7 +128,7 @@ convolve(GRID_CONSTANT TensorMaps, GRID_CONSTANT Launch launch, const Element* i
   for (int axis = 3; axis > 0; --axis) out.at[axis] = launch.take_tile(index, axis) * TILE[axis];
   const u32 channel = index % CHANNELS;
   out.at[0] = index / CHANNELS * TILE[0];
-  load_box(launch, input + channel / BLOCKING.out * launch.in_channel_stride(), out);
+  load_channel_box<Plane, THREADS>(launch, 0, input, channel / BLOCKING.out, out);
   copy_plain<PACKED_BYTES, THREADS>(WEIGHTS_AT, packed + static_cast<i64>(channel) * PACKED_BYTES,
                                     thread_index());
   commit_copies();
@@ -179,8 +145,10 @@ convolve(GRID_CONSTANT TensorMaps, GRID_CONSTANT Launch launch, const Element* i
     const int first_row = job / STRIPS * 16;
     const int first_column = job % STRIPS * 8 * RUNS;
     const u32 row = least(first_row + lane % 16, ROWS - 1);
-    const u32 plane = row / STACKS / TILE[1] * EXTENT[1] + row / STACKS % TILE[1] * AXES[1].stride;
-    const u32 rows = plane * PLANE_PITCH + row % STACKS * row_offset(STACK * AXES[2].stride) +
+    const u32 plane =
+        row / STACKS / TILE[1] * Plane::box.extent[1] + row / STACKS % TILE[1] * AXES[1].stride;
+    const u32 rows = plane * Plane::box.plane_pitch +
+                     row % STACKS * row_offset<Plane>(STACK * AXES[2].stride) +
                      first_column * AXES[3].stride * ELEMENT_BYTES + lane / 16 * 16;
     const u32 table = WEIGHTS_AT + (lane % 4 * PER_WORD + (7 - lane / 4) * AXES[3].stride) * 4;
     float sums[STACK][RUNS][4];
@@ -188,7 +156,7 @@ convolve(GRID_CONSTANT TensorMaps, GRID_CONSTANT Launch launch, const Element* i
     for (int i = 0; i < STACK * RUNS * 4; ++i) sums[i / 4 / RUNS][i / 4 % RUNS][i % 4] = bias;
 #pragma unroll 1
     for (int tap = 0; tap < AXES[1].taps; ++tap) {
-      multiply(sums, rows + tap * AXES[1].dilation * PLANE_PITCH,
+      multiply(sums, rows + tap * AXES[1].dilation * Plane::box.plane_pitch,
                table + tap * AXES[2].taps * TABLE_WORDS * 4);
     }
     // What is not finite spoils a whole row or column of a product, so a diagonal tells.

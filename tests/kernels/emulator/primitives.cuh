@@ -163,6 +163,26 @@ void wgmma(float* sum, u64 a, u64 b) {
   }
 }
 
+/// Such a descriptor's rows are the 16 that are summed over.
+template <int COLUMNS>
+void wgmma_over_rows(float* sum, const u32* a, u64 b) {
+  const u32 row_bytes = b >> 62 == 0 ? 16 : 256 >> (b >> 62);
+  const auto field = [&](int shift) -> u32 { return (b >> shift & 0x3fff) << 4; };
+  const u32 to_next_columns = field(row_bytes == 16 ? 32 : 16);
+  const u32 to_next_rows = field(row_bytes == 16 ? 16 : 32);
+  const int lane = thread_index() % 32;
+  for (int octet = 0; octet < COLUMNS / 8; ++octet) {
+    const u32 byte = octet * 16 + lane / 4 * 2;
+    u32 words[2] = {};
+    for (int i = 0; i < 4; ++i) {
+      const u32 address = field(0) + byte / row_bytes * to_next_columns + byte % row_bytes +
+                          i / 2 * to_next_rows + (lane % 4 * 2 + i % 2) * row_bytes;
+      words[i / 2] |= load_shared<u16>(emulator::swizzle(address, row_bytes)) << i % 2 * 16;
+    }
+    mma(sum + octet * 4, a, words);
+  }
+}
+
 inline void wgmma_fence() {}
 inline void wgmma_commit() {}
 template <int PENDING>
