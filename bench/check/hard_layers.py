@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 Sizes = tuple[int, ...]
 
 INDEX_LIMIT = 2**31
+POOL_BYTES = 3 << 29
+"""Of the random numbers that an ordinary layer's tensors are views of."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,7 @@ def sized(rng: random.Random, kind: Callable[[random.Random], Layer], least_us: 
         layer = replace(layer, batch=batch)
         most = 200_000 if layer.size == layer.kernel else 512
         fits = batch <= most and max(layer.inputs, layer.outputs) <= 16384 and layer.weights < 1e8
+        fits &= layer.input_elements * layer.element_bytes <= POOL_BYTES
         if fits and least_us <= layer.limit_us() < 2 * wanted_us:
             return layer
 

@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from check.hard_layers import INDEX_LIMIT, Layer
+from check.hard_layers import INDEX_LIMIT, POOL_BYTES, Layer
 
 TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32}
 
@@ -159,7 +159,9 @@ def work(jobs: list[tuple[Path, Layer]], taken: Any, turn: Any) -> None:
     torch.cuda.set_stream(torch.cuda.Stream())
     with turn:
         # These bits are also ordinary numbers in the other two types.
-        pool = torch.empty(13 << 29 if alone else 3 << 28, device="cuda", dtype=torch.bfloat16)
+        pool = torch.empty(
+            13 << 29 if alone else POOL_BYTES // 2, device="cuda", dtype=torch.bfloat16
+        )
         for part in pool.split(1 << 28):
             part.normal_()
         torch.cuda.synchronize()

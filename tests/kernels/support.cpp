@@ -93,7 +93,8 @@ std::pair<std::vector<double>, Bytes> emulate(const EmulatedTensors& tensors, co
     return emulator::Grid{g.blocks, g.threads, g.shared_bytes};
   };
   const auto map = [](const std::optional<cuda::TensorMapShape>& m) {
-    return m ? emulator::Map{m->element_bytes, m->sizes, m->stride_bytes, m->box, m->steps}
+    return m ? emulator::Map{m->element_bytes, m->swizzled, m->sizes,
+                             m->stride_bytes,  m->box,      m->steps}
              : emulator::Map{};
   };
   recipe.pack.blocks = std::min<Index>(recipe.pack.blocks, 2);

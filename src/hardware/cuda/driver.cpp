@@ -183,7 +183,7 @@ void LoadedKernel::launch(std::span<const void* const> arguments, Stream stream)
 }
 
 TensorMap encode(const TensorMapShape& shape, const void* tensor) {
-  const std::uint32_t row_bytes = shape.box[0] * shape.element_bytes;
+  const std::uint32_t row_bytes = shape.swizzled ? shape.box[0] * shape.element_bytes : 0;
   int swizzle = 0;
   if (row_bytes == 32) swizzle = driver_api::map_swizzle_32;
   if (row_bytes == 64) swizzle = driver_api::map_swizzle_64;

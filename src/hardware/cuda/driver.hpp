@@ -108,6 +108,7 @@ struct TensorMapShape {
   std::array<std::uint64_t, 4> stride_bytes{};
   std::array<std::uint32_t, 5> box{};
   std::array<std::uint32_t, 5> steps{};
+  bool swizzled = false;  ///< By the length of its rows, which is then 32, 64 or 128 bytes.
 };
 
 struct alignas(64) TensorMap {

@@ -76,6 +76,12 @@ bool Box::allows_tma(const GpuTarget& target) const {
   return true;
 }
 
+bool Box::is_flat() const {
+  return copy == CopyMethod::tma && channels * element_bytes == 16 && chunks == 1 &&
+         stride[width_axis] == channels && step[width_axis] == 1 && second_frames == 0 &&
+         extent[width_axis] * channels <= 256 && size[width_axis] < Index{1} << 27;
+}
+
 Index Box::elements() const { return std::min(block_channels * fold, chunks * 16 / element_bytes); }
 
 std::vector<Box> Box::plain_copies(const std::vector<Index>& starts, Index period) const {
@@ -129,12 +135,12 @@ std::string Box::describe() const {
 std::string Box::constant(std::string_view name) const {
   return fmt::format(
       "struct {} {{\n  static constexpr Box box{{Copy::{}, {}, {{{}}}, {{{}}}, {}, {}, {}, {}, {}, "
-      "{}, {}, {}, {}, {}}};\n  static constexpr bool holds = {};\n"
+      "{}, {}, {}, {}, {}}};\n  static constexpr bool holds = {}, flat = {};\n"
       "  static constexpr int frame_axis = {}, sample_axis = {};\n}};\n",
       name, name_of(copy), of_output, fmt::join(extent, ", "), fmt::join(step, ", "), channels,
       block_channels, fold, fold_step, chunks, row_bytes(), slab_bytes(),
       copy == CopyMethod::async ? unit_bytes() : std::max<Index>(across * element_bytes, 4), lead,
-      bytes(), holds, frame_axis, sample_axis);
+      bytes(), holds, is_flat(), frame_axis, sample_axis);
 }
 
 std::optional<cuda::TensorMapShape> Box::tensor_map(bool second) const {
@@ -146,7 +152,7 @@ std::optional<cuda::TensorMapShape> Box::tensor_map(bool second) const {
   };
   const Index own_channels = part(channels, second_channels);
   const Index own_frames = part(size[frame_axis], second_frames);
-  cuda::TensorMapShape map{.element_bytes = element_bytes};
+  cuda::TensorMapShape map{.element_bytes = element_bytes, .swizzled = row_bytes() > 16};
   map.sizes[0] = own_channels;
   map.box[0] = row_bytes() / element_bytes;
   map.steps[0] = 1;
@@ -159,6 +165,10 @@ std::optional<cuda::TensorMapShape> Box::tensor_map(bool second) const {
     map.stride_bytes[i - 1] = apart * element_bytes;
     map.steps[i] = extent[axis] > 1 ? step[axis] : 1;
     map.box[i] = extent[axis] * map.steps[i];
+  }
+  if (is_flat()) {
+    map.sizes[0] *= std::exchange(map.sizes[1], 1);
+    map.box[0] *= std::exchange(map.box[1], 1);
   }
   return map;
 }
@@ -182,7 +192,8 @@ std::optional<Box> Box::resized(const Correlation& layer, const GpuTarget& targe
   other.channel_stride = tensor.channel_stride;
   const bool aligned = other.row_vector() % across == 0 &&
                        (copy != CopyMethod::async || other.unit_bytes() >= unit_bytes()) &&
-                       (copy != CopyMethod::tma || other.allows_tma(target));
+                       (copy != CopyMethod::tma || other.allows_tma(target)) &&
+                       other.is_flat() == is_flat();
   return aligned ? std::optional(other) : std::nullopt;
 }
 

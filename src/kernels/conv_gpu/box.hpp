@@ -27,7 +27,7 @@ struct Box {
   CopyMethod copy = CopyMethod::gather;
   Index across = 1;       ///< Pixels in one load along the width, to transpose.
   Index lead = 0;         ///< The most of them that lie before the box.
-  bool swizzled = false;  ///< Only with TMA, and only for wgmma.
+  bool swizzled = false;  ///< Only with TMA.
   bool holds = false;
   Index least_pixels = 0;  ///< Room to leave, where products read past the box.
   Index longest_run = 8;   ///< As in Coverage.
@@ -45,6 +45,8 @@ struct Box {
   [[nodiscard]] Index slab_bytes() const;
   [[nodiscard]] Index bytes() const { return slab_bytes() * (chunks * 16 / row_bytes()); }
   [[nodiscard]] bool allows_tma(const GpuTarget& target) const;
+  /// Whether TMA takes a row of pixels as one row, which it can where a pixel is one chunk.
+  [[nodiscard]] bool is_flat() const;
   /// This box with each way of loading it but TMA. Its first columns are `starts` plus multiples
   /// of `period`.
   [[nodiscard]] std::vector<Box> plain_copies(const std::vector<Index>& starts, Index period) const;

@@ -211,6 +211,10 @@ struct BoxLoader {
       second = origin.at[Shape::frame_axis] < SECOND_FRAMES;
       if (!second) origin.at[Shape::frame_axis] -= SECOND_FRAMES;
     }
+    if constexpr (Shape::flat) {
+      channel = origin.at[3] * CHUNK;
+      origin.at[3] = 0;
+    }
     tma_load(target, second ? maps.second : maps.first, channel, origin, barrier);
   }
 

@@ -82,7 +82,8 @@ Demand load_demand(const Box& box, Index threads) {
   // Every way of copying has an allowance of 40 instructions to find the box and wait for it.
   if (box.copy == CopyMethod::tma) {
     // TMA moves a row at a time, however short. 1.2 cycles for each is an allowance.
-    const Index rows = box.pixels() * box.chunks * 16 / box.row_bytes();
+    const Index rows =
+        box.pixels() * box.chunks * 16 / box.row_bytes() / (box.is_flat() ? box.extent[3] : 1);
     demand.memory = std::max(demand.memory, 1.2 * static_cast<double>(rows));
     demand.issue = 40;
   } else if (box.copy == CopyMethod::async) {

@@ -47,11 +47,11 @@ Point GradientDesign::counts() const {
 std::string GradientDesign::describe() const {
   return fmt::format(
       "tile {}, spacing {}, {} boxes of {} chunks by {}, {} by {}{}, {} x {} warps of {} x {}, {} "
-      "stages",
+      "stages{}",
       fmt::join(tile, "x"), fmt::join(dy.step, "x"), boxes(), x.chunks, x.describe(),
       blocking.describe(), dy.describe(),
       shift_axis ? fmt::format(", shifted along axis {}", *shift_axis) : "", parts, warps,
-      pairs * 16, columns() * 8, stages);
+      pairs * 16, columns() * 8, stages, loaders > 0 ? fmt::format(", {} loaders", loaders) : "");
 }
 
 std::string GradientDesign::strip(Index flat_tap, Index which) const {
@@ -120,18 +120,23 @@ double GradientDesign::product_cycles() const {
 bool GradientDesign::choose_ctas() {
   const Index items = volume(counts());
   if (items >= Index{1} << 30 || sums() >= Index{1} << 31) return false;
+  const Index threads = loading_threads();
   Demand loads;
-  loads.add(load_demand(x, warps * 32).add(prepare_demand(x, task, warps * 32)),
+  loads.add(load_demand(x, threads).add(prepare_demand(x, task, threads)),
             static_cast<double>(boxes()));
-  loads.add(load_demand(dy, warps * 32));
+  loads.add(load_demand(dy, threads));
   if (x.copy != CopyMethod::tma || dy.copy != CopyMethod::tma || task.prepares())
-    loads.issue *= static_cast<double>(warps) / 4;
-  double item = overlapped(product_cycles() + loads.shared + loads.issue, loads.memory) + 300;
+    loads.issue *= static_cast<double>(threads) / 128;
+  double trips = 0;  // to memory and back, by loads that pass through registers
   for (const Box* box : {&x, &dy}) {
     if (box->passes_registers())
-      item += 1000.0 * static_cast<double>(divide_up(box->held_registers(warps * 32), 32) *
-                                           (box == &x ? boxes() : 1));
+      trips += 1000.0 * static_cast<double>(divide_up(box->held_registers(threads), 32) *
+                                            (box == &x ? boxes() : 1));
   }
+  const double busy = product_cycles() + loads.shared;
+  double item =
+      300 + (loaders > 0 ? overlapped(overlapped(busy, trips + (2 * loads.issue)), loads.memory)
+                         : overlapped(busy + loads.issue, loads.memory) + trips);
   item = overlapped(item, 1500.0 / static_cast<double>(stages - 1));
 
   cycles = 0;
@@ -151,7 +156,7 @@ bool GradientDesign::choose_ctas() {
 
 LaunchShape GradientDesign::shape() const {
   LaunchShape made{.sizes = {task, layer, counts()},
-                   .convolve = {ctas * blocks(), static_cast<int>(warps * 32),
+                   .convolve = {ctas * blocks(), static_cast<int>((warps + loaders) * 32),
                                 static_cast<int>(barriers_at() + (stages * 8))},
                    .first_map = x.tensor_map(),
                    .second_map = dy.tensor_map(),
@@ -184,6 +189,7 @@ Recipe GradientDesign::recipe() const {
                           {"SLICES", slices()},
                           {"PARTS", parts},
                           {"WARPS", warps},
+                          {"LOADERS", loaders},
                           {"SHARERS", sharers},
                           {"PAIRS", pairs},
                           {"SHIFT_AXIS", shift_axis.value_or(0)},

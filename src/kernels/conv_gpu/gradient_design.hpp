@@ -28,6 +28,7 @@ struct GradientDesign {
   bool diagonal = false;
   Index pairs = 0;  ///< Of strips, in a job.
   Index warps = 8;
+  Index loaders = 0;  ///< Further warps, which only load.
   Index sharers = 1;
   Index parts = 1;
   Index batch = 1;  ///< Steps whose products wgmma runs without a wait.
@@ -46,6 +47,12 @@ struct GradientDesign {
   /// Chunks in an octet, which is eight channels.
   [[nodiscard]] Index octet() const { return 8 / task.chunk(); }
   [[nodiscard]] Index steps() const { return volume(tile) / 16 * octet(); }
+  /// Those that a thread needs for each pair, and besides, with wgmma's batch at 1.
+  [[nodiscard]] Index pair_registers() const {
+    return (4 * columns()) + octet() + (uses_wgmma() ? 4 : 0);
+  }
+  [[nodiscard]] Index other_registers() const { return uses_wgmma() ? 36 : 64 + (2 * columns()); }
+  [[nodiscard]] Index loading_threads() const { return 32 * (loaders > 0 ? loaders : warps); }
   [[nodiscard]] Index boxes() const;
   [[nodiscard]] Index stage_bytes() const;
   /// What the sharers need to add their sums up.

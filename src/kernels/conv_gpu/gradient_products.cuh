@@ -60,8 +60,9 @@ struct Operands {
 
   INLINE void load_x(u32* to, u32 stage, int step, int pair) const {
     const u32 first = stage + run_offset<Input>(step * 2);
-    const u32 run = NEXT_RUN > 0 || lane < 16 ? first : stage + run_offset<Input>(step * 2 + 1);
-    load_matrices<4, true>(to, swizzled<Input>(run + x_starts[pair]));
+    // A choice between the two would be compiled as a branch.
+    const u32 apart = NEXT_RUN > 0 ? 0 : stage + run_offset<Input>(step * 2 + 1) - first;
+    load_matrices<4, true>(to, swizzled<Input>(first + lane / 16 * apart + x_starts[pair]));
   }
 
   INLINE void load_y(u32* to, u32 stage, int step) const {

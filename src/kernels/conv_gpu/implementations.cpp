@@ -66,7 +66,7 @@ std::span<const Implementation> implementation_list() {
       {"gemm-wgmma", sketch_gemm, wgmma, 4, ""},
       {"halo-mma", sketch_halo, mma, 12, "halo-wgmma"},
       {"gemm-mma", sketch_gemm, mma, 4, "gemm-wgmma"},
-      {"gradient-wgmma", sketch_weight_gradient, wgmma, 8, ""},
+      {"gradient-wgmma", sketch_weight_gradient, wgmma, 6, ""},
       {"gradient-mma", sketch_weight_gradient, mma, 6, ""},
       {"cudnn", nullptr, cuda_cores, 24, ""},
       {"direct", sketch_direct, cuda_cores, 1, "*"},

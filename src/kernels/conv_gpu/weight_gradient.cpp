@@ -95,10 +95,7 @@ class GradientSearch {
     // Here a job is a team's.
     const Index band_pairs = divide_up(d.taps() * d.band_in, 2 * d.team());
     for (const Index warps : {8, 12, 16, 20}) {
-      const Index spare =
-          register_budget(warps * 32) - (d.uses_wgmma() ? 36 : 64 + (2 * d.columns()));
-      const Index pair_registers = (4 * d.columns()) + d.octet();
-      const Index most = spare / (pair_registers + (d.uses_wgmma() ? 4 : 0));
+      const Index most = (register_budget(warps * 32) - d.other_registers()) / d.pair_registers();
       if (most < 1 || (warps > 16 && !d.uses_wgmma())) continue;
       const Index teams = warps / d.team();
       const Index fewest_jobs = d.bands * divide_up(band_pairs, most);
@@ -108,16 +105,13 @@ class GradientSearch {
       for (d.sharers = std::max<Index>(teams / fewest_jobs, 1); d.sharers > 0; --d.sharers) {
         if (teams % d.sharers != 0) continue;
         d.pairs = divide_up(band_pairs, d.parts * teams / d.sharers / d.bands);
-        const Index room = (spare - (d.pairs * pair_registers)) / (4 * d.pairs);
-        if (d.parts <= 16) choose_tile(d, d.uses_wgmma() ? std::min<Index>(room, 4) : 1);
-        if (band_pairs % d.pairs == 0 &&
-            d.parts * teams / d.sharers * d.pairs == d.bands * band_pairs)
-          break;
+        if (d.parts <= 16) choose_tile(d);
+        if (d.parts * teams / d.sharers * d.pairs == d.bands * band_pairs) break;
       }
     }
   }
 
-  void choose_tile(GradientDesign& d, Index most_batch) {
+  void choose_tile(GradientDesign& d) {
     for (const Index run : {8, 16, 32, 64, 128, 256}) {
       if (run > 8 && run / 2 >= length_of(d, width_axis)) break;
       for (Point most{1, 1, 1, run}; volume(most) <= 1024; most[axis_to_grow(d, most)] *= 2) {
@@ -130,10 +124,7 @@ class GradientSearch {
           d.dy.extent[axis] = d.tile[axis] + (axis == d.shift_axis ? d.shifts() - 1 : 0);
         }
         if (d.x.pixels() * 32 > d.target.shared_bytes) break;
-        if (!has_whole_steps(d)) continue;
-        d.batch = most_batch;
-        while (d.batch > 1 && d.steps() % (d.batch * d.sharers) != 0) --d.batch;
-        choose_copies(d);
+        if (has_whole_steps(d)) choose_copies(d);
       }
     }
   }
@@ -192,11 +183,21 @@ class GradientSearch {
     const std::pair plain(d.x, d.dy);
     d.x = best_copy(d, d.x, reach.origins(width), reach.period(width, d.tile[width_axis]));
     d.dy = best_copy(d, d.dy, {0}, reach.period({}, d.tile[width_axis]));
-    estimate(d);
+    const bool by_tma = d.x.copy == CopyMethod::tma && d.dy.copy == CopyMethod::tma;
+    for (const Index loaders : {0, 4, 8}) {
+      d.loaders = loaders;
+      estimate(d);
+      if (by_tma || d.task.prepares()) break;
+    }
     std::tie(d.x, d.dy) = plain;
   }
 
   void estimate(GradientDesign& d) {
+    const Index spare = register_budget((d.warps + d.loaders) * 32) - d.other_registers() -
+                        (d.pairs * d.pair_registers());
+    if (spare < 0) return;
+    d.batch = d.uses_wgmma() ? std::min<Index>(1 + (spare / (4 * d.pairs)), 4) : 1;
+    while (d.batch > 1 && d.steps() % (d.batch * d.sharers) != 0) --d.batch;
     const Index room = d.target.shared_bytes - 64;
     // Enough loads in flight to cover the latency of device memory.
     const Index wanted = std::clamp<Index>(131072 / d.stage_bytes(), 4, 8);
@@ -208,7 +209,7 @@ class GradientSearch {
       return;
     shortlist.offer(
         {d.layer.axes[width_axis].out, d.dy.step[width_axis], d.x.fold, d.blocking.merged,
-         d.band_in, d.blocking.width, d.shifts(), d.warps, d.stages > 2 ? 1 : 0},
+         d.band_in, d.blocking.width, d.shifts(), d.warps, d.loaders},
         d);
   }
 };

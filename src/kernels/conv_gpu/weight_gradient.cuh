@@ -7,8 +7,11 @@
 // registers for the whole launch, and weight_sums.cuh adds the thread blocks' up.
 
 constexpr int THREADS = WARPS * 32;
-using XLoader = BoxLoader<Input, THREADS>;
-using YLoader = BoxLoader<Gradient, THREADS>;
+/// Loads that pass through registers hold their threads up, so they may have warps of their own.
+constexpr int FIRST_LOADER = LOADERS > 0 ? WARPS : 0;
+constexpr int LOADING_THREADS = LOADERS > 0 ? LOADERS * 32 : THREADS;
+using XLoader = BoxLoader<Input, LOADING_THREADS>;
+using YLoader = BoxLoader<Gradient, LOADING_THREADS>;
 constexpr bool X_TMA = Input::box.copy == Copy::tma;
 constexpr bool Y_TMA = Gradient::box.copy == Copy::tma;
 constexpr int TMA_BYTES =
@@ -54,13 +57,13 @@ INLINE void add_sharers(Sums& sums, int warp, int lane) {
   const u32 own = (warp % JOBS_AT_ONCE * PRODUCTS * 32 + lane) * 16;
 #pragma unroll 1
   for (int sharer = 1; sharer < SHARERS; ++sharer) {
-    sync_block();
+    sync_team(0, THREADS);
     if (warp / JOBS_AT_ONCE == sharer) {
 #pragma unroll
       for (int i = 0; i < PRODUCTS; ++i)
         store_shared(own + i * 512, words_of(sums[i / COLUMNS] + i % COLUMNS * 4));
     }
-    sync_block();
+    sync_team(0, THREADS);
     if (warp >= JOBS_AT_ONCE) continue;
 #pragma unroll
     for (int i = 0; i < PRODUCTS; ++i) {
@@ -72,7 +75,7 @@ INLINE void add_sharers(Sums& sums, int warp, int lane) {
   }
 }
 
-KERNEL(THREADS)
+KERNEL(THREADS + LOADERS * 32)
 convolve(GRID_CONSTANT TensorMaps maps, GRID_CONSTANT Launch launch, const Element* x,
          const Element* dy, Element*, float* partial) {
   constexpr Blocking b = BLOCKING;
@@ -94,22 +97,31 @@ convolve(GRID_CONSTANT TensorMaps maps, GRID_CONSTANT Launch launch, const Eleme
     }
   }
   Ring<STAGES> filling;
-  const auto load = [&](int item) {
-    if ((THREADS_COPY || warp == 0) && item < launch.items()) {
+  // Waits until everyone is done with the last stage, and starts to fill it again.
+  const auto refill = [&](int waiting) {
+    if constexpr (THREADS_COPY) {
+      wait_for_copies<STAGES - 2>();
+      if (INSTRUCTIONS == WGMMA && !Y_TMA) publish_shared();
+    }
+    sync_block();
+    const int item = waiting + (STAGES - 1) * launch.ctas();
+    const int loader = thread - FIRST_LOADER * 32;
+    const bool leads = warp == FIRST_LOADER;
+    if ((THREADS_COPY || leads) && item < launch.items()) {
       const u32 stage = filling.index * STAGE_BYTES;
       const u32 barrier = BARRIERS_AT + filling.index * 8;
       const Point out = first_output(launch, item);
       if constexpr (TMA_BYTES > 0) {
-        if (warp == 0 && elected()) expect_bytes(barrier, TMA_BYTES);
+        if (leads && elected()) expect_bytes(barrier, TMA_BYTES);
       }
-      if (!Y_TMA || warp == 0) {
+      if (!Y_TMA || leads) {
         YLoader{}.start(launch, stage + Y_AT, maps, dy, gradient_origin(out), first_group * b.out,
-                        first_out, thread, barrier);
+                        first_out, loader, barrier);
       }
 #pragma unroll 1
-      for (int box = 0; box < BOXES && (!X_TMA || warp == 0); ++box) {
+      for (int box = 0; box < BOXES && (!X_TMA || leads); ++box) {
         XLoader{}.start(launch, stage + box * Input::box.bytes, maps, x, origin_of(out, box),
-                        first_group * b.in, first_in, thread, barrier);
+                        first_group * b.in, first_in, loader, barrier);
       }
       filling.advance();
     }
@@ -117,19 +129,23 @@ convolve(GRID_CONSTANT TensorMaps maps, GRID_CONSTANT Launch launch, const Eleme
     sync_warp();
   };
 
+  const int first_item = cta - (STAGES - 1) * launch.ctas();
+  if (LOADERS > 0 && warp >= WARPS) {
+#pragma unroll 1
+    for (int item = first_item; item < launch.items(); item += launch.ctas()) refill(item);
+    return;
+  }
+
   const Operands operands(job, lane);
   Sums sums = {};
-
   Ring<STAGES> ring;
 #pragma unroll 1
-  for (int item = cta - (STAGES - 1) * launch.ctas(); item < launch.items();
-       item += launch.ctas()) {
-    if constexpr (THREADS_COPY) {
-      wait_for_copies<STAGES - 2>();
-      if (INSTRUCTIONS == WGMMA && !Y_TMA) publish_shared();
+  for (int item = first_item; item < launch.items(); item += launch.ctas()) {
+    if constexpr (LOADERS > 0) {
+      sync_block();
+    } else {
+      refill(item);
     }
-    sync_block();  // and so everyone is done with the last stage
-    load(item + (STAGES - 1) * launch.ctas());
     if (item < 0) continue;
     if constexpr (TMA_BYTES > 0) wait_for_barrier(BARRIERS_AT + ring.index * 8, ring.lap);
     const u32 stage = ring.index * STAGE_BYTES;

@@ -220,7 +220,9 @@ void bulk_load(std::uint32_t offset, const void* source, std::uint32_t bytes,
 void tma_load(std::uint32_t offset, const Map& map, const std::array<int, 5>& origin,
               std::uint32_t barrier) {
   const std::uint32_t row_bytes = map.box[0] * map.element_bytes;
-  require(offset % (8 * row_bytes) == 0, "a box starts inside a swizzle pattern");
+  const std::uint32_t pattern_bytes = map.swizzled ? row_bytes : 16;
+  require(map.box[0] <= 256 && row_bytes % 16 == 0, "TMA has no such rows");
+  require(offset % (8 * pattern_bytes) == 0, "a box starts inside a swizzle pattern");
   std::uint32_t rows = 1;
   for (int axis = 1; axis < 5; ++axis) {
     require(map.box[axis] <= 256 && map.steps[axis] <= 8 && map.stride_bytes[axis - 1] % 16 == 0,
@@ -239,7 +241,7 @@ void tma_load(std::uint32_t offset, const Map& map, const std::array<int, 5>& or
       inside = inside && at < map.sizes[axis];
       source += at * map.stride_bytes[axis - 1];
     }
-    bulk_load(swizzle(offset + byte, row_bytes), inside ? map.tensor + source : nullptr, 16,
+    bulk_load(swizzle(offset + byte, pattern_bytes), inside ? map.tensor + source : nullptr, 16,
               barrier);
   }
 }

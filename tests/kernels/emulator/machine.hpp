@@ -16,7 +16,8 @@ struct Grid {
 };
 
 struct Map {
-  std::int64_t element_bytes = 0;
+  int element_bytes = 0;
+  bool swizzled = false;
   std::array<std::uint64_t, 5> sizes{};
   std::array<std::uint64_t, 4> stride_bytes{};
   std::array<std::uint32_t, 5> box{};
