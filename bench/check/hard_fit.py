@@ -2,23 +2,24 @@
 
 import csv
 import json
+import lzma
 import math
 import statistics
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from check.hard_layers import INDEX_LIMIT, Layer
 
 HEADER = """\
-# How many times its limit and a launch a hard convolution takes: boosted trees over {count:,}
-# timings of random layers on an {device} under PyTorch 2.11. `scripts/bench check fit-layers`
-# makes it. Rows are as in library_choices.tsv. The leaves add up to 1000 times the logarithm.
-# With `near` at 1, they give the time over the limit alone, held between 2 and 5.
-feature\tvalue\tcount"""
+# How long a hard convolution takes: networks fitted to {count:,} timings of random layers on an
+# {device} under PyTorch 2.11. `scripts/bench check fit-layers` makes it, and
+# src/analysis/cost/small_networks.hpp has the format. The outputs are logarithms: of the time over
+# the limit and a launch; of a high estimate of the same; and of the time over the
+# limit alone, held between 2 and 5, where a finding is decided.
+kind\tvalues"""
 WAYS = ("first", "last", "linear", "fft", "native", "slabs")
 LAUNCH_US = 3
 LEAST_US = 10
@@ -26,7 +27,7 @@ Timing = tuple[Layer, dict[str, float]]
 
 
 def read_op_times(path: Path) -> tuple[str, list[Timing]]:
-    """The dilated and depthwise layers of data/op_times.tsv, to which the trees are not fitted."""
+    """The dilated and depthwise layers of data/op_times.tsv, to which nothing is fitted."""
     heading, *lines = path.read_text().splitlines()
     times: dict[Layer, dict[str, float]] = {}
     for row in csv.DictReader(lines, delimiter="\t"):
@@ -54,7 +55,8 @@ def read_op_times(path: Path) -> tuple[str, list[Timing]]:
 def read_timings(path: Path) -> tuple[str, list[Timing]]:
     if path.suffix == ".tsv":
         return read_op_times(path)
-    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    data = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+    rows = [json.loads(line) for line in data.splitlines()]
     timings = []
     for row in rows:
         fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in row["layer"].items()}
@@ -136,48 +138,26 @@ def features(layer: Layer, way: str) -> dict[str, float]:
     }
 
 
-def rows_from(nodes: Any, names: list[str], shift: float, at: int = 0) -> list[str]:
-    node = nodes[at]
-    if node["is_leaf"]:
-        return [f"leaf\t{round(1000 * (node['value'] + shift))}\t0"]
-    left, right = (rows_from(nodes, names, shift, node[side]) for side in ("left", "right"))
-    test = f"{names[node['feature_idx']]}\t{math.floor(node['num_threshold'])}\t{len(left) + 1}"
-    return [test, *left, *right]
-
-
-def fitted(device: str, timings: list[Timing]) -> tuple[Any, Any]:
-    """The second model spends all its trees on the range in which a finding is decided."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    rows = [(layer, way, us) for layer, times in timings for way, us in times.items()]
-    table = [whole_features(layer, way) for layer, way, _ in rows]
-    limits = [(limit_us(layer, device), us) for layer, _, us in rows]
-    trees = partial(
-        HistGradientBoostingRegressor, max_features=0.25, early_stopping=False, random_state=0
-    )
-    whole = trees(max_iter=180, max_leaf_nodes=112, min_samples_leaf=3)
-    near = trees(max_iter=200, max_leaf_nodes=28, min_samples_leaf=6)
-    return (
-        whole.fit(table, [math.log(us / (limit + LAUNCH_US)) for limit, us in limits]),
-        near.fit(table, [math.log(min(max(us / limit, 2), 5)) for limit, us in limits]),
-    )
-
-
-def whole_features(layer: Layer, way: str) -> list[int]:
-    return [math.floor(value) for value in features(layer, way).values()]
-
-
 def fit(path: Path) -> str:
+    from torch.nn.functional import smooth_l1_loss
+
+    from check.networks import fitted_rows
+
+    def loss(found: Any, wanted: Any) -> Any:
+        usual, high, near = smooth_l1_loss(found, wanted, reduction="none", beta=0.1).unbind(1)
+        high = high * (0.1 + 0.8 * (found[:, 1] < wanted[:, 1]))
+        return (usual + high + 2 * near).mean()
+
     device, timings = read_timings(path)
-    names = list(features(timings[0][0], "first"))
-    lines = [HEADER.format(count=sum(len(times) for _, times in timings), device=device)]
-    nothing = ["leaf\t0\t0"]
-    for is_near, model in enumerate(fitted(device, timings)):
-        for i, (tree,) in enumerate(model._predictors):
-            rows = rows_from(tree.nodes, names, 0 if i else model._baseline_prediction.item())
-            left, right = (nothing, rows) if is_near else (rows, nothing)
-            lines += [f"near\t0\t{len(left) + 1}", *left, *right]
-    return "\n".join(lines)
+    table, targets = [], []
+    for layer, times in timings:
+        limit = limit_us(layer, device)
+        for way, us in times.items():
+            table.append({name: math.floor(each) for name, each in features(layer, way).items()})
+            ratio = math.log(us / (limit + LAUNCH_US))
+            targets.append([ratio, ratio, math.log(min(max(us / limit, 2), 5))])
+    header = HEADER.format(count=len(table), device=device)
+    return "\n".join([header, *fitted_rows(table, targets, loss)])
 
 
 # By a word of the advice, the way that was timed for it.

@@ -144,14 +144,14 @@ Estimate CostModel::convolution(const Convolution& conv, Form form) const {
   return doubt_if_unmeasured(conv, total);
 }
 
-std::optional<double> CostModel::hard_convolution_us(const Convolution& conv, DataType type,
-                                                     Way way) const {
+std::optional<HardTime> CostModel::hard_convolution(const Convolution& conv, DataType type,
+                                                    Way way) const {
   // TF32 does nothing for a depthwise layer.
   const bool is_measured =
       is_16_bit(type) || type == DataType::tf32 || (type == DataType::fp32 && conv.depthwise());
   if (!is_measured || !conv.forward || conv.passes() > 1 || hardship_of(conv) == Hardship::none)
     return std::nullopt;
-  return hard_layer_us(conv, type, way, limit_us(conv, type));
+  return hard_layer_time(conv, type, way, limit_us(conv, type));
 }
 
 Estimate CostModel::attention(const Attention& attention, Pass pass, DataType type) const {

@@ -24,8 +24,8 @@ class CostModel {
   [[nodiscard]] Estimate convolution(const Convolution& conv, Form form) const;
   /// The forward pass of one with a Hardship. Nothing for another, or in a type that was not
   /// measured.
-  [[nodiscard]] std::optional<double> hard_convolution_us(const Convolution& conv, DataType type,
-                                                          Way way) const;
+  [[nodiscard]] std::optional<HardTime> hard_convolution(const Convolution& conv, DataType type,
+                                                         Way way) const;
   [[nodiscard]] Estimate attention(const Attention& attention, Pass pass, DataType type) const;
   [[nodiscard]] Estimate streaming(Family family, const Sizes& dims, Pass pass, Form form) const;
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "analysis/cost/decision_trees.hpp"
+#include "analysis/cost/small_networks.hpp"
 #include "core/base/data_table.hpp"
 #include "core/base/numbers.hpp"
 
@@ -23,7 +23,7 @@ bool cuts_patches(const Convolution& conv) {
 }
 
 // As bench/check/hard_fit.py has them.
-DecisionTrees::Features hard_features(const Convolution& conv, DataType type, Way way) {
+SmallNetworks::Features hard_features(const Convolution& conv, DataType type, Way way) {
   const auto number = [](auto whole) { return static_cast<double>(whole); };
   const std::int64_t in = conv.in_channels / conv.groups;
   const std::int64_t out = std::max<std::int64_t>(conv.out_channels / conv.groups, 1);
@@ -41,7 +41,7 @@ DecisionTrees::Features hard_features(const Convolution& conv, DataType type, Wa
   const double blocks = std::ceil(pixels / 128) * std::ceil(number(out) / 128);
   const double steps = taps * std::ceil(number(in * size) / 64);
   const double rows = std::ceil(pixels / 128) * 128 * groups * taps * number(size) / 989e6;
-  DecisionTrees::Features features{
+  SmallNetworks::Features features{
       {"limit", limit},
       {"plain", unit * pixels * groups * product({round_up(out, 32), in}) * taps / 11.5e6},
       {"tiled", unit * rows * product({round_up(out, 32), round_up(in, 64 / size)})},
@@ -131,20 +131,19 @@ std::vector<Way> ways_to_run(const Convolution& conv) {
   return ways;
 }
 
-double hard_layer_us(const Convolution& conv, DataType type, Way way, double limit_us) {
-  static const DecisionTrees trees(data::hard_layers);
-  DecisionTrees::Features features = hard_features(conv, type, way);
-  const auto ratio = [&](bool near) {
-    features["near"] = near ? 1 : 0;
-    double thousandths = 0;
-    for (const DecisionTrees::Leaf& leaf : trees.leaves_for(features)) thousandths += leaf.value;
-    return std::exp(thousandths / 1000);
-  };
-  const double us = (limit_us + hard_launch_us) * ratio(false);
-  // The finer trees decide within their range. At its ends, they only give a bound.
-  const double near = ratio(true);
-  if (near > 4.1) return std::max(us, near * limit_us);
-  return near < 2.3 ? std::clamp(us, limit_us, std::max(near, 1.0) * limit_us) : near * limit_us;
+HardTime hard_layer_time(const Convolution& conv, DataType type, Way way, double limit_us) {
+  static const SmallNetworks networks(data::hard_layers);
+  const std::vector<double> logarithms = networks.outputs_for(hard_features(conv, type, way));
+  const double started_us = limit_us + hard_launch_us;
+  double us = started_us * std::exp(logarithms[0]);
+  // The finer output decides within its range. At its ends, it only gives a bound.
+  const double near = std::exp(logarithms[2]);
+  if (near > 4.1) {
+    us = std::max(us, near * limit_us);
+  } else {
+    us = near < 2.3 ? std::clamp(us, limit_us, std::max(near, 1.0) * limit_us) : near * limit_us;
+  }
+  return {us, std::max(us, started_us * std::exp(logarithms[1]))};
 }
 
 }  // namespace tensorpath

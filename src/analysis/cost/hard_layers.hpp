@@ -34,7 +34,12 @@ inline Way way_written(const Convolution& conv) {
 /// Those that were measured for layers like this one.
 std::vector<Way> ways_to_run(const Convolution& conv);
 
+struct HardTime {
+  double us = 0;
+  double high_us = 0;  ///< Four such layers in five take less.
+};
+
 /// The forward pass, in 16 bits or with TF32 allowed, on a GPU where it has this limit.
-double hard_layer_us(const Convolution& conv, DataType type, Way way, double limit_us);
+HardTime hard_layer_time(const Convolution& conv, DataType type, Way way, double limit_us);
 
 }  // namespace tensorpath

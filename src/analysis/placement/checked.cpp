@@ -52,8 +52,8 @@ std::optional<double> estimate_us(const CostModel& cost, const Op& op, const Pre
   if (op.flops() && is_16_bit(type) && !made.eligible) return std::nullopt;
   if (op.matmul) return cost.matmul(*op.matmul, type).us();
   if (const std::optional<Convolution>& conv = op.convolution) {
-    const std::optional<double> hard = cost.hard_convolution_us(*conv, type, way_written(*conv));
-    return hard ? hard : cost.convolution(*conv, {type, conv->layout}).us();
+    const std::optional<HardTime> hard = cost.hard_convolution(*conv, type, way_written(*conv));
+    return hard ? hard->us : cost.convolution(*conv, {type, conv->layout}).us();
   }
   const std::map<OpKind, Family> families{{OpKind::elementwise, Family::elementwise},
                                           {OpKind::batch_norm, Family::batch_norm_inference},

@@ -54,7 +54,7 @@ void advise_settings(const Context& context, FindingBuilder& draft) {
 /// Of a model that has not run: its estimates stand in for times.
 Outcome check_predicted_times(const Context& context, const CostModel& cost) {
   // The aim is three times. The rest keeps the estimates' errors from blaming a sound layer.
-  constexpr double far_from_limit = 4.15;
+  constexpr double far_from_limit = 4.25;
   constexpr double least_share = 0.1;
   // TensorRT has kernels of its own.
   if (context.framework == Framework::tensorrt)
@@ -77,7 +77,7 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
     if (conv == nullptr) continue;
     const DataType type = allowed_type(site);
     const double limit = cost.limit_us(*conv, type);
-    if (!cost.hard_convolution_us(*conv, type, way_written(*conv)) ||
+    if (!cost.hard_convolution(*conv, type, way_written(*conv)) ||
         call_us(site) < std::max(far_from_limit * limit, limit + least_telling_us))
       continue;
     draft.blame(site, std::nullopt);
@@ -100,8 +100,8 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
         remedies::accelerate_call));
   advise_settings(context, draft);
   draft.check =
-      "Time it before and after: about one estimate in ten is off by over a factor of two, and one "
-      "faster way in twenty is slower.";
+      "Time it before and after: about one estimate in twelve is off by over a factor of two, and "
+      "one faster way in a hundred is slower.";
   return {{draft}};
 }
 

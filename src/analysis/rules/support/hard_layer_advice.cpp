@@ -88,13 +88,15 @@ std::optional<std::string> faster_way(const Context& context, const Site& site, 
   if (conv == nullptr || !context.cost || !is_pytorch) return std::nullopt;
   const DataType type = allowed_type(site);
   std::optional<Way> best;
-  double best_us = call_us / least_gain;
+  double best_us = call_us;
   for (const Way way : ways_to_run(*conv)) {
     if (way == Way::channels_last && risks_channels_last(*conv)) continue;
-    const std::optional<double> us = context.cost->hard_convolution_us(*conv, type, way);
-    if (!us || way == way_written(*conv) || *us >= best_us) continue;
+    const std::optional<HardTime> time = context.cost->hard_convolution(*conv, type, way);
+    if (!time || way == way_written(*conv) || time->high_us * least_gain >= call_us ||
+        time->us >= best_us)
+      continue;
     best = way;
-    best_us = *us;
+    best_us = time->us;
   }
   if (!best) return std::nullopt;
   const auto [action, how] = words_for(*conv, *best);
