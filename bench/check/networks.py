@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 NETWORKS = 5
 WIDTHS = (64, 64, 64)
-STEPS = 40_000
+STEPS = 20_000
 BATCH = 256
 NOISE = 0.02
 COMMON_SHARE = 0.03

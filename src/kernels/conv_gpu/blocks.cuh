@@ -76,17 +76,16 @@ INLINE int owned_channel(int quarter, int index) {
   return (index / VECTOR * 4 + quarter) * VECTOR + index % VECTOR;
 }
 
-/// An element of the packed weights. They are stored as the matrix instructions read them: for each
+/// A chunk of the packed weights. They are stored as the matrix instructions read them: for each
 /// pair of chunks and each 8 columns, two matrices of 8 columns by one chunk.
 struct PackedPlace {
-  int chunk, element;
+  int chunk;
   int quarter, owned;  ///< The column, as the thread that gets its sum sees it.
 };
 
-INLINE PackedPlace packed_place(int index, int columns) {
-  const int column = index / (16 * CHUNK) % (columns / 8) * 8 + index / CHUNK % 8;
-  return {index / (2 * CHUNK * columns) * 2 + index / (8 * CHUNK) % 2, index % CHUNK,
-          column % 8 / 2, column / 8 * 2 + column % 2};
+INLINE PackedPlace packed_place(int byte, int columns) {
+  const int column = byte / 256 % (columns / 8) * 8 + byte / 16 % 8;
+  return {byte / (32 * columns) * 2 + byte / 128 % 2, column % 8 / 2, column / 8 * 2 + column % 2};
 }
 
 /// The weight from a block's folded input channel to one of its outputs; 0 where there is none.
@@ -115,8 +114,39 @@ INLINE Element weight_at(const Element* weights, const Block& block, int folded,
   return as_operand(load_global(weights + offset));
 }
 
-/// Each block's packed weights are followed by its bias, in fp32.
-INLINE void pack_bias(unsigned char* target, const Element* bias, const Block& block, int out) {
-  const bool exists = BIAS && out < block.out_count;
-  store_global(target + out * 4, exists ? widen(load_global(bias + block.out_base + out)) : 0.0F);
+/// One chunk of packed weights: those from the channels from `folded` on to a column.
+struct WeightChunk {
+  int folded, out;
+  Point tap;
+  bool exists;
+};
+
+/// Each block has BYTES of weights, which `chunk_at(byte)` places, and then its bias in fp32.
+template <i64 BYTES, typename ChunkAt>
+INLINE void pack_blocks(const Element* weights, const Element* bias, unsigned char* packed,
+                        ChunkAt chunk_at) {
+  constexpr u64 CHUNKS = BYTES / 16 + WIDTH / 4;
+  definition::keep_weights(weights, bias, packed);
+#pragma unroll 1
+  for (u64 at = block_index() * 256 + thread_index(); at < BLOCKS * CHUNKS;
+       at += block_count() * 256) {
+    const Block block = block_at(at / CHUNKS);
+    const i64 byte = at % CHUNKS * 16;
+    Words<4> words{};
+    if (byte >= BYTES) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int out = (byte - BYTES) / 4 + i;
+        if (BIAS && out < block.out_count)
+          words.word[i] = bits_of(widen(load_global(bias + block.out_base + out)));
+      }
+    } else if (const WeightChunk chunk = chunk_at(byte); chunk.exists) {
+#pragma unroll
+      for (int i = 0; i < CHUNK; ++i) {
+        const u32 weight = weight_at(weights, block, chunk.folded + i, chunk.out, chunk.tap);
+        words.word[i * ELEMENT_BYTES / 4] |= weight << i * ELEMENT_BYTES % 4 * 8;
+      }
+    }
+    store_global(packed + at * 16, words);
+  }
 }

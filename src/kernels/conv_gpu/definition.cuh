@@ -233,7 +233,7 @@ INLINE bool keep_weights(const Element* weights, const Element* bias, unsigned c
   Element* const plain = reinterpret_cast<Element*>(packed + PLAIN_AT);
   const i64 first = static_cast<i64>(block_index()) * 256 + thread_index();
   bool finite = true;
-#pragma unroll 4
+#pragma unroll 8
   for (i64 at = first; at < GROUPS * IN * OUT * TAPS; at += block_count() * 256) {
     const Element weight = load_global(weights + at);
     finite &= is_finite(widen(as_operand(weight)));

@@ -148,7 +148,7 @@ Recipe GemmDesign::recipe() const {
   made.reshape = std::bind_front(&GemmDesign::shape_for, *this);
   made.packed_bytes = blocking.blocks(layer) *
                       ((layer.taps() / box.fold * slices() * step_bytes()) + (blocking.width * 4));
-  made.pack = strided_grid(made.packed_bytes / task.element_bytes(), target);
+  made.pack = strided_grid(made.packed_bytes / 16, target);
   add_definition_and_weights(made, task, layer);
   made.body += fmt::format("{}{}{}{}{}", data::box_loader_cuh, data::blocks_cuh, data::product_cuh,
                            data::epilogue_cuh, data::gemm_cuh);

@@ -229,29 +229,17 @@ convolve(GRID_CONSTANT TensorMaps maps, GRID_CONSTANT Launch launch, const Eleme
 }
 
 KERNEL(256) pack(const Element* weights, const Element* bias, unsigned char* packed) {
-  definition::keep_weights(weights, bias, packed);
-  constexpr i64 PER_BLOCK = WEIGHT_BYTES / ELEMENT_BYTES + WIDTH;
-#pragma unroll 1
-  for (i64 at = block_index() * 256 + thread_index(); at < BLOCKS * PER_BLOCK;
-       at += block_count() * 256) {
-    const Block block = block_at(at / PER_BLOCK);
-    unsigned char* target = packed + at / PER_BLOCK * PACKED_BYTES;
-    const i64 byte = at % PER_BLOCK * ELEMENT_BYTES;
-    if (byte >= WEIGHT_BYTES) {
-      pack_bias(target + WEIGHT_BYTES, bias, block, (byte - WEIGHT_BYTES) / ELEMENT_BYTES);
-      continue;
-    }
-    const PackedPlace place = packed_place(byte % STEP_BYTES / ELEMENT_BYTES, WIDTH);
-    const int slice = byte / STEP_BYTES % SLICES;
-    int flat_tap = byte / STEP_BYTES / SLICES;
+  pack_blocks<WEIGHT_BYTES>(weights, bias, packed, [](u64 byte) {
+    const PackedPlace place = packed_place(byte % STEP_BYTES, WIDTH);
+    const u32 step = byte / STEP_BYTES;
+    u32 flat_tap = step / SLICES;
     Point tap;
 #pragma unroll
     for (int axis = 3; axis >= 0; --axis) {
       tap.at[axis] = flat_tap % taps_on(axis);
       flat_tap /= taps_on(axis);
     }
-    const int folded = (slice * Input::box.chunks + place.chunk) * CHUNK + place.element;
-    store_global(target + byte,
-                 weight_at(weights, block, folded, owned_channel(place.quarter, place.owned), tap));
-  }
+    const int chunk = step % SLICES * Input::box.chunks + place.chunk;
+    return WeightChunk{chunk * CHUNK, owned_channel(place.quarter, place.owned), tap, true};
+  });
 }

@@ -222,7 +222,7 @@ Recipe HaloDesign::recipe() const {
   made.shape.convolve.shared_bytes = static_cast<int>(barriers_at + (teams * stages * 8));
   made.reshape = std::bind_front(&HaloDesign::shape_for, *this);
   made.packed_bytes = blocking.blocks(layer) * packed_bytes();
-  made.pack = strided_grid(made.packed_bytes / task.element_bytes(), target);
+  made.pack = strided_grid(made.packed_bytes / 16, target);
   add_definition_and_weights(made, task, layer);
   made.body += fmt::format("{}{}{}{}{}", data::box_loader_cuh, data::blocks_cuh, data::product_cuh,
                            data::epilogue_cuh, data::halo_cuh);

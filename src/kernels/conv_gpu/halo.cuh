@@ -292,32 +292,16 @@ convolve(GRID_CONSTANT TensorMaps maps, GRID_CONSTANT Launch launch, const Eleme
 }
 
 KERNEL(256) pack(const Element* weights, const Element* bias, unsigned char* packed) {
-  definition::keep_weights(weights, bias, packed);
-  constexpr int PER_BLOCK = WEIGHT_BYTES / ELEMENT_BYTES + WIDTH;
-#pragma unroll 1
-  for (i64 at = block_index() * 256 + thread_index(); at < static_cast<i64>(BLOCKS) * PER_BLOCK;
-       at += block_count() * 256) {
-    const Block block = block_at(at / PER_BLOCK);
-    unsigned char* target = packed + at / PER_BLOCK * PACKED_BYTES;
-    const int byte = at % PER_BLOCK * ELEMENT_BYTES;
-    if (byte >= WEIGHT_BYTES) {
-      pack_bias(target + WEIGHT_BYTES, bias, block, (byte - WEIGHT_BYTES) / ELEMENT_BYTES);
-      continue;
-    }
+  pack_blocks<WEIGHT_BYTES>(weights, bias, packed, [](int byte) {
     int phase = 0;
-    int inside = byte;
-    while (inside >= PAIRS * columns_in(phase) * 32) inside -= PAIRS * columns_in(phase++) * 32;
-    const PackedPlace place = packed_place(inside / ELEMENT_BYTES, columns_in(phase));
+    while (byte >= PAIRS * columns_in(phase) * 32) byte -= PAIRS * columns_in(phase++) * 32;
+    const PackedPlace place = packed_place(byte, columns_in(phase));
     const Piece piece = PIECES[place.chunk];
     Point tap{};
     tap.at[STREAM] = phase + place.owned / OWNED * LAP;
     tap.at[ROW] = piece.row_tap;
     tap.at[3] = piece.column_tap;
-    Element weight = 0;
-    if (piece.chunk >= 0 && tap.at[STREAM] < AXES[STREAM].taps) {
-      weight = weight_at(weights, block, piece.chunk * CHUNK + place.element,
-                         owned_channel(place.quarter, place.owned % OWNED), tap);
-    }
-    store_global(target + byte, weight);
-  }
+    return WeightChunk{piece.chunk * CHUNK, owned_channel(place.quarter, place.owned % OWNED), tap,
+                       piece.chunk >= 0 && tap.at[STREAM] < AXES[STREAM].taps};
+  });
 }
