@@ -48,7 +48,7 @@ def main() -> int:
         print(json.dumps({key: rounded(value) for key, value in row.items()}), flush=True)
         rows.append(row)
     summary: dict[str, object] = {"device": torch.cuda.get_device_name()}
-    for key in ("vs_compiled", "times_limit", "times_tuned", "first_call_us"):
+    for key in ("vs_compiled", "times_limit", "times_tuned", "first_call_us", "usual_call_us"):
         if values := [row[key] for row in rows if key in row]:
             summary[key] = [rounded(of(values)) for of in (min, statistics.geometric_mean, max)]
     print(json.dumps(summary))

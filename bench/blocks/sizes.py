@@ -43,6 +43,10 @@ def measure(seed: int, rounds: int) -> Iterator[dict[str, Any]]:
             by_us(any_size, planned, usual)  # as a new size comes among other calls
             torch.cuda.synchronize()
             start = time.perf_counter()
+            by_us(any_size, planned, usual)
+            usual_call_us = (time.perf_counter() - start) * 1e6
+            torch.cuda.synchronize()
+            start = time.perf_counter()
             results = by_us(any_size, block, arrays)
             first_call_us = (time.perf_counter() - start) * 1e6
             layers = {"any_size": any_size, "tuned": tuned}
@@ -56,6 +60,7 @@ def measure(seed: int, rounds: int) -> Iterator[dict[str, Any]]:
                 "ours_us": times["any_size"],
                 "times_tuned": times["any_size"] / times["tuned"],
                 "first_call_us": first_call_us,
+                "usual_call_us": usual_call_us,
                 "planning_s": planning_s,
                 "error": error,
                 "right": is_right(error, block),

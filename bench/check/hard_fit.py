@@ -106,6 +106,9 @@ def features(layer: Layer, way: str) -> dict[str, float]:
         "bf16": layer.precision == "bf16",
         "axes": len(layer.size),
         "depthwise": layer.depthwise,
+        "own-kernel": layer.depthwise
+        and (way, layer.precision, layer.dilation) == ("last", "fp16", 2)
+        and (layer.kernel, layer.stride) == ((3, 3), (1, 1)),
         "patches": layer.stride == layer.kernel and taps > 1,
         "huge": max(layer.input_elements, layer.result_elements) / layer.batch >= INDEX_LIMIT,
         "batch": layer.batch,
@@ -171,7 +174,7 @@ ADVISED = {
 }
 
 
-def judge(path: Path, check: Callable[..., dict[str, Any]]) -> None:
+def outcomes_of(path: Path, check: Callable[..., dict[str, Any]]) -> list[dict[str, Any]]:
     device, timings = read_timings(path)
 
     def outcome(timing: Timing) -> dict[str, Any]:
@@ -192,12 +195,16 @@ def judge(path: Path, check: Callable[..., dict[str, Any]]) -> None:
             "gain": us / times[way] if way in times else None,
         }
 
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(outcome, timings))
+
+
+def judge(path: Path, check: Callable[..., dict[str, Any]]) -> None:
     def share(rows: list[dict[str, Any]], key: str) -> str:
         return f"{sum(row[key] for row in rows):4} of {len(rows):3}"
 
-    with ThreadPoolExecutor(2) as pool:
-        outcomes = list(pool.map(outcome, timings))
-    print(f"{device:12}slow and found   others found   within 2x    median, worst error")
+    outcomes = outcomes_of(path, check)
+    print(f"{'':12}slow and found   others found   within 2x    median, worst error")
     for kind in [*dict.fromkeys(row["kind"] for row in outcomes), "all"]:
         rows = [
             row | {"near": row["error"] <= 2} for row in outcomes if kind in (row["kind"], "all")

@@ -50,6 +50,9 @@ TEST(HardLayers, OnlyANewerCudnnTakesOneHugeSample) {
 TEST(HardLayers, SoundAndSmallLayersGetNoAdvice) {
   EXPECT_EQ(slowness_of("conv2d batch=64 in=256 out=256 size=56 kernel=3 dilation=2 channels-last"),
             "");
+  EXPECT_EQ(slowness_of("conv2d batch=16 in=960 out=960 groups=960 size=64 kernel=3 dilation=2 "
+                        "channels-last"),
+            "");
   EXPECT_EQ(slowness_of("conv2d in=8 out=8 groups=8 size=8 kernel=3"), "");
   EXPECT_THAT(rules_in(json_of(check_op("matmul m=3 n=5 k=7", {"H200", "fp32", "pytorch"}))),
               testing::IsEmpty());

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <random>
+#include <regex>
 
 #include "analysis/summary/collector.hpp"
 #include "core/base/input_error.hpp"
@@ -181,6 +182,15 @@ TEST(SavedText, RowsOfATraceMayComeInAnyOrder) {
     for (const std::vector<int>& order : {by_name, shuffled})
       EXPECT_EQ(outcome(trace.text(order)), outcome(trace.text(300))) << trace.header;
   }
+}
+
+TEST(SavedText, IdsMayHaveADecimalPoint) {
+  const std::string clean =
+      TraceBuilder(t4()).op("aten::mm", Json::object(), {{"volta_sgemm_128x64_nn", 70}}).text();
+  const std::string pointed =
+      std::regex_replace(clean, std::regex(R"re(("(pid|tid|correlation|External id)": ?\d+))re"), "$1.0");
+  ASSERT_NE(pointed, clean);
+  EXPECT_EQ(explain_text(pointed), explain_text(clean));
 }
 
 TEST(SavedText, TwoTracesInOneFileAreNotInterleaved) {

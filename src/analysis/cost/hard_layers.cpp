@@ -22,6 +22,12 @@ bool cuts_patches(const Convolution& conv) {
   return conv.stride == conv.kernel && product(conv.kernel) > 1;
 }
 
+/// Of the dilated depthwise layers, cuDNN runs only these fast. They are too rare to be learnt.
+bool has_own_kernel(const Convolution& conv, DataType type, Way way) {
+  return conv.depthwise() && way == Way::channels_last && type == DataType::fp16 &&
+         conv.kernel == Sizes{3, 3} && product(conv.stride) == 1 && conv.dilation == Sizes{2, 2};
+}
+
 // As bench/check/hard_fit.py has them.
 SmallNetworks::Features hard_features(const Convolution& conv, DataType type, Way way) {
   const auto number = [](auto whole) { return static_cast<double>(whole); };
@@ -63,6 +69,7 @@ SmallNetworks::Features hard_features(const Convolution& conv, DataType type, Wa
       {"bf16", number(type == DataType::bf16)},
       {"axes", number(conv.kernel.size())},
       {"depthwise", number(conv.depthwise())},
+      {"own-kernel", number(has_own_kernel(conv, type, way))},
       {"patches", number(cuts_patches(conv))},
       {"huge", number(largest_tensor(conv) / number(conv.batch) >= index_limit)},
       {"batch", number(conv.batch)},

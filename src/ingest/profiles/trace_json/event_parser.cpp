@@ -37,6 +37,8 @@ bool take_text(ondemand::value& value, std::string_view& text) {
   if (text.front() == '"') {
     if (text.size() < 2 || text.back() != '"') return false;
     text = text.substr(1, text.size() - 2);
+  } else if (text.ends_with(".0")) {
+    text.remove_suffix(2);  // as pandas writes the ids of a trace that went through it
   } else if (text.size() > limits::json_depth) {
     repair_json(text, true);  // only to refuse what is nested too deeply
   }
