@@ -30,6 +30,15 @@ TEST(Check, AConvolutionWithReluOnAGv100) {
               is("tensor-cores", "", "no-dla"));
 }
 
+TEST(Check, ADlaThatCannotBeUsedIsToldWithItsCause) {
+  EXPECT_THAT(refusal_in(check_op(usual_conv, {.device = "host", .dla = true})),
+              HasSubstr("--device 'AGX Orin'"));
+  const Json report = json_of(
+      check_op(usual_conv, {.device = "AGX Orin", .runtime = "tensorrt-11.0", .dla = true}));
+  EXPECT_THAT(words_of(finding(report, "no-dla")),
+              testing::AllOf(HasSubstr("lack support"), Not(HasSubstr("container"))));
+}
+
 TEST(Check, DevicesThatLackTheHardware) {
   EXPECT_THAT(outcome(usual_conv, {"gtx 1660"}),
               is("cuda-cores", "no Tensor Cores", "no-matrix-units"));

@@ -19,6 +19,8 @@ TEST(Habits, ASlipGetsTheNearestName) {
                                      {"help chekc", "check"},
                                      {"explain --fromat=json x", "--format"},
                                      {"check --devcie A100", "--device"},
+                                     {"fix model.onnx", "check --fix"},
+                                     {"devices H1000", "H100"},
                                      {"rules tf32-of", "tf32-off"},
                                      {"explain x --fail-on misaligned", "misaligned-dimension"},
                                      {"devices AGX Oirn", "AGX Orin"}}) {

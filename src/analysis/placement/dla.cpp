@@ -200,7 +200,6 @@ class DlaLimits {
 
   void check_resize() {
     if (!need_4d()) return;
-    need(node_.input_dims(3).empty(), "the DLA resizes by scales, and not to sizes");
     const Sizes from = node_.input_dims(0);
     const Sizes to = node_.output_dims();
     const std::string mode = node_.word("mode", "nearest");
@@ -224,6 +223,8 @@ class DlaLimits {
              "the DLA resizes only the height and width, by whole factors"))
       need_range("a resize's factor", {to[2] / from[2], to[3] / from[3]}, 1,
                  mode == "nearest" ? 32 : 4);
+    // Last, since the first miss gets the advice, and this one's helps only if it is the only one.
+    need(node_.input_dims(3).empty(), "the DLA resizes by scales, and not to sizes");
   }
 
   void check_softmax() {

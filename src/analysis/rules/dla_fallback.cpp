@@ -15,13 +15,16 @@ namespace {
 
 /// By TensorRT's reason or, where it gives none, by the layer's type.
 std::string_view remedy_for_layer(const std::string& cause) {
-  static const std::array<std::pair<Pattern, std::string_view>, 14> remedies{{
+  static const std::array<std::pair<Pattern, std::string_view>, 15> remedies{{
       {Pattern("not in 1D"), "Write each Conv1d as a Conv2d with a height of 1."},
       {Pattern("has no Hard"),
        "Write HardSwish and HardSigmoid with Mul, Add and Clip, as --fix does."},
       {Pattern("a reduction|^REDUCE$"),
        "Write a global average as pools with windows of 8 or less."},
       {Pattern("not to sizes"), "Resize by a scale factor, and not to a size."},
+      {Pattern("a resize's factor"),
+       "Leave a last resize on the GPU. Elsewhere, resize in smaller steps, which changes a linear "
+       "resize's results."},
       {Pattern("(?i)dynamic shape"), "Export the model with static shapes, the batch size too."},
       {Pattern("(?i)CBUF|reduce.*(input|weight)|^(DE)?CONVOLUTION$"),
        "A convolution within the DLA's ranges must also fit its weights and input rows into the "

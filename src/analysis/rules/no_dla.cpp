@@ -14,6 +14,12 @@ Outcome check_no_dla(const Context& context) {
   const std::optional<bool> present = has_dla(device);
   if (!engine || !engine->dla_requested || (present != false && !engine->dla_missing)) return {};
   FindingBuilder draft(context);
+  if (present == true && context.profile.is_predicted()) {
+    draft.title = "This TensorRT cannot use the DLA";
+    draft.why = "The device has a DLA, but TensorRT 10.8 to 11.3 lack support for it.";
+    draft.fix = {"Use another version, such as 10.3 in JetPack 6, or drop --dla for the GPU."};
+    return {{draft}};
+  }
   const std::string name = device.name.empty() ? "this device" : "the " + shorten(device.name, 60);
   draft.title = present == false ? "This device has no DLA" : "TensorRT found no such DLA core";
   draft.why = fmt::format(

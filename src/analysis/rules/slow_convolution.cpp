@@ -46,9 +46,43 @@ void advise_settings(const Context& context, FindingBuilder& draft) {
         "If the network can change: channels in multiples of 32 fill the tiles that are paid for "
         "anyway.");
   } else if (!offered) {
-    draft.fix.emplace_back(
-        "Beyond that, only a smaller kernel or input, or a kernel written for this shape, helps.");
+    draft.fix.push_back(
+        fmt::format("{} a smaller kernel or input, or a kernel written for this shape, helps.",
+                    draft.fix.empty() ? "Only" : "Beyond that, only"));
   }
+}
+
+double call_us(const Site& site) { return site.time_us / static_cast<double>(site.calls); }
+
+/// For the few heaviest of the layers that have one.
+void advise_faster_ways(const Context& context, std::vector<const Site*> slow,
+                        FindingBuilder& draft) {
+  constexpr std::size_t most_ways = 3;
+  std::ranges::stable_sort(slow, std::greater{}, &Site::time_us);
+  for (const Site* site : slow) {
+    const std::optional<std::string> way = faster_way(context, *site, call_us(*site));
+    if (!way || draft.fix.size() == most_ways) continue;
+    draft.fix.push_back(
+        draft.calls() == 1 ? *way : fmt::format("For {}: {}", site->op->describe_shape(), *way));
+  }
+}
+
+/// All the layers together. One that our kernels would not speed up keeps its time.
+void advise_own_kernels(const Context& context, const std::vector<const Site*>& slow,
+                        FindingBuilder& draft) {
+  double us = 0;
+  for (const Site* site : slow) {
+    const Convolution& conv = *site->convolution();
+    const std::optional<Estimate> ours = context.cost->own_convolution(conv, site->type);
+    const double limit = context.cost->limit_us(conv, site->type);
+    us += static_cast<double>(site->calls) *
+          (ours ? std::min(std::max(ours->us(), limit), call_us(*site)) : call_us(*site));
+  }
+  if (us >= worth_offering * draft.time_us()) return;
+  draft.fix.push_back(fmt::format("On tensorpath's kernels, expect {}{}: {}{}.", format_time(us),
+                                  draft.calls() == 1 ? "" : " for them all",
+                                  context.framework == Framework::pytorch ? "" : "in PyTorch, ",
+                                  remedies::accelerate_call));
 }
 
 /// Of a model that has not run: its estimates stand in for times.
@@ -69,9 +103,7 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
   }
   FindingBuilder draft(context);
   double limit_us = 0;
-  const auto call_us = [](const Site& site) {
-    return site.time_us / static_cast<double>(site.calls);
-  };
+  std::vector<const Site*> slow;
   for (const Site& site : draft.adopt(std::move(timed))) {
     const Convolution* conv = site.convolution();
     if (conv == nullptr) continue;
@@ -81,6 +113,7 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
         call_us(site) < std::max(far_from_limit * limit, limit + least_telling_us))
       continue;
     draft.blame(site, std::nullopt);
+    slow.push_back(&site);
     limit_us += limit * static_cast<double>(site.calls);
   }
   if (draft.empty() || draft.time_us() - limit_us < least_share * whole_us) return {};
@@ -90,14 +123,8 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
       "{} should take about {}, where the hardware allows {}: {}.",
       draft.calls() == 1 ? "This layer" : fmt::format("These {} layers", draft.calls()),
       format_time(draft.time_us()), format_time(limit_us), handicap_of(*worst.convolution()));
-  if (const std::optional<std::string> way = faster_way(context, worst, call_us(worst)))
-    draft.fix = {*way};
-  const std::optional<Estimate> ours = cost.own_convolution(*worst.convolution(), worst.type);
-  if (ours && ours->us() < worth_offering * call_us(worst))
-    draft.fix.push_back(fmt::format(
-        "On tensorpath's kernels, expect {}: {}.",
-        format_time(std::max(ours->us(), cost.limit_us(*worst.convolution(), worst.type))),
-        remedies::accelerate_call));
+  advise_faster_ways(context, slow, draft);
+  advise_own_kernels(context, slow, draft);
   advise_settings(context, draft);
   draft.check =
       "Time it before and after: about one estimate in twelve is off by over a factor of two, and "
@@ -190,8 +217,7 @@ Outcome check_slow_convolution(const Context& context) {
     draft.remedy = {.chooser = KernelChooser::tuned};
   }
   const Site& site = draft.worst();
-  if (const auto way = faster_way(context, site, site.time_us / static_cast<double>(site.calls)))
-    draft.fix.push_back(*way);
+  if (const auto way = faster_way(context, site, call_us(site))) draft.fix.push_back(*way);
   advise_settings(context, draft);
   return {{draft}};
 }

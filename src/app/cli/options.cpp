@@ -17,6 +17,8 @@ std::string about_unknown_word(const CLI::App& app) {
     const std::string name = word.substr(0, word.find('='));
     if (name.starts_with("--") && name != "--")
       return "there is no option " + name + did_you_mean(name, option_names(command));
+    if (chosen.empty() && name == "fix")
+      return "no command is called \"fix\" (did you mean check --fix?)";
     if (chosen.empty() && !name.starts_with('-'))
       return "no command is called \"" + word + '"' + did_you_mean(word, command_names(app));
   }

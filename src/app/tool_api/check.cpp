@@ -82,11 +82,13 @@ Result<Check> check_with(const std::string& label, bool is_model, const CheckOpt
     if (target.dla && options.runtime.empty()) target.runtime = parse_runtime("tensorrt");
     if (target.dla && !target.uses_tensorrt())
       throw InputError("only TensorRT runs networks on the DLA");
-    if (target.dla && !target.device.cpu && !has_dla(target.device).has_value())
+    if (target.dla && target.device.cpu)
+      throw InputError("a CPU has no DLA; name the module, as in --device 'AGX Orin'");
+    if (target.dla && !has_dla(target.device).has_value())
       throw InputError(fmt::format(
           "\"{}\" does not tell whether there is a DLA; name the module, as in --device 'AGX Orin'",
           target.device.name));
-    if (target.device.cpu && !options.runtime.empty() && !target.dla &&
+    if (target.device.cpu && !options.runtime.empty() &&
         (target.uses_tensorrt() || target.runtime.framework == Framework::cudnn))
       throw InputError(fmt::format("{} needs a GPU; name one with --device", target.runtime.label));
     Forecast found = predict(target);
@@ -96,8 +98,8 @@ Result<Check> check_with(const std::string& label, bool is_model, const CheckOpt
                               : label};
     explanation.profile = profile_of(found.network);
     // A fix in PyTorch's words is of no use to someone who has only the model's file.
-    const bool assumes_onnxruntime = is_model && target.device.cpu && options.runtime.empty() &&
-                                     !target.precision && !target.dla;
+    const bool assumes_onnxruntime =
+        is_model && target.device.cpu && options.runtime.empty() && !target.precision;
     explanation.diagnosis = diagnosis_of(
         explanation.profile, assumes_onnxruntime ? Framework::onnxruntime : Framework::unknown);
     if (!is_model && is_too_small_to_matter(found.network)) drop_advice(explanation.diagnosis);
@@ -105,6 +107,10 @@ Result<Check> check_with(const std::string& label, bool is_model, const CheckOpt
     if (is_model && !found.repair && has_rewrites_for(explanation.diagnosis))
       notes.emplace_back(
           "--fix shows which of these layers can be rewritten with the same results.");
+    if (is_model && options.runtime.empty() && !target.device.cpu && !target.dla &&
+        !explanation.diagnosis.findings.empty())
+      notes.emplace_back(
+          "--runtime gives the fixes for one runtime, such as onnxruntime or tensorrt.");
     std::ranges::move(notes, std::back_inserter(explanation.diagnosis.notes));
     if (options.device.empty())
       explanation.diagnosis.notes.emplace_back(

@@ -38,7 +38,10 @@ std::string nearest_name(std::string_view typed, const std::vector<std::string>&
     const std::string other = to_lower(name);
     const bool is_start = lower.size() >= telling_start && other.starts_with(lower);
     const std::size_t distance = is_start && other != lower ? 1 : typing_distance(lower, other);
-    if (distance >= least) continue;
+    // A slip is seldom in the first letter.
+    const bool starts_better =
+        !nearest.empty() && other[0] == lower[0] && to_lower(nearest)[0] != lower[0];
+    if (distance > least || (distance == least && !starts_better)) continue;
     least = distance;
     nearest = name;
   }

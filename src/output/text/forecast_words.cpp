@@ -36,15 +36,19 @@ std::string verdict_words(const DlaVerdict& verdict) {
         "Do not use the DLA as the model is: the GPU would still work for roughly {}, against {} "
         "for the whole model.",
         format_time(verdict.gpu_beside_us), format_time(verdict.gpu_alone_us));
+  constexpr std::size_t longest_name = 200;  // which the user must pass on to TensorRT
   std::vector<std::string> parts;
   double share = 0;
   for (const DlaPart& part : verdict.parts) {
     share += part.share;
-    parts.push_back(shorten(part.first, 60) +
-                    (part.first == part.last ? "" : " to " + shorten(part.last, 60)));
+    parts.push_back(shorten(part.first, longest_name) +
+                    (part.first == part.last ? "" : " to " + shorten(part.last, longest_name)));
   }
-  return fmt::format("Use the DLA for {} of the arithmetic, and the GPU for the rest: give it {}.",
-                     format_share(share), join_list(first_few(std::move(parts))));
+  return fmt::format(
+      "As crossings cost time, use it for only {} of the arithmetic, and the GPU for the rest: "
+      "with "
+      "trtexec's --layerDeviceTypes, give it {}.",
+      format_share(share), join_list(first_few(std::move(parts))));
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ std::vector<RepairItem> repair_items(const Repair& repair, bool all) {
     ++same->repeats;
   }
   for (RepairItem& item : made) {
-    if (item.repeats > 1) item.words = fmt::format("{} times: {}", item.repeats, item.words);
+    if (item.repeats > 1) item.words = fmt::format("{} times, each: {}", item.repeats, item.words);
   }
   append(std::move(made));
   std::vector<RepairItem> left;
