@@ -6,7 +6,7 @@
 # APART       subfolders that form a second unit, so that two cores can share the work
 # WITHOUT     files and subfolders that this build lacks the libraries for
 # STANDALONE  it goes into other people's processes, and so needs no shared library of fmt
-# COLD        it runs once for each report, so a quick build matters more than its speed
+# COLD        it runs once for each report, plan or launch, so a quick build matters more than its speed
 function(tensorpath_entry name)
   cmake_parse_arguments(PARSE_ARGV 1 entry "STANDALONE;COLD;MODULE" "" "USES;LIBRARIES;APART;WITHOUT")
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME layer)

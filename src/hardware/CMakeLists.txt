@@ -1,4 +1,4 @@
-tensorpath_entry(cuda STANDALONE USES core/base LIBRARIES ${CMAKE_DL_LIBS})
+tensorpath_entry(cuda COLD STANDALONE USES core/base LIBRARIES ${CMAKE_DL_LIBS})
 if(TENSORPATH_CONV_ONLY)
   return()
 endif()

@@ -1,13 +1,13 @@
 # The GPU's kernels need no shared library but the C++ runtime. The CPU's libraries are loaded only
 # by a program that calls plan().
-tensorpath_entry(common STANDALONE USES core/model hardware/cuda)
+tensorpath_entry(common COLD STANDALONE USES core/model hardware/cuda)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cuh)
 foreach(kernel IN LISTS kernels)
   cmake_path(GET kernel STEM name)
   tensorpath_embed(tensorpath_kernels_common ${name}_cuh ${kernel})
 endforeach()
 
-tensorpath_entry(conv_gpu STANDALONE USES kernels/common)
+tensorpath_entry(conv_gpu COLD STANDALONE USES kernels/common)
 
 if(NOT highway)
   list(APPEND lacking simd)
