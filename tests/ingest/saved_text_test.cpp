@@ -187,8 +187,8 @@ TEST(SavedText, RowsOfATraceMayComeInAnyOrder) {
 TEST(SavedText, IdsMayHaveADecimalPoint) {
   const std::string clean =
       TraceBuilder(t4()).op("aten::mm", Json::object(), {{"volta_sgemm_128x64_nn", 70}}).text();
-  const std::string pointed =
-      std::regex_replace(clean, std::regex(R"re(("(pid|tid|correlation|External id)": ?\d+))re"), "$1.0");
+  const std::string pointed = std::regex_replace(
+      clean, std::regex(R"re(("(pid|tid|correlation|External id)": ?\d+))re"), "$1.0");
   ASSERT_NE(pointed, clean);
   EXPECT_EQ(explain_text(pointed), explain_text(clean));
 }

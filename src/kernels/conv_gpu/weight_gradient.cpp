@@ -156,7 +156,7 @@ class GradientSearch {
     return std::ranges::min({2, 1, 0}, {}, growth);
   }
 
-  /// The cheapest way to load a box. TMA may fill its rows with zeros to a power of two.
+  /// The cheapest way to load a box. TMA may add chunks of zeros, for longer rows.
   static Box best_copy(const GradientDesign& d, const Box& box, const std::vector<Index>& starts,
                        Index period) {
     std::vector<Box> all = box.plain_copies(starts, period);
@@ -164,9 +164,10 @@ class GradientSearch {
     by_tma.copy = CopyMethod::tma;
     by_tma.swizzled = d.task.type != Type::tf32;
     if (by_tma.allows_tma(d.target)) all.push_back(by_tma);
-    if (by_tma.swizzled && by_tma.row_bytes() == 16 && box.chunks * 8 >= box.channels) {
-      by_tma.chunks = round_up(box.chunks, std::min<Index>(box.chunks + 1, 4) / 2 * 2);
-      if (box.chunks > 1 && by_tma.allows_tma(d.target)) all.push_back(by_tma);
+    const bool is_odd = box.chunks > 1 && box.chunks % 2 == 1;
+    if (by_tma.swizzled && is_odd && box.chunks * 8 >= box.channels) {
+      by_tma.chunks = round_up(box.chunks, 4);
+      if (by_tma.allows_tma(d.target)) all.push_back(by_tma);
     }
     return std::ranges::min(all, {}, [&](const Box& one) {
       const Demand demand = load_demand(one, d.warps * 32);
