@@ -68,13 +68,13 @@ void advise_faster_ways(const Context& context, std::vector<const Site*> slow,
 }
 
 /// All the layers together. One that our kernels would not speed up keeps its time.
-void advise_own_kernels(const Context& context, const std::vector<const Site*>& slow,
-                        FindingBuilder& draft) {
+void advise_own_kernels(const Context& context, const CostModel& cost,
+                        const std::vector<const Site*>& slow, FindingBuilder& draft) {
   double us = 0;
   for (const Site* site : slow) {
     const Convolution& conv = *site->convolution();
-    const std::optional<Estimate> ours = context.cost->own_convolution(conv, site->type);
-    const double limit = context.cost->limit_us(conv, site->type);
+    const std::optional<Estimate> ours = cost.own_convolution(conv, site->type);
+    const double limit = cost.limit_us(conv, site->type);
     us += static_cast<double>(site->calls) *
           (ours ? std::min(std::max(ours->us(), limit), call_us(*site)) : call_us(*site));
   }
@@ -124,7 +124,7 @@ Outcome check_predicted_times(const Context& context, const CostModel& cost) {
       draft.calls() == 1 ? "This layer" : fmt::format("These {} layers", draft.calls()),
       format_time(draft.time_us()), format_time(limit_us), handicap_of(*worst.convolution()));
   advise_faster_ways(context, slow, draft);
-  advise_own_kernels(context, slow, draft);
+  advise_own_kernels(context, cost, slow, draft);
   advise_settings(context, draft);
   draft.check =
       "Time it before and after: about one estimate in twelve is off by over a factor of two, and "

@@ -51,7 +51,10 @@ struct LaunchShape {
 
 /// The runs of 128 sums that a block of kernels/weight_sums.cuh takes. Many sums mean few parts,
 /// which one thread can add up alone.
-inline Index finish_runs(Index sums) { return sums >= 1 << 20 ? 8 : sums >= 1 << 17 ? 4 : 1; }
+inline Index finish_runs(Index sums) {
+  if (sums >= 1 << 20) return 8;
+  return sums >= 1 << 17 ? 4 : 1;
+}
 
 /// As Launch in kernels/launch.cuh.
 struct LaunchArguments {
