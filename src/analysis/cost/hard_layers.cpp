@@ -28,6 +28,14 @@ bool has_own_kernel(const Convolution& conv, DataType type, Way way) {
          conv.kernel == Sizes{3, 3} && product(conv.stride) == 1 && conv.dilation == Sizes{2, 2};
 }
 
+/// Where the layers were measured.
+double limit_on_h200_us(const Convolution& conv, DataType type) {
+  const double size = bytes_per_element(type);
+  const double peak = conv.depthwise() ? 66.9e6 : 989.4e6 * 2 / size;
+  const double elements = conv.input_elements() + conv.output_elements() + conv.weight_elements();
+  return std::max(conv.flops() / conv.passes() / peak, elements * size / 4.8e6);
+}
+
 // As bench/check/hard_fit.py has them.
 SmallNetworks::Features hard_features(const Convolution& conv, DataType type, Way way) {
   const auto number = [](auto whole) { return static_cast<double>(whole); };
@@ -41,8 +49,7 @@ SmallNetworks::Features hard_features(const Convolution& conv, DataType type, Wa
   const std::int64_t size = bytes_per_element(type);
   const double groups = number(conv.groups);
   const double pixels = number(conv.batch) * product(conv.output);
-  const double peak = conv.depthwise() ? 66.9e6 : 989.4e6 * 2 / number(size);
-  const double limit = std::max(flops / peak, elements * number(size) / 4.8e6) + hard_launch_us;
+  const double limit = limit_on_h200_us(conv, type) + hard_launch_us;
   const double unit = 100 / limit;
   const double blocks = std::ceil(pixels / 128) * std::ceil(number(out) / 128);
   const double steps = taps * std::ceil(number(in * size) / 64);
@@ -141,16 +148,19 @@ std::vector<Way> ways_to_run(const Convolution& conv) {
 HardTime hard_layer_time(const Convolution& conv, DataType type, Way way, double limit_us) {
   static const SmallNetworks networks(data::hard_layers);
   const std::vector<double> logarithms = networks.outputs_for(hard_features(conv, type, way));
-  const double started_us = limit_us + hard_launch_us;
-  double us = started_us * std::exp(logarithms[0]);
+  const double limit = limit_on_h200_us(conv, type);
+  double us = (limit + hard_launch_us) * std::exp(logarithms[0]);
   // The finer output decides within its range. At its ends, it only gives a bound.
   const double near = std::exp(logarithms[2]);
   if (near > 4.1) {
-    us = std::max(us, near * limit_us);
+    us = std::max(us, near * limit);
   } else {
-    us = near < 2.3 ? std::clamp(us, limit_us, std::max(near, 1.0) * limit_us) : near * limit_us;
+    us = near < 2.3 ? std::clamp(us, limit, std::max(near, 1.0) * limit) : near * limit;
   }
-  return {us, std::max(us, started_us * std::exp(logarithms[1]))};
+  const double high_us = std::max(us, (limit + hard_launch_us) * std::exp(logarithms[1]));
+  // On another GPU the work scales with the limit, but a launch does not.
+  const double scale = (limit_us + hard_launch_us) / (limit + hard_launch_us);
+  return {std::max(us * scale, limit_us), std::max(high_us * scale, limit_us)};
 }
 
 }  // namespace tensorpath
