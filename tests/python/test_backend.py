@@ -2,14 +2,18 @@
 
 import copy
 import math
+import time
 
 import pytest
 import tensorpath
 import torch
 from accelerate_support import image, needs_gpu, network, on_each_device, set_clock
+from tensorpath._accelerate import compiler
 from tensorpath._accelerate.compiler import blocks, choices, convolutions
 from tensorpath._accelerate.operators import convolve as operators
+from tensorpath._accelerate.operators.problem import existing_plan
 from tensorpath._accelerate.search import compiling, timing
+from tensorpath._accelerate.search.planning import Planner
 from torch import nn
 from torch.nn import functional
 
@@ -285,6 +289,37 @@ def test_one_graph_serves_other_sizes_on_our_kernels(ours_win, device, kind, tra
     with torch.compiler.set_stance("fail_on_recompile"):
         assert own_ops_of(fast, model, second) == found
     assert found.count("convolve") == (6 if training else 2)
+
+
+@on_each_device
+def test_every_plan_is_made_before_its_graph_runs(ours_win, device, monkeypatch):
+    def slowly(planner, text):
+        time.sleep(0.2)
+        make(planner, text)
+
+    def compile_graph(*arguments, **options):
+        compiled = compile_and_wait(*arguments, **options)
+        missing.append([text for text in wanted if existing_plan(text, x.device) is None])
+        return compiled
+
+    def choose(*arguments):
+        chosen = choices.choose(*arguments)
+        wanted.extend(
+            [*chosen.ours.values(), *map(operators.for_other_sizes, chosen.ours.values())]
+        )
+        return chosen
+
+    make, compile_and_wait, wanted, missing = Planner._make, compiler._compile_graph, [], []
+    monkeypatch.setattr(choices, "TUNED_SHARE", 0)
+    monkeypatch.setattr(Planner, "_make", slowly)
+    monkeypatch.setattr(compiler, "_compile_graph", compile_graph)
+    monkeypatch.setattr(convolutions, "choose", choose)
+    model, x = nn.Conv2d(8, 16, 3).to(device), torch.randn(3, 8, 7, 9, device=device)
+    torch._dynamo.mark_dynamic(x, 0)
+    assert own_ops_in_a_step_that_agrees(model, x) == ["convolve"] * 3
+    assert missing == [[], []]
+    # A CPU times the tuned plan too, and by this clock it gains nothing.
+    assert [operators.parse(text).tuned for text in wanted] == [device == "cuda"] * 6
 
 
 @pytest.fixture

@@ -6,12 +6,13 @@ from typing import Any
 import torch
 import torch._inductor
 from torch import fx
+from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from ..layers.convolution import switches
 from ..layers.transforms import needs_plain_ops
 from ..search.referee import code_hash
-from . import blocks, convolutions
+from . import blocks, convolutions, meanwhile
 
 _PASS_OPTION = "post_grad_custom_pre_pass"
 
@@ -35,6 +36,14 @@ class _ChooseConvolutions(CustomGraphPass):
         )
 
 
+def _compile_graph(*arguments: Any, **options: Any) -> Any:
+    """A forward or a backward one."""
+    try:
+        return compile_fx_inner(*arguments, **options)
+    finally:
+        meanwhile.finish()
+
+
 def backend(
     graph: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -49,6 +58,6 @@ def backend(
         blocks.rewrite(graph)
         earlier = settings.get(_PASS_OPTION, getattr(torch._inductor.config, _PASS_OPTION))
         settings[_PASS_OPTION] = _ChooseConvolutions(earlier)
-    compiled: Any = torch._inductor.compile(graph, list(example_inputs), settings)
+    compiled: Any = compile_fx(graph, list(example_inputs), _compile_graph, settings)
     run: Callable[..., Any] = compiled
     return run

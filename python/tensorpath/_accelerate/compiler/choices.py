@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import torch
@@ -45,6 +45,8 @@ class Choice(NamedTuple):
 class Choices(NamedTuple):
     channels_last: bool
     ours: dict[ConvolutionProblem, str]
+    make_plans: Callable[[], None]
+    """Those of `ours` that are still missing."""
 
 
 def _pass_times(
@@ -138,9 +140,17 @@ def choose(passes: Passes, may_use_ours: bool) -> Choices:
         layout.offer(texts)
     best = min(layouts, key=lambda each: each.us() + byte_us * converted_bytes[each.channels_last])
     tuned = best.heavy(TUNED_SHARE * best.us(), tuned=True) if may_use_ours else {}
-    planner.make(tuned.values(), tuned=True)
-    best.offer(tuned)
-    ours = {problem: choice.text for problem, choice in best.best.items() if choice.text}
-    if passes.varying:
-        planner.make_for_other_sizes(ours.values())
-    return Choices(best.channels_last, ours)
+    # Where the draft has won, tuning changes no choice. A CPU cannot tune while it compiles.
+    on_gpu = device.type == "cuda"
+    later = {p: text for p, text in tuned.items() if on_gpu and best.best[p].text}
+    now = {p: text for p, text in tuned.items() if p not in later}
+    planner.make(now.values(), tuned=True)
+    best.offer(now)
+    ours = {problem: choice.text for problem, choice in best.best.items() if choice.text} | later
+
+    def make_plans() -> None:
+        planner.make(later.values(), tuned=True)
+        if passes.varying:
+            planner.make_for_other_sizes(ours.values())
+
+    return Choices(best.channels_last, ours, make_plans)

@@ -6,6 +6,7 @@ Inductor has one such graph for a forward pass and one for a backward pass. It f
 import collections
 import contextlib
 import dataclasses
+import functools
 import operator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -24,6 +25,7 @@ from ..operators.problem import (
     memory_format,
     parse,
 )
+from . import meanwhile
 from .choices import Choices, Passes, choose
 from .sizes import fixed_sample_of, is_static, sample_of
 from .steps import Steps, steps_around
@@ -147,6 +149,12 @@ def _choose_for(sites: list[_Site]) -> Choices | None:
     # The compiler's own thread has modes that would make them fake.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(on_real_tensors).result()
+
+
+def _make_plans(chosen: list[Choices], threads: int) -> None:
+    torch.set_num_threads(threads)
+    for choices in chosen:
+        choices.make_plans()
 
 
 class _Rewriter:
@@ -291,6 +299,7 @@ def rewrite(graph: fx.Graph) -> None:
         alike[_kind_of(site.sample)].append(site)
     has_norms = any(node.target is normalize for node in graph.nodes)
     chosen = {}
+    meanwhile.finish()
     for kind, members in alike.items():
         choices = _choose_for(members)
         # Inductor makes 2D convolutions channels-last by itself.
@@ -298,6 +307,7 @@ def rewrite(graph: fx.Graph) -> None:
             chosen[kind] = choices
     if not chosen:
         return
+    meanwhile.start(functools.partial(_make_plans, list(chosen.values()), torch.get_num_threads()))
     fake: Any = next(iter(sites.values())).sample
     relayout = Relayout(graph, fake.fake_mode)
     ours = {problem for choices in chosen.values() for problem in choices.ours}
