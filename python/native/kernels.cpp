@@ -5,12 +5,15 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <stdexcept>
+#include <vector>
 
 #include "bindings.hpp"
 #include "core/base/disk_cache.hpp"
+#include "core/base/numbers.hpp"
 #include "core/model/experiment.hpp"
 #include "kernels/conv_cpu/machine.hpp"
 #include "kernels/norm/fold.hpp"
@@ -18,13 +21,19 @@
 #include "kernels/norm/pixel_norm.hpp"
 #include "kernels/norm/resize.hpp"
 #include "kernels/plan/plan.hpp"
-#include "raw_convolution.hpp"
+#include "launch.hpp"
 
 namespace tensorpath::python {
 namespace {
 
+using Sizes = std::vector<std::int64_t>;
+using Addresses = std::span<void* const>;
 using ActivationAndSlope = std::pair<std::uint8_t, float>;
 using Unlocked = nanobind::call_guard<nanobind::gil_scoped_release>;
+
+void throw_if(const std::optional<Error>& error) {
+  if (error) throw std::runtime_error(error->message);
+}
 
 template <typename Value>
 Value value_of(const Result<Value>& result) {
@@ -34,6 +43,33 @@ Value value_of(const Result<Value>& result) {
 
 conv::Layout layout_if(bool channels_last) {
   return channels_last ? conv::Layout::channels_last : conv::Layout::channels_first;
+}
+
+/// A type of its own, as nanobind binds each type once.
+struct RawConvolution {
+  conv::Plan plan;
+  conv::Problem problem;
+  conv::Options options;
+
+  [[nodiscard]] const conv::Verdict& winner() const {
+    return *std::ranges::find(plan.verdicts(), true, &conv::Verdict::chosen);
+  }
+};
+
+/// It packs on every call, since nothing tells of a change made through `weight.data`. The scratch
+/// has the packed weights, and then the workspace.
+Launch convolution_launch(const RawConvolution& made) {
+  enum : std::uint8_t { first, second, bias, residual, cached, result, scratch, count };
+  const std::size_t packed_bytes =
+      round_up(static_cast<std::int64_t>(made.plan.packed_bytes()), 256);
+  const int operand = made.options.pass == conv::Pass::weight_gradient ? second : scratch;
+  return {count, packed_bytes + made.plan.workspace_bytes(),
+          [=, plan = made.plan](Addresses of, void* stream) {
+            throw_if(plan.pack(of[second], of[bias], of[scratch], stream));
+            throw_if(plan.run(of[first], of[operand], of[result],
+                              {.second = of[cached], .residual = of[residual]},
+                              static_cast<std::byte*>(of[scratch]) + packed_bytes, stream));
+          }};
 }
 
 /// What one convolution's design gives at other sizes.
@@ -104,7 +140,6 @@ void bind_raw_convolution(nanobind::module_& module) {
             new (made) RawConvolution{value_of(conv::plan(problem, options)), problem, options};
           },
           Unlocked())
-      .def_prop_ro("scratch_bytes", &RawConvolution::scratch_bytes)
       .def_prop_ro("implementation",
                    [](const RawConvolution& c) { return c.winner().implementation; })
       .def(
@@ -115,7 +150,18 @@ void bind_raw_convolution(nanobind::module_& module) {
                  c.problem, c.options}};
           },
           Unlocked())
-      .def("run", &RawConvolution::run, Unlocked());
+      .def("launch", &convolution_launch);
+}
+
+Launch normalization_launch(const layers::Normalizer& normalizer, float epsilon, float slope,
+                            std::int64_t batch, std::int64_t pixels) {
+  enum : std::uint8_t { input, scale, shift, gradient, statistics, result, side, scratch, count };
+  return {count, normalizer.workspace_bytes(batch, pixels), [=](Addresses of, void* stream) {
+            normalizer.run({of[input], of[gradient], of[scale], of[shift], of[result],
+                            of[normalizer.is_backward() ? statistics : side], of[side], of[scratch],
+                            epsilon, slope, batch, pixels},
+                           stream);
+          }};
 }
 
 void bind_normalization(nanobind::module_& module) {
@@ -137,33 +183,20 @@ void bind_normalization(nanobind::module_& module) {
             new (made) layers::Normalizer(norm);
           },
           Unlocked())
-      .def("workspace_bytes", &layers::Normalizer::workspace_bytes)
-      .def(
-          "run",
-          [](const layers::Normalizer& n, Address input, Address output_gradient, Address scale,
-             Address shift, Address result, Address statistics, Address channel_sums,
-             Address workspace, float epsilon, float slope, std::int64_t batch, std::int64_t pixels,
-             Address stream) {
-            const layers::NormArguments arguments{at(input),
-                                                  at(output_gradient),
-                                                  at(scale),
-                                                  at(shift),
-                                                  at(result),
-                                                  at(statistics),
-                                                  at(channel_sums),
-                                                  at(workspace),
-                                                  epsilon,
-                                                  slope,
-                                                  batch,
-                                                  pixels};
-            n.run(arguments, at(stream));
-          },
-          Unlocked());
+      .def("launch", &normalization_launch);
 }
 
 struct Resize {
   layers::Program program;
 };
+
+Launch resize_launch(const Resize& resize, std::uint64_t rows) {
+  enum : std::uint8_t { input, result, scratch, count };
+  return {count, 0, [=](Addresses of, void* stream) {
+            const layers::ResizeArguments arguments{of[input], of[result], rows};
+            resize.program.run(&arguments, stream);
+          }};
+}
 
 void bind_resize(nanobind::module_& module) {
   nanobind::class_<Resize>(module, "Resize")
@@ -174,18 +207,46 @@ void bind_resize(nanobind::module_& module) {
                 std::bind_front(layers::resize_recipe, from, to, static_cast<conv::Type>(type)))};
           },
           Unlocked())
-      .def(
-          "run",
-          [](const Resize& r, Address input, Address result, std::uint64_t rows, Address stream) {
-            const layers::ResizeArguments arguments{at(input), at(result), rows};
-            r.program.run(&arguments, at(stream));
-          },
-          Unlocked());
+      .def("launch", &resize_launch);
 }
 
 struct Fold {
   layers::Program program;
 };
+
+Launch fold_launch(const Fold& fold, std::int64_t outputs, std::uint32_t inputs, std::uint32_t taps,
+                   bool channels_last, float epsilon, bool wide_weights, bool wide_norm) {
+  enum : std::uint8_t {
+    weights,
+    bias,
+    mean,
+    variance,
+    scale,
+    shift,
+    folded,
+    folded_bias,
+    scratch,
+    count
+  };
+  return {count, 0, [=](Addresses of, void* stream) {
+            const layers::FoldArguments arguments{of[weights],
+                                                  of[bias],
+                                                  of[mean],
+                                                  of[variance],
+                                                  of[scale],
+                                                  of[shift],
+                                                  of[folded],
+                                                  of[folded_bias],
+                                                  inputs,
+                                                  taps,
+                                                  channels_last ? 1 : taps,
+                                                  channels_last ? inputs : 1,
+                                                  epsilon,
+                                                  wide_weights,
+                                                  wide_norm};
+            fold.program.run(&arguments, stream, {&outputs, 1});
+          }};
+}
 
 void bind_fold(nanobind::module_& module) {
   nanobind::class_<Fold>(module, "Fold")
@@ -196,36 +257,26 @@ void bind_fold(nanobind::module_& module) {
                 std::bind_front(layers::fold_recipe, static_cast<conv::Type>(type)))};
           },
           Unlocked())
-      .def(
-          "run",
-          [](const Fold& f, Address weights, Address bias, Address mean, Address variance,
-             Address scale, Address shift, Address folded_weights, Address folded_bias,
-             std::int64_t outputs, std::uint32_t inputs, std::uint32_t taps, bool channels_last,
-             float epsilon, bool wide_weights, bool wide_norm, Address stream) {
-            const layers::FoldArguments arguments{at(weights),
-                                                  at(bias),
-                                                  at(mean),
-                                                  at(variance),
-                                                  at(scale),
-                                                  at(shift),
-                                                  at(folded_weights),
-                                                  at(folded_bias),
-                                                  inputs,
-                                                  taps,
-                                                  channels_last ? 1 : taps,
-                                                  channels_last ? inputs : 1,
-                                                  epsilon,
-                                                  wide_weights,
-                                                  wide_norm};
-            f.program.run(&arguments, at(stream), {&outputs, 1});
-          },
-          Unlocked());
+      .def("launch", &fold_launch);
 }
 
 struct PixelNormalization {
   layers::PixelNorm norm;
   layers::Program program;
 };
+
+Launch pixel_norm_launch(const PixelNormalization& made, std::int64_t pixels, float share,
+                         float epsilon, float least, float factor, float slope, bool silu) {
+  enum : std::uint8_t { input, scale, shift, result, scratch, count };
+  return {count, 0, [=](Addresses of, void* stream) {
+            const layers::PixelNormArguments arguments{
+                of[input], of[scale], of[shift], of[result], static_cast<std::uint64_t>(pixels),
+                share,     epsilon,   least,     factor,     slope,
+                silu};
+            const std::int64_t blocks = made.norm.blocks(pixels);
+            made.program.run(&arguments, stream, {&blocks, 1});
+          }};
+}
 
 void bind_pixel_norm(nanobind::module_& module) {
   nanobind::class_<PixelNormalization>(module, "PixelNorm")
@@ -237,27 +288,15 @@ void bind_pixel_norm(nanobind::module_& module) {
                 norm, layers::Program(std::bind_front(&layers::PixelNorm::recipe, norm))};
           },
           Unlocked())
-      .def(
-          "run",
-          [](const PixelNormalization& n, Address input, Address scale, Address shift,
-             Address result, std::int64_t pixels, float share, float epsilon, float least,
-             float factor, float slope, bool silu, Address stream) {
-            const layers::PixelNormArguments arguments{
-                at(input), at(scale), at(shift), at(result), static_cast<std::uint64_t>(pixels),
-                share,     epsilon,   least,     factor,     slope,
-                silu};
-            const std::int64_t blocks = n.norm.blocks(pixels);
-            n.program.run(&arguments, at(stream), {&blocks, 1});
-          },
-          Unlocked());
+      .def("launch", &pixel_norm_launch);
 }
 
 }  // namespace
 
 void bind_kernels(nanobind::module_ module) {
+  bind_torch_operator(module);
   bind_raw_convolution(module);
   bind_normalization(module);
-  bind_torch_operator(module);
   bind_resize(module);
   bind_fold(module);
   bind_pixel_norm(module);

@@ -1,5 +1,10 @@
 from collections.abc import Sequence
 
+class Launch:
+    @property
+    def scratch_bytes(self) -> int: ...
+    def run(self, addresses: Sequence[int], stream: int, /) -> None: ...
+
 class Convolution:
     def __init__(
         self,
@@ -28,22 +33,9 @@ class Convolution:
         /,
     ) -> None: ...
     @property
-    def scratch_bytes(self) -> int: ...
-    @property
     def implementation(self) -> str: ...
     def for_other_sizes(self) -> OtherSizes: ...
-    def run(
-        self,
-        first: int,
-        second: int,
-        bias: int,
-        residual: int,
-        cached: int,
-        result: int,
-        scratch: int,
-        stream: int,
-        /,
-    ) -> None: ...
+    def launch(self) -> Launch: ...
 
 class OtherSizes:
     def at(self, input: Sequence[int], output: Sequence[int], /) -> Convolution | None: ...
@@ -62,41 +54,16 @@ class Normalization:
         backward: bool,
         /,
     ) -> None: ...
-    def workspace_bytes(self, batch: int, pixels: int, /) -> int: ...
-    def run(
-        self,
-        input: int,
-        output_gradient: int,
-        scale: int,
-        shift: int,
-        result: int,
-        statistics: int,
-        channel_sums: int,
-        workspace: int,
-        epsilon: float,
-        slope: float,
-        batch: int,
-        pixels: int,
-        stream: int,
-        /,
-    ) -> None: ...
+    def launch(self, epsilon: float, slope: float, batch: int, pixels: int, /) -> Launch: ...
 
 class Resize:
     def __init__(self, from_width: int, to_width: int, type: int, /) -> None: ...
-    def run(self, input: int, result: int, rows: int, stream: int, /) -> None: ...
+    def launch(self, rows: int, /) -> Launch: ...
 
 class Fold:
     def __init__(self, type: int, /) -> None: ...
-    def run(
+    def launch(
         self,
-        weights: int,
-        bias: int,
-        mean: int,
-        variance: int,
-        scale: int,
-        shift: int,
-        folded_weights: int,
-        folded_bias: int,
         outputs: int,
         inputs: int,
         taps: int,
@@ -104,18 +71,13 @@ class Fold:
         epsilon: float,
         wide_weights: bool,
         wide_norm: bool,
-        stream: int,
         /,
-    ) -> None: ...
+    ) -> Launch: ...
 
 class PixelNorm:
     def __init__(self, channels: int, type: int, /) -> None: ...
-    def run(
+    def launch(
         self,
-        input: int,
-        scale: int,
-        shift: int,
-        result: int,
         pixels: int,
         share: float,
         epsilon: float,
@@ -123,14 +85,18 @@ class PixelNorm:
         factor: float,
         slope: float,
         silu: bool,
-        stream: int,
         /,
-    ) -> None: ...
+    ) -> Launch: ...
 
-def register_convolve(torch_module: str, /) -> None: ...
-def may_repeat(
-    convolution: Convolution, sizes: Sequence[int], strides: Sequence[int], /
+def register_operator(
+    torch_module: str,
+    name: str,
+    argument_types: Sequence[int],
+    results: int,
+    dispatch_keys: Sequence[str],
+    /,
 ) -> None: ...
+def may_repeat(launch: Launch, /) -> None: ...
 def has_failed(error: str, /) -> None: ...
 def padded(features: int, element_bytes: int, /) -> int: ...
 def cpu_name() -> str: ...

@@ -63,6 +63,7 @@ class Normalizer {
  public:
   explicit Normalizer(const Norm& problem);
 
+  [[nodiscard]] bool is_backward() const { return problem_.backward; }
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t batch, std::int64_t pixels) const;
   void run(NormArguments arguments, cuda::Stream stream) const;
 

@@ -14,8 +14,9 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from ..layers.normalization import normalized
+from ..operators.dispatch import define_composite
 from ..operators.normalize import NormalizationProblem
-from ..operators.problem import FORWARD, define_composite, dtype_name, memory_format
+from ..operators.problem import FORWARD, dtype_name, memory_format
 from .sizes import fixed_sample_of, is_fixed, sample_of
 
 LEAST_NORM_ELEMENTS = 1 << 23

@@ -16,7 +16,7 @@ from torch import Tensor, fx
 
 from ..layers.convolution import has_own_kernels
 from ..operators.convolve import ConvolutionProblem, convolve_operator
-from ..operators.normalize import normalize
+from ..operators.normalize import normalize_operator
 from ..operators.problem import (
     DATA_GRADIENT,
     FORWARD,
@@ -111,7 +111,9 @@ def _site_of(node: fx.Node, steps: Steps | None = None) -> _Site | None:
         for user in node.users
         for each in ([user] if user.target is not aten.clone.default else user.users)
     ]
-    return _Site(operands, bias, passes, steps, any(each.target is normalize for each in readers))
+    return _Site(
+        operands, bias, passes, steps, any(each.target is normalize_operator for each in readers)
+    )
 
 
 def _converted_bytes(sites: list[_Site], channels_last: bool) -> int:
@@ -279,7 +281,9 @@ def _lay_out_normalization(relayout: Relayout, node: fx.Node, channels_last: boo
     x, scale, shift, gradient, statistics, text = arguments
     problem = dataclasses.replace(parse(text), channels_last=channels_last)
     x, gradient = (each and relayout.in_layout(each, channels_last) for each in (x, gradient))
-    results = relayout.call(normalize, x, scale, shift, gradient, statistics, problem.text())
+    results = relayout.call(
+        normalize_operator, x, scale, shift, gradient, statistics, problem.text()
+    )
     for user in list(node.users):
         relayout.replace(user, relayout.call(operator.getitem, results, user.args[1]))
 
@@ -297,7 +301,7 @@ def rewrite(graph: fx.Graph) -> None:
     alike = collections.defaultdict(list)
     for site in sites.values():
         alike[_kind_of(site.sample)].append(site)
-    has_norms = any(node.target is normalize for node in graph.nodes)
+    has_norms = any(node.target is normalize_operator for node in graph.nodes)
     chosen = {}
     meanwhile.finish()
     for kind, members in alike.items():
@@ -316,7 +320,7 @@ def rewrite(graph: fx.Graph) -> None:
     def rewrite_node(node: fx.Node) -> bool:
         if node.target is aten.as_strided_scatter.default and node.meta["val"].is_cpu:
             return relayout.avoid_scatter(node)
-        if node.target is normalize:
+        if node.target is normalize_operator:
             x = sample_of(node.args[0], "val")
             layouts = [
                 each.channels_last

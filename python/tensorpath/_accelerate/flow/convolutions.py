@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..layers.call import autocast_dtype
 from ..operators.convolve import ConvolutionProblem, by_pytorch, convolve
-from ..operators.fold import FoldProblem, FrozenNorm, fold_directly, folded_by_pytorch
+from ..operators.fold import FoldProblem, FrozenNorm, fold, folded_by_pytorch
 from ..operators.problem import FORWARD, Sizes, dtype_name, in_channels_last
 from .deferred import ModelCall
 from .steps import Activation, Add, Doubling, Prepend, ZeroPadding
@@ -167,7 +167,7 @@ class Convolution(Head):
         weight = self.weight.unsqueeze(2) if layer.is_row else self.weight
         if norm is not None:
             if text := self.kernels.text_for(layer.fold, None):
-                return fold_directly(weight, bias, *norm, text)  # type: ignore[no-any-return]
+                return fold(weight, bias, *norm, text)  # type: ignore[no-any-return]
             weight, bias = folded_by_pytorch(weight, bias, norm)
         if bias is not None and bias.dtype is not layer.dtype:
             bias = bias.to(layer.dtype)

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..operators.fold import FrozenNorm
-from ..operators.normalize import NormalizationProblem, normalize_directly
-from ..operators.pixel_norm import Divisor, PixelNormProblem, normalize_pixels_directly
+from ..operators.normalize import NormalizationProblem, normalize
+from ..operators.pixel_norm import Divisor, PixelNormProblem, normalize_pixels
 from ..operators.problem import FORWARD, Sizes, dtype_name
 from .deferred import Deferred, ModelCall
 from .steps import Activation, Add, Cast, MeanOfChannels, Multiply, Root, Square
@@ -95,7 +95,7 @@ class GroupNorm(Head):
             None if each is None else each.to(dtype) for each in (self.weight, self.bias)
         )
         if text:
-            y = normalize_directly(x, scale, shift, None, None, text)[0]
+            y = normalize(x, scale, shift, None, None, text)[0]
             return y.squeeze(2) if self.x.dim() == 3 else y, int(bool(after.name))
         return torch.group_norm(self.x.to(dtype), self.groups, scale, shift, self.epsilon), 0
 
@@ -196,7 +196,7 @@ class PixelNorm(Head):
             return self.divisor.run(x).to(self.dtype), 0
         after = _activation_in(steps[taken:])
         x = x.unsqueeze(2) if x.dim() == 3 else x
-        y = normalize_pixels_directly(x, scale, shift, *self.divisor, factor, *after, text)
+        y = normalize_pixels(x, scale, shift, *self.divisor, factor, *after, text)
         return y.squeeze(2) if self.x.dim() == 3 else y, taken + bool(after.name)
 
 

@@ -15,18 +15,15 @@ from torch.utils.flop_counter import register_flop_formula
 from tensorpath._convolution_problem import ACTIVATIONS
 from tensorpath._native import kernels
 
+from .dispatch import define, start
 from .problem import (
     DATA_GRADIENT,
     FORWARD,
     DenseTensor,
     Problem,
     Sizes,
-    address,
-    current_stream,
-    define,
     parse,
     plan,
-    scratch,
     threads_on,
 )
 
@@ -184,7 +181,7 @@ class _Sized(NamedTuple):
     """All of a call that need not be worked out again, as small layers wait for this code."""
 
     problem: ConvolutionProblem
-    convolution: kernels.Convolution | None
+    launch: kernels.Launch | None
     """With none, the size is left to PyTorch."""
     first: DenseTensor
     second: DenseTensor
@@ -206,7 +203,8 @@ def _sized(
         convolution = plan(for_other_sizes(text), device).at(problem.input, problem.output)
     *operands, result = problem.shapes()
     shapes = *operands, problem.output[1:2], problem.cached_shape(), result
-    return _Sized(problem, convolution, *(problem.tensor(shape, device) for shape in shapes))
+    launch = convolution.launch() if convolution else None
+    return _Sized(problem, launch, *(problem.tensor(shape, device) for shape in shapes))
 
 
 def activated(x: Tensor, name: str, slope: float) -> Tensor:
@@ -263,56 +261,22 @@ def _convolve(
     bias = None if bias is None else call.bias.fitted(bias)
     residual = None if residual is None else call.result.fitted(residual)
     cached = None if cached is None else call.cached.fitted(cached)
-    if call.convolution is None:
+    if call.launch is None:
         return call.result.fitted(by_pytorch(call.problem, first, second, bias, residual, cached))
-    result, room = call.result.empty(), scratch(call.convolution.scratch_bytes, device)
-    # It packs on every call, since nothing tells of a change made through `weight.data`.
-    call.convolution.run(
-        first.data_ptr(),
-        second.data_ptr(),
-        address(bias),
-        address(residual),
-        address(cached),
-        result.data_ptr(),
-        address(room),
-        current_stream(device),
-    )
-    if all(map(operator.is_, given, (first, second, bias, residual, cached))):
-        kernels.may_repeat(call.convolution, call.result.shape, call.result.strides)
+    result = call.result.empty()
+    start(call.launch, given, (first, second, bias, residual, cached), result)
     return result
 
 
-def _convolve_for_cpp(*arguments: Any) -> Tensor:
-    """PyTorch's stable interface would pass on an error without its message."""
-    try:
-        return _convolve(*arguments)
-    except Exception as error:
-        kernels.has_failed(str(error))
-        return torch.empty(0)
-
-
-HAS_QUICK_CALLS = torch.__version__ >= "2.11"
-"""Whether C++ runs the calls that it has seen before."""
-
-_SCHEMA = (
+convolve_operator, convolve = define(
+    "convolve",
     "(Tensor first, Tensor second, Tensor? bias, str problem, SymInt[] outline, "
-    "Tensor? residual=None, Tensor? cached=None) -> Tensor"
+    "Tensor? residual=None, Tensor? cached=None) -> Tensor",
+    _convolve,
+    _convolve_result,
+    "cpu",
+    "cuda",
 )
-if HAS_QUICK_CALLS:
-    define("convolve_in_python", _SCHEMA, _convolve_for_cpp, _convolve_result, "cpu", "cuda")
-    convolve_operator = define("convolve", _SCHEMA, _convolve, _convolve_result)
-    kernels.register_convolve(torch._C.__file__)
-else:
-    convolve_operator = define("convolve", _SCHEMA, _convolve, _convolve_result, "cpu", "cuda")
-
-
-def convolve(*arguments: Any) -> Tensor:
-    """The operator's. An error keeps its class, which for lack of memory callers go by."""
-    try:
-        result: Tensor = convolve_operator(*arguments)
-    except RuntimeError:
-        return _convolve(*arguments)
-    return result
 
 
 def _flops(

@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from tensorpath._native import kernels
 
-from .problem import Problem, address, current_stream, define, directly, parse, plan
+from .dispatch import define, start
+from .problem import Problem, parse, plan
 
 
 class FrozenNorm(NamedTuple):
@@ -61,6 +62,7 @@ def _fold(
     text: str,
 ) -> tuple[Tensor, Tensor]:
     """The bias must have the weight's type, and the norm's four tensors one type and length."""
+    given = weight, bias, mean, variance, scale, shift
     folded, folded_bias = _fold_results(weight, text)
     is_last = not weight.is_contiguous()
     if weight.dtype not in (folded.dtype, torch.float32) or (
@@ -71,12 +73,8 @@ def _fold(
     vectors = [
         None if each is None else each.contiguous() for each in (bias, mean, variance, scale, shift)
     ]
-    shape, device = weight.shape, weight.device
-    plan(text, device).run(
-        weight.data_ptr(),
-        *map(address, vectors),
-        folded.data_ptr(),
-        folded_bias.data_ptr(),
+    shape = weight.shape
+    launch = plan(text, weight.device).launch(
         shape[0],
         shape[1],
         math.prod(shape[2:]),
@@ -84,13 +82,16 @@ def _fold(
         epsilon,
         weight.dtype is torch.float32,
         mean.dtype is torch.float32,
-        current_stream(device),
     )
+    start(launch, given, (weight, *vectors), folded, folded_bias)
     return folded, folded_bias
 
 
-_SCHEMA = (
+_, fold = define(
+    "fold",
     "(Tensor weight, Tensor? bias, Tensor mean, Tensor variance, Tensor? scale, Tensor? shift, "
-    "float epsilon, str problem) -> (Tensor, Tensor)"
+    "float epsilon, str problem) -> (Tensor, Tensor)",
+    _fold,
+    _fold_results,
+    "cuda",
 )
-fold_directly = directly(define("fold", _SCHEMA, _fold, _fold_results, "cuda"), _fold)

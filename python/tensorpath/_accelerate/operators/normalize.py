@@ -8,18 +8,8 @@ from torch import Tensor
 
 from tensorpath._native import kernels
 
-from .problem import (
-    FORWARD,
-    Problem,
-    Sizes,
-    address,
-    current_stream,
-    define,
-    directly,
-    parse,
-    plan,
-    scratch,
-)
+from .dispatch import define, start
+from .problem import FORWARD, Problem, Sizes, parse, plan
 
 ACTIVATIONS = ("", "leaky_relu", "silu", "relu")
 
@@ -77,7 +67,7 @@ def _normalize(
 ) -> tuple[Tensor, Tensor]:
     problem: NormalizationProblem = parse(text)
     device = x.device
-    normalization = plan(text, device)
+    given = x, scale, shift, gradient, statistics
     batch, pixels = len(x), math.prod(x.shape[2:])
     x = problem.dense(x, (batch, problem.input[1], *x.shape[2:]), device)
     if scale is not None:
@@ -85,27 +75,17 @@ def _normalize(
     if shift is not None:
         shift = problem.dense(shift, problem.input[1:2], device, "float32")
     result, side = _normalize_results(x, scale, shift, gradient, statistics, text)
-    if problem.direction == FORWARD:
-        statistics = side
-    elif gradient is None or statistics is None:
-        raise RuntimeError("tensorpath: the backward pass needs a gradient and the statistics")
-    else:
+    if problem.direction != FORWARD:
+        if gradient is None or statistics is None:
+            raise RuntimeError("tensorpath: the backward pass needs a gradient and the statistics")
         gradient = problem.dense(gradient, x.shape, device, problem.output_dtype)
         statistics = problem.dense(statistics, (batch, problem.groups, 2), device, "float32")
-    workspace = scratch(normalization.workspace_bytes(batch, pixels), device)
-    tensors = (x, gradient, scale, shift, result, statistics, side, workspace)
-    normalization.run(
-        *map(address, tensors),
-        problem.epsilon,
-        problem.slope,
-        batch,
-        pixels,
-        current_stream(device),
-    )
+    launch = plan(text, device).launch(problem.epsilon, problem.slope, batch, pixels)
+    start(launch, given, (x, scale, shift, gradient, statistics), result, side)
     return result, side
 
 
-normalize = define(
+normalize_operator, normalize = define(
     "normalize",
     "(Tensor x, Tensor? scale, Tensor? shift, Tensor? gradient, Tensor? statistics, str problem)"
     " -> (Tensor, Tensor)",
@@ -113,4 +93,3 @@ normalize = define(
     _normalize_results,
     "cuda",
 )
-normalize_directly = directly(normalize, _normalize)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from tensorpath._native import kernels
 
-from .problem import Problem, address, current_stream, define, directly, parse, plan
+from .dispatch import define, start
+from .problem import Problem, parse, plan
 
 
 class Divisor(NamedTuple):
@@ -61,13 +62,11 @@ def _normalize_pixels(
     problem: PixelNormProblem = parse(text)
     device, channels = x.device, problem.channels
     image = problem.tensor((x.shape[0], channels, *x.shape[2:]), device)
-    x, result = image.fitted(x), image.empty()
-    scale, shift = _per_channel(scale, x), _per_channel(shift, x)
-    plan(text, device).run(
-        x.data_ptr(),
-        address(scale),
-        address(shift),
-        result.data_ptr(),
+    fitted, result = (
+        (image.fitted(x), _per_channel(scale, x), _per_channel(shift, x)),
+        image.empty(),
+    )
+    launch = plan(text, device).launch(
         x.numel() // channels,
         share,
         epsilon,
@@ -75,16 +74,16 @@ def _normalize_pixels(
         factor,
         slope if activation else 1.0,
         activation == "silu",
-        current_stream(device),
     )
+    start(launch, (x, scale, shift), fitted, result)
     return result
 
 
-_SCHEMA = (
+_, normalize_pixels = define(
+    "normalize_pixels",
     "(Tensor x, Tensor? scale, Tensor? shift, float share, float epsilon, float least, "
-    "float factor, str activation, float slope, str problem) -> Tensor"
-)
-normalize_pixels_directly = directly(
-    define("normalize_pixels", _SCHEMA, _normalize_pixels, _normalized_pixels, "cuda"),
+    "float factor, str activation, float slope, str problem) -> Tensor",
     _normalize_pixels,
+    _normalized_pixels,
+    "cuda",
 )

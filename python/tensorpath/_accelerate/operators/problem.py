@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -141,47 +141,3 @@ def plan(text: str, device: torch.device) -> Any:
         with _current(device):
             _plans.setdefault(key, parse(text).make_plan(device, threads=key[2]))
     return _plans[key]
-
-
-def current_stream(device: torch.device) -> int:
-    # As torch.compile's own code does; torch.cuda.current_stream() takes as long as a launch.
-    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
-
-
-def address(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
-
-
-def scratch(size: int, device: torch.device) -> Tensor | None:
-    return torch.empty(size, dtype=torch.uint8, device=device) if size else None
-
-
-_library = torch.library.Library("tensorpath", "DEF")  # type: ignore[no-untyped-call, unused-ignore]
-
-
-def define(
-    name: str, schema: str, run: Callable[..., Any], results: Callable[..., Any], *devices: str
-) -> Any:
-    """Not torch.library.custom_op, whose checks on each call cost more than a small kernel."""
-    torch.library.define(f"tensorpath::{name}", schema, lib=_library)
-    if devices:
-        torch.library.impl(f"tensorpath::{name}", devices, run, lib=_library)
-    torch.library.register_fake(f"tensorpath::{name}", results, lib=_library)
-    return getattr(torch.ops.tensorpath, name).default
-
-
-def directly(operator: Any, run: Callable[..., Any]) -> Callable[..., Any]:
-    """Past the dispatcher, which takes as long as a launch, unless something watches the ops."""
-
-    def call(*arguments: Any) -> Any:
-        is_watched = torch._C._autograd._profiler_enabled() or torch._C._len_torch_dispatch_stack()
-        return (operator if is_watched else run)(*arguments)
-
-    return call
-
-
-def define_composite(name: str, schema: str, run: Callable[..., Any]) -> Any:
-    """One that autograd and compilers see through. A graph with a plain function is not cached."""
-    torch.library.define(f"tensorpath::{name}", schema, lib=_library)
-    torch.library.impl(f"tensorpath::{name}", "CompositeImplicitAutograd", run, lib=_library)
-    return getattr(torch.ops.tensorpath, name).default

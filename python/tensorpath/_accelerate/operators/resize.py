@@ -7,13 +7,8 @@ from torch import Tensor
 
 from tensorpath._native import kernels
 
-from .problem import (
-    Problem,
-    current_stream,
-    define,
-    parse,
-    plan,
-)
+from .dispatch import define, start
+from .problem import Problem, parse, plan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,10 +27,10 @@ def _resize_result(x: Tensor, text: str) -> Tensor:
 
 def _resize(x: Tensor, text: str) -> Tensor:
     problem: ResizeProblem = parse(text)
-    x = problem.dense(x, (*x.shape[:-1], problem.from_width), x.device)
+    fitted = problem.dense(x, (*x.shape[:-1], problem.from_width), x.device)
     result, rows = _resize_result(x, text), x.numel() // problem.from_width
-    plan(text, x.device).run(x.data_ptr(), result.data_ptr(), rows, current_stream(x.device))
+    start(plan(text, x.device).launch(rows), [x], [fitted], result)
     return result
 
 
-resize = define("resize", "(Tensor x, str problem) -> Tensor", _resize, _resize_result, "cuda")
+_, resize = define("resize", "(Tensor x, str problem) -> Tensor", _resize, _resize_result, "cuda")

@@ -11,7 +11,7 @@ from .. import patch
 from ..boundary import OWN_FORWARD, Boundary, can_have_boundary
 from ..layers import convolution
 from ..occasion import ElementCounts
-from ..operators.convolve import HAS_QUICK_CALLS
+from ..operators.dispatch import HAS_QUICK_CALLS
 from ..patch import Patches
 from ..report import Acceleration, Change
 from . import agreement, flows
