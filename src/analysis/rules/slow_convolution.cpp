@@ -60,8 +60,9 @@ void advise_faster_ways(const Context& context, std::vector<const Site*> slow,
   constexpr std::size_t most_ways = 3;
   std::ranges::stable_sort(slow, std::greater{}, &Site::time_us);
   for (const Site* site : slow) {
+    if (draft.fix.size() == most_ways) return;
     const std::optional<std::string> way = faster_way(context, *site, call_us(*site));
-    if (!way || draft.fix.size() == most_ways) continue;
+    if (!way) continue;
     draft.fix.push_back(
         draft.calls() == 1 ? *way : fmt::format("For {}: {}", site->op->describe_shape(), *way));
   }

@@ -130,7 +130,12 @@ struct Task {
   }
   /// Elements in 16 bytes.
   [[nodiscard]] int chunk() const { return 16 / element_bytes(); }
+  /// Whether the second operand is an image too, which is not packed.
+  [[nodiscard]] bool reduces() const { return pass == Pass::weight_gradient; }
   [[nodiscard]] Index first_elements() const;
+  [[nodiscard]] Index second_elements() const {
+    return reduces() ? layer.out_elements() : layer.weight_elements();
+  }
   [[nodiscard]] Index result_elements() const;
   [[nodiscard]] Index result_channels() const;
   [[nodiscard]] Index tensor_bytes() const {

@@ -70,9 +70,7 @@ class CpuTrack final : public Track {
   explicit CpuTrack(const HostRequest& request)
       : task_(request.task),
         first_(filled_tensor(request.task.first_elements(), request)),
-        second_(filled_tensor(
-            reduces() ? request.task.layer.out_elements() : request.task.layer.weight_elements(),
-            request)),
+        second_(filled_tensor(request.task.second_elements(), request)),
         result_(filled_tensor(request.task.result_elements(), request)) {
     // Two random bf16 values make a random float.
     for (const ExtraTensor& extra : extras_of(request.task)) {
@@ -87,14 +85,14 @@ class CpuTrack final : public Track {
       packed_for_ = nullptr;
       packed_.grow(runner.packed_bytes());
       workspace_.grow(runner.workspace_bytes());
-      if (!reduces()) runner.pack(second_.data(), second_.data(), packed_.data(), nullptr);
+      if (!task_.reduces()) runner.pack(second_.data(), second_.data(), packed_.data(), nullptr);
       packed_for_ = &runner;
     }
     double shortest = std::numeric_limits<double>::infinity();
     for (int i = 0; i < warm_ups + repeats; ++i) {
       const auto start = std::chrono::steady_clock::now();
-      runner.run_block(first_.data(), reduces() ? second_.data() : packed_.data(), result_.data(),
-                       extras_, workspace_.data(), nullptr);
+      runner.run_block(first_.data(), task_.reduces() ? second_.data() : packed_.data(),
+                       result_.data(), extras_, workspace_.data(), nullptr);
       const std::chrono::duration<double, std::micro> took =
           std::chrono::steady_clock::now() - start;
       if (i >= warm_ups) shortest = std::min(shortest, took.count());
@@ -121,8 +119,6 @@ class CpuTrack final : public Track {
   }
 
  private:
-  [[nodiscard]] bool reduces() const { return task_.pass == Pass::weight_gradient; }
-
   Task task_;
   AlignedBuffer first_, second_, result_, packed_, workspace_;
   std::vector<AlignedBuffer> others_;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "core/base/numbers.hpp"
 #include "kernels/common/rewrite.hpp"
 #include "kernels/common/source.hpp"
+#include "kernels/conv_gpu/cycles.hpp"
 
 namespace tensorpath::conv {
 
@@ -16,9 +18,9 @@ std::string ChannelBox::constant(std::string_view name) const {
 }
 
 std::variant<Correlation, Refusal> depthwise_form(const Task& task, Instructions instructions) {
-  if (task.changes_input() || task.gates() || task.has_statistics() || task.after.residual ||
+  if (task.changes_input() || task.gates() || task.after.residual ||
       task.after.norm != ChannelNorm::none)
-    return Refusal{"of a block's steps, it takes only an activation after it"};
+    return Refusal{"of a block's steps, it takes only an activation after it, and statistics"};
   auto form = matrix_form(task, instructions);
   const auto* layer = std::get_if<Correlation>(&form);
   if (layer == nullptr) return form;
@@ -29,7 +31,15 @@ std::variant<Correlation, Refusal> depthwise_form(const Task& task, Instructions
   if (std::ranges::any_of(layer->axes,
                           [](const Axis& a) { return a.span() > 256 || a.stride > 16; }))
     return Refusal{"the kernel reaches too far"};
+  if (layer->axes[1].samples || layer->axes[2].samples)
+    return Refusal{"its tiles would span samples"};
   return form;
+}
+
+Index resident_blocks(const GpuTarget& target, Index warps, Index registers, Index shared_bytes) {
+  return std::min({target.shared_bytes / (shared_bytes + 1024),
+                   register_budget(256) * 8 / round_up(registers, 8) / round_up(warps, 4),
+                   32 / warps, Index{8}});
 }
 
 Point reach_of(const Correlation& layer, const Point& tile) {

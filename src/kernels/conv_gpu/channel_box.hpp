@@ -25,6 +25,9 @@ struct ChannelBox {
 /// The matrix form of a layer that can be computed one channel at a time; or why it cannot.
 std::variant<Correlation, Refusal> depthwise_form(const Task& task, Instructions instructions);
 
+/// How many thread blocks fit one multiprocessor. `registers` are a thread's.
+Index resident_blocks(const GpuTarget& target, Index warps, Index registers, Index shared_bytes);
+
 /// The input that a tile of outputs reads along all axes but the width.
 Point reach_of(const Correlation& layer, const Point& tile);
 /// How many tiles cover each axis.

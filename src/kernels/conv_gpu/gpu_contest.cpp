@@ -53,8 +53,7 @@ class GpuTrack final : public Track {
   explicit GpuTrack(const Task& task)
       : task_(task),
         first_(tensor(task.first_elements(), first_period)),
-        second_(tensor(reduces() ? task.layer.out_elements() : task.layer.weight_elements(),
-                       second_period)),
+        second_(tensor(task.second_elements(), second_period)),
         result_(task.result_elements() * task.element_bytes()) {
     for (const ExtraTensor& extra : extras_of(task)) {
       others_.push_back(
@@ -68,8 +67,8 @@ class GpuTrack final : public Track {
     grow(workspace_, runner.workspace_bytes());
     runner.pack(second_.data(), second_.data(), packed_.data(), stream_.get());
     return cuda::time_us(stream_.get(), warm_ups, repeats, [&] {
-      runner.run_block(first_.data(), reduces() ? second_.data() : packed_.data(), result_.data(),
-                       extras_, workspace_.data(), stream_.get());
+      runner.run_block(first_.data(), task_.reduces() ? second_.data() : packed_.data(),
+                       result_.data(), extras_, workspace_.data(), stream_.get());
     });
   }
 
@@ -83,8 +82,6 @@ class GpuTrack final : public Track {
   }
 
  private:
-  [[nodiscard]] bool reduces() const { return task_.pass == Pass::weight_gradient; }
-
   [[nodiscard]] cuda::Buffer tensor(Index elements, std::uint32_t period) const {
     return random_bytes(elements * task_.element_bytes(), task_.type, period);
   }

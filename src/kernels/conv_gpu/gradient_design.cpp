@@ -47,11 +47,13 @@ Point GradientDesign::counts() const {
 std::string GradientDesign::describe() const {
   return fmt::format(
       "tile {}, spacing {}, {} boxes of {} chunks by {}, {} by {}{}, {} x {} warps of {} x {}, {} "
-      "stages{}",
+      "stages{}{}{}",
       fmt::join(tile, "x"), fmt::join(dy.step, "x"), boxes(), x.chunks, x.describe(),
       blocking.describe(), dy.describe(),
       shift_axis ? fmt::format(", shifted along axis {}", *shift_axis) : "", parts, warps,
-      pairs * 16, columns() * 8, stages, loaders > 0 ? fmt::format(", {} loaders", loaders) : "");
+      pairs * 16, columns() * 8, stages, loaders > 0 ? fmt::format(", {} loaders", loaders) : "",
+      sharers > 1 ? fmt::format(", {} sharers", sharers) : "",
+      batch > 1 ? fmt::format(", batches of {}", batch) : "");
 }
 
 std::string GradientDesign::strip(Index flat_tap, Index which) const {

@@ -82,9 +82,12 @@ struct ToeplitzDesign {
   }
 
   [[nodiscard]] LaunchShape shape() const {
-    return {.sizes = {task, layer, counts()},
-            .convolve = {blocks(), static_cast<int>(warps * 32), static_cast<int>(shared_bytes())},
-            .cycles = cycles};
+    LaunchShape made{
+        .sizes = {task, layer, counts()},
+        .convolve = {blocks(), static_cast<int>(warps * 32), static_cast<int>(shared_bytes())},
+        .cycles = cycles};
+    made.add_statistics(task, volume(counts()) * warps);
+    return made;
   }
 
   [[nodiscard]] std::optional<LaunchShape> shape_for(const Task& other) const;
@@ -137,7 +140,6 @@ Recipe ToeplitzDesign::recipe() const {
                    .constant("Plane");
   made.body += constants({{"CHANNELS", channels()},
                           {"STORE_VECTOR", store_vector()},
-                          {"LEAD", lead()},
                           {"BAND", band()},
                           {"RUNS", runs},
                           {"STACK", stack},
@@ -153,6 +155,7 @@ Recipe ToeplitzDesign::recipe() const {
   add_definition_and_weights(made, task, layer);
   made.body +=
       fmt::format("{}{}{}", data::box_loader_cuh, data::channel_box_cuh, data::toeplitz_cuh);
+  add_statistics(made, task, true);
   return made;
 }
 
@@ -199,8 +202,8 @@ class ToeplitzSearch {
 
   void choose_planes(ToeplitzDesign& d) {
     for (d.tile[1] = 1; d.tile[1] < 2 * d.layer.axes[1].out && d.tile[1] <= 64; d.tile[1] *= 2) {
-      const bool whole = d.tile[1] >= d.layer.axes[1].out;
-      for (d.tile[0] = 1; d.tile[0] <= (whole ? std::min<Index>(d.layer.axes[0].out, 16) : 1);
+      const bool may_span = d.tile[1] >= d.layer.axes[1].out && !d.layer.axes[0].samples;
+      for (d.tile[0] = 1; d.tile[0] <= (may_span ? std::min<Index>(d.layer.axes[0].out, 16) : 1);
            d.tile[0] *= 2) {
         d.warps = even_share(d.jobs(), 8);
         if (d.warps > 1 || volume(d.counts()) == 1) estimate(d);
@@ -210,11 +213,9 @@ class ToeplitzSearch {
 
   void estimate(ToeplitzDesign& d) {
     const Index row_chunks = d.chunks_for(8 * d.runs);
-    const Index registers =
-        (4 * d.stack * d.runs) + (2 * row_chunks) + (2 * d.stack * d.band()) + 28;
-    d.resident = std::min({d.target.shared_bytes / (d.shared_bytes() + 1024),
-                           register_budget(256) * 8 / round_up(registers, 8) / round_up(d.warps, 4),
-                           32 / d.warps, Index{8}});
+    const Index registers = (4 * d.stack * d.runs) + (2 * row_chunks) + (2 * d.stack * d.band()) +
+                            (d.task.has_statistics() ? 32 : 28);
+    d.resident = resident_blocks(d.target, d.warps, registers, d.shared_bytes());
     if (d.resident < 1 || d.blocks() >= Index{1} << 31) return;
 
     d.cycles = cycles_of(d);

@@ -61,9 +61,30 @@ INLINE void multiply(float (&sums)[STACK][RUNS][4], u32 rows, u32 table) {
   }
 }
 
+/// The sums of a thread's results as they are stored, and of their squares.
+struct ChannelMoments {
+  float sum = 0, squares = 0;
+
+  INLINE void add(const Unit<STORE_VECTOR>& results) {
+#pragma unroll
+    for (int i = 0; i < STORE_VECTOR; ++i) {
+      const float value = element_of<STORE_VECTOR>(results, i);
+      sum += value;
+      squares += value * value;
+    }
+  }
+
+  /// Writes the warp's totals as one record of statistics.cuh.
+  INLINE void write(float* records, i64 tile, u32 channel) const {
+    const Words<2> totals{bits_of(sum_of_lanes<32>(sum)), bits_of(sum_of_lanes<32>(squares))};
+    const i64 record = tile * WARPS + thread_index() / 32;
+    if (thread_index() % 32 == 0) store_global(records + (record * CHANNELS + channel) * 2, totals);
+  }
+};
+
 /// Through the warp's staging area, so that stores are wide and in address order.
 INLINE void store(const Launch& launch, float (&sums)[STACK][RUNS][4], Element* output,
-                  const Point& out, int first_row, int first_column) {
+                  const Point& out, int first_row, int first_column, ChannelMoments& moments) {
   constexpr int UNITS = 8 * RUNS / STORE_VECTOR;
   const u32 lane = thread_index() % 32;
   const u32 staging = STAGING_AT + thread_index() / 32 * 16 * STAGING_PITCH;
@@ -91,9 +112,10 @@ INLINE void store(const Launch& launch, float (&sums)[STACK][RUNS][4], Element* 
         target += at * launch.out_stride(axis);
       }
       if (valid) {
-        store_global(target,
-                     load_shared<Unit<STORE_VECTOR>>(staging + (row - first_row) * STAGING_PITCH +
-                                                     column * ELEMENT_BYTES));
+        const auto results = load_shared<Unit<STORE_VECTOR>>(
+            staging + (row - first_row) * STAGING_PITCH + column * ELEMENT_BYTES);
+        store_global(target, results);
+        if constexpr (STATISTICS != Per::none) moments.add(results);
       }
     }
     sync_warp();
@@ -121,7 +143,7 @@ INLINE void mend_tile(const Launch& launch, const Element* input, const unsigned
 
 RESIDENT_KERNEL(THREADS, RESIDENT)
 convolve(GRID_CONSTANT TensorMaps, GRID_CONSTANT Launch launch, const Element* input,
-         const unsigned char* packed, Element* output, float*) {
+         const unsigned char* packed, Element* output, float* records) {
   u32 index = block_index();
   Point out;
 #pragma unroll
@@ -140,6 +162,7 @@ convolve(GRID_CONSTANT TensorMaps, GRID_CONSTANT Launch launch, const Element* i
   Knobs knobs;
   load_knobs_after<1>(&knobs, launch, channel);
   Watch watch;
+  ChannelMoments moments;
 #pragma unroll 1
   for (u32 job = thread_index() / 32; job < divide_up(ROWS, 16) * STRIPS; job += WARPS) {
     const int first_row = job / STRIPS * 16;
@@ -169,7 +192,11 @@ convolve(GRID_CONSTANT TensorMaps, GRID_CONSTANT Launch launch, const Element* i
       sum = concluded(sum, knobs);
     }
     store(launch, sums, output + channel * launch.out_channel_stride(), out, first_row,
-          first_column);
+          first_column, moments);
+  }
+  if constexpr (STATISTICS != Per::none) {
+    const u32 tiles = launch.count(1) * launch.count(2) * launch.count(3);
+    moments.write(records, index / CHANNELS * tiles + (block_index() - index * tiles), channel);
   }
   if (any_in_block(watch.is_alarmed())) mend_tile(launch, input, packed, output, channel, out);
 }
@@ -190,7 +217,7 @@ KERNEL(256) pack(const Element* weights, const Element* bias, unsigned char* pac
     u32 bits = BIAS && word == BIAS_WORD ? bits_of(widen(load_global(bias + channel))) : 0;
 #pragma unroll
     for (int i = 0; i < PER_WORD; ++i) {
-      const int reach = word % TABLE_WORDS + i - 7 * AXES[3].stride - LEAD;
+      const int reach = word % TABLE_WORDS + i - 7 * AXES[3].stride - Plane::box.lead;
       const int tap = reach / AXES[3].dilation;
       if (word < BIAS_WORD && reach >= 0 && reach % AXES[3].dilation == 0 && tap < AXES[3].taps)
         bits |= static_cast<u32>(as_operand(load_global(taps + tap * AXES[3].weight_stride)))

@@ -215,10 +215,7 @@ class DiagonalsSearch {
   void estimate(DiagonalsDesign& d) {
     const Index held_rows = std::min(d.rows, d.row_taps * d.height().dilation);
     const Index registers = (4 * d.row_taps) + (2 * held_rows) + 40;
-    d.resident =
-        std::min({d.target.shared_bytes / (d.shared_bytes() + 1024),
-                  register_budget(256) * 8 / round_up(registers, 8) / round_up(d.warps(), 4),
-                  32 / d.warps(), Index{8}});
+    d.resident = resident_blocks(d.target, d.warps(), registers, d.shared_bytes());
     if (d.resident < 1 || !d.choose_ctas()) return;
     shortlist.offer(
         {d.x_vector, d.row_taps, d.rows, d.warps() > 8 ? 1 : 0, std::min<Index>(d.resident, 4)}, d);
