@@ -108,7 +108,7 @@ double cycles_of(const ToeplitzDesign& d) {
   const double bytes = count((volume(d.extent()) + volume(d.tile)) * d.task.element_bytes());
   const double compute = overlapped(1.35 * products, reads + (6 * stores));
   const double issue =
-      (products + (reads / 4) + (22 * loads) + (12 * stores) + count(60 * d.warps)) / 4;
+      (products + (reads / 4) + (10 * loads) + (12 * stores) + count(60 * d.warps)) / 4;
   const double busy = overlapped(overlapped(compute, issue + (2 * loads)), bytes / 28);
   const double alone =
       2000 + (bytes / 48) + ((compute + issue) * std::max(1.0, 6 / count(d.warps)));

@@ -101,7 +101,7 @@ bool DiagonalsDesign::choose_ctas() {
   const double bytes = 2 * (x_pixels + count(volume(tile)));
   const double compute = overlapped(1.56 * products, reads + (2 * loads));
   const double issue =
-      (products + (reads / 3) + (22 * loads) + (30 * turns) + count(40 * warps())) / 4;
+      (products + (reads / 3) + (10 * loads) + (30 * turns) + count(40 * warps())) / 4;
   const double busy = overlapped(overlapped(compute, issue), bytes / 28);
   const double alone =
       1500 + (bytes / 48) + ((compute + issue) * std::max(1.0, 6 / count(warps())));
