@@ -29,6 +29,12 @@ INLINE bool any_in_block(bool value) { return __syncthreads_or(value); }
 INLINE void order_memory() { asm volatile("" ::: "memory"); }
 /// Keeps it from working a value out again at each use, to save a register.
 INLINE void keep_in_register(u32& value) { asm volatile("" : "+r"(value)); }
+/// The same for an address in global memory.
+template <typename Value>
+INLINE void keep_in_register(Value*& address) {
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+}
 INLINE void sync_team(int team, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "r"(threads) : "memory");
 }
@@ -37,17 +43,18 @@ INLINE void sync_team(int team, int threads) {
 
 INLINE float float_from_bits(u32 bits) { return __uint_as_float(bits); }
 INLINE u32 bits_of(float value) { return __float_as_uint(value); }
+INLINE float magnitude(float value) { return fabsf(value); }
 
-/// These four are within a few roundings, and take subnormal numbers for 0.
+/// These are within a few roundings, and take subnormal numbers for 0.
 INLINE float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
-INLINE float exponential(float value) {
-  value *= 1.44269504F;
+INLINE float power_of_two(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
+INLINE float exponential(float value) { return power_of_two(value * 1.44269504F); }
 INLINE float sine(float value) { return __sinf(value); }
 INLINE float sigmoid(float value) { return reciprocal(1 + exponential(-value)); }
 INLINE float inverse_root(float value) { return rsqrtf(value); }

@@ -73,18 +73,32 @@ struct BoxLoader {
     return found;
   }
 
-  /// The address of a pixel's `index`th folded channel, and whether it holds data.
-  static INLINE bool find(const Launch& launch, const Element*& address, const Element* tensor,
-                          const Pixel& pixel, const Channels& channels, int index) {
-    constexpr Box b = Shape::box;
-    const int tap = b.fold > 1 ? static_cast<u32>(index) / b.block_channels : 0;
-    const int channel = index - tap * b.block_channels;
-    const i64 apart = b.of_output ? launch.out_channel_stride() : launch.in_channel_stride();
-    address = tensor + channels.base * apart + pixel.offset +
-              (tap * b.fold_step * stride(launch, 3) + channel * apart);
-    return pixel.valid && tap < b.fold && channel < channels.count &&
-           within(pixel.column + tap * b.fold_step, size(launch, 3));
-  }
+  /// Finds a pixel's folded channels, counted from its `first`th.
+  struct Finder {
+    static constexpr i64 FIXED_APART =
+        box.of_output ? FIXED.out_channel_stride : FIXED.in_channel_stride;
+    const Launch& launch;
+    Pixel pixel;
+    int first, count;
+    ChannelWalk<const Element, box.fold == 1 ? FIXED_APART : 0> walk;
+
+    INLINE Finder(const Launch& of, const Element* tensor, const Pixel& own,
+                  const Channels& channels, int skipped)
+        : launch(of), pixel(own), first(channels.first + skipped), count(channels.count) {
+      const i64 apart = box.of_output ? launch.out_channel_stride() : launch.in_channel_stride();
+      walk = {tensor + (channels.base + (box.fold == 1 ? first : 0)) * apart + pixel.offset, apart};
+    }
+
+    /// The address of one, and whether it holds data.
+    INLINE bool find(const Element*& address, int index) {
+      constexpr Box b = Shape::box;
+      const int tap = b.fold > 1 ? static_cast<u32>(first + index) / b.block_channels : 0;
+      const int channel = first + index - tap * b.block_channels;
+      address = walk.to(b.fold > 1 ? channel : index) + tap * b.fold_step * stride(launch, 3);
+      return pixel.valid && tap < b.fold && channel < count &&
+             within(pixel.column + tap * b.fold_step, size(launch, 3));
+    }
+  };
 
   static INLINE void store_chunk(u32 target, int pixel, int chunk, const u32* elements) {
     Words<4> words;
@@ -111,8 +125,8 @@ struct BoxLoader {
       const int pixel = index / PER_PIXEL;
       const int byte = index % PER_PIXEL * UNIT;
       const Element* address;
-      const bool valid = find(launch, address, tensor, locate(launch, origin, pixel), channels,
-                              channels.first + byte / ELEMENT_BYTES);
+      const bool valid = Finder(launch, tensor, locate(launch, origin, pixel), channels, 0)
+                             .find(address, byte / ELEMENT_BYTES);
       copy_async<UNIT>(target + byte / 16 * box.slab_bytes + pixel * 16 + byte % 16,
                        valid ? address : tensor, valid);
     }
@@ -126,7 +140,7 @@ struct BoxLoader {
     for (int round = 0; round < ROUNDS; ++round) {
       const int index = round * THREADS + thread;
       if (index >= PIXELS) break;
-      const Pixel pixel = locate(launch, origin, index);
+      Finder finder(launch, tensor, locate(launch, origin, index), channels, 0);
 #pragma unroll
       for (int start = 0; start < box.chunks; start += BATCH) {
         u32 passing[BATCH][CHUNK];
@@ -136,8 +150,7 @@ struct BoxLoader {
         for (int i = 0; i < BATCH * CHUNK; ++i) {
           const Element* address;
           const bool valid =
-              start + i / CHUNK < box.chunks &&
-              find(launch, address, tensor, pixel, channels, channels.first + start * CHUNK + i);
+              start + i / CHUNK < box.chunks && finder.find(address, start * CHUNK + i);
           elements[i / CHUNK][i % CHUNK] = valid ? load_global(address) : 0;
         }
 #pragma unroll
@@ -184,11 +197,11 @@ struct BoxLoader {
         pixel.column += index / box.chunks % SPANS * ACROSS;
         pixel.offset += index / box.chunks % SPANS * ACROSS;
         pixel.valid &= index < SQUARES;
+        Finder finder(launch, tensor, pixel, channels, index % box.chunks * CHUNK);
 #pragma unroll
         for (int i = 0; i < CHUNK; ++i) {
           const Element* address;
-          const bool valid = find(launch, address, tensor, pixel, channels,
-                                  channels.first + index % box.chunks * CHUNK + i);
+          const bool valid = finder.find(address, i);
           (HOLDS ? held_rows[HOLDS ? round : 0] : passing[round])[i] =
               valid ? load_words(reinterpret_cast<const Row*>(address)) : Row{};
         }

@@ -89,6 +89,10 @@ struct Epilogue {
   INLINE void meet_beside(Sums& sums, Moments& moments, int sample) const {
     constexpr int COUNT = BESIDE_VECTOR;
     constexpr int RUNS = most(32 / OWNED_ROWS / divide_up(COUNT * ELEMENT_BYTES, 4), 1);
+    ChannelWalk<const Element, FIXED.out_channel_stride> own[OWNED_ROWS];
+#pragma unroll
+    for (int row = 0; row < OWNED_ROWS; ++row)
+      own[row] = owned_channels(launch, beside() + pixels[row].offset, lane);
 #pragma unroll
     for (int first = 0; first < OWNED; first += RUNS * COUNT) {
       Unit<COUNT> units[RUNS][OWNED_ROWS];
@@ -96,10 +100,10 @@ struct Epilogue {
       for (int i = 0; i < RUNS * OWNED_ROWS; ++i) {
         const int owned = first + i / OWNED_ROWS * COUNT;
         const int channel = owned_channel(lane % 4, owned);
-        const Destination pixel = pixels[i % OWNED_ROWS];
+        const Element* address = own[i % OWNED_ROWS].to(owned_channel(0, owned));
         units[i / OWNED_ROWS][i % OWNED_ROWS] =
-            owned < OWNED && pixel.valid && channel < block.out_count
-                ? load_unit<COUNT>(beside() + pixel.offset + channel * launch.out_channel_stride())
+            owned < OWNED && pixels[i % OWNED_ROWS].valid && channel < block.out_count
+                ? load_unit<COUNT>(address)
                 : Unit<COUNT>{};
       }
 #pragma unroll

@@ -62,3 +62,20 @@ struct Launch {
     return remainder;
   }
 };
+
+/// The addresses of one pixel's channels. If their stride is not a constant, it steps from each to
+/// the next, where the compiler would multiply anew in 64 bits.
+template <typename Value, i64 FIXED_STRIDE>
+struct ChannelWalk {
+  Value* address;
+  i64 stride;
+  int reached = 0;
+
+  INLINE Value* to(int channel) {
+    if constexpr (FIXED_STRIDE != OPEN) return address + channel * stride;
+    address += (channel - reached) * stride;
+    reached = channel;
+    keep_in_register(address);
+    return address;
+  }
+};

@@ -56,13 +56,16 @@ INLINE void load_knobs_after(Knobs* knobs, const Launch& launch, i64 channel, in
   }
 }
 
-/// The normal distribution up to x, within 1e-7: formula 7.1.26 of Abramowitz and Stegun, halved.
+/// The normal distribution up to x, within 1e-7. The polynomial is a minimax fit to the logarithm
+/// of its tail, weighted by the tail, and falls for ever.
 INLINE float normal_share(float x) {
-  const float t = reciprocal(1 + 0.2316419F * (x < 0 ? -x : x));
-  const float series =
-      t * (0.127414796F +
-           t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
-  const float tail = series * exponential(-0.5F * x * x);
+  constexpr float TERMS[] = {-2.8349084e-6F,  3.93776463e-5F, -1.86180056e-4F,
+                             -1.36936753e-4F, 7.06342049e-3F, -5.24961799e-2F,
+                             -0.45920819F,    -1.15110517F,   -1};
+  float exponent = TERMS[0];
+#pragma unroll
+  for (int i = 1; i < 9; ++i) exponent = exponent * magnitude(x) + TERMS[i];
+  const float tail = power_of_two(exponent);
   return x > 0 ? 1 - tail : tail;
 }
 

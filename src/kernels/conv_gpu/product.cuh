@@ -7,6 +7,14 @@ struct Destination {
   bool valid;
 };
 
+/// From the first of a pixel's channels that this lane owns.
+template <typename Value>
+INLINE ChannelWalk<Value, FIXED.out_channel_stride> owned_channels(const Launch& launch,
+                                                                   Value* pixel, int lane) {
+  const i64 stride = launch.out_channel_stride();
+  return {pixel + owned_channel(lane % 4, 0) * stride, stride};
+}
+
 constexpr int TILE_PITCH = 8 * Input::box.row_bytes;
 
 struct Sums {
@@ -169,14 +177,16 @@ struct Sums {
       for (int half = 0; half < 2; ++half) {
         const int row = half * 8 + lane / 4;
         const Destination pixel = locate(tile, row);
+        auto own = owned_channels(launch, output + pixel.offset, lane);
 #pragma unroll
         for (int owned = 0; owned < OWNED; owned += VECTOR) {
           const int channel = owned_channel(lane % 4, owned);
           const auto unit = results<VECTOR>(tile, half, FIRST + owned);
+          Element* const target = own.to(owned_channel(0, owned));
           if constexpr (STAGED_VECTOR > 0) {
             store_shared(staging + (row * WIDTH + channel) * ELEMENT_BYTES, unit);
           } else if (pixel.valid && channel < block.out_count) {
-            store_global(output + pixel.offset + channel * launch.out_channel_stride(), unit);
+            store_global(target, unit);
           }
         }
       }

@@ -29,7 +29,8 @@ inline bool any_in_block(bool value) {
   return any;
 }
 inline void order_memory() {}
-inline void keep_in_register(u32&) {}
+template <typename Value>
+void keep_in_register(Value&) {}
 inline void sync_team(int team, int threads) { emulator::synchronize(team + 1, threads); }
 
 inline float float_from_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
@@ -37,7 +38,8 @@ inline u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
 inline float from_partner(float value, int bits) {
   return float_from_bits(emulator::exchange({bits_of(value)})[(thread_index() % 32) ^ bits][0]);
 }
-inline float reciprocal(float value) { return 1 / value; }
+inline float magnitude(float value) { return __builtin_fabsf(value); }
+inline float power_of_two(float value) { return __builtin_exp2f(value); }
 inline float exponential(float value) { return __builtin_expf(value); }
 inline float sine(float value) { return __builtin_sinf(value); }
 inline float inverse_root(float value) { return 1 / __builtin_sqrtf(value); }
