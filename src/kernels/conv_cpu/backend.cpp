@@ -135,7 +135,7 @@ std::span<const HostImplementation> implementation_list() {
       {"rows", offer_rows, 4},
       {"gemm", offer_gemm, 6, true},
       {"depthwise", offer_depthwise, 6, true},
-      {"onednn", offer_onednn, 3},
+      {"onednn", offer_onednn, 6},
       {"direct", offer_direct, 1},
   }};
   return list;

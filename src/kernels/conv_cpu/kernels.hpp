@@ -219,8 +219,8 @@ struct Kernels {
   std::span<const Columns> columns;
   std::array<void (*)(const MatrixCopy&), 2> widen, narrow;  ///< Of fp32 and of bf16.
   void (*clear)(float* rows, Index pitch, Index count, Index floats);
-  /// The largest magnitude in whole vectors. It is infinite for a NaN.
-  float (*largest)(const float* values, Index count);
+  /// The largest magnitude, of fp32 and of bf16. It is infinite for a NaN.
+  std::array<float (*)(const void* values, Index count), 2> largest;
   /// In each vector, lane `i` takes lane `sources[i]`.
   void (*shuffle)(const float* from, const std::int32_t* sources, Index count, float* to);
   /// It reads whole vectors, but never from `readable` on.

@@ -1,6 +1,8 @@
 #include "kernels/conv_cpu/mended.hpp"
 
-#include <cstring>
+#include <algorithm>
+#include <cmath>
+#include <ranges>
 
 #include "core/base/numbers.hpp"
 #include "kernels/conv_cpu/definition.hpp"
@@ -10,26 +12,23 @@ namespace tensorpath::conv::host {
 namespace {
 
 /// Whether a magnitude is 2^48 or more, or a NaN. Under that, no sum of products overflows.
-bool has_wild_element(std::span<const std::byte> bytes, Type type) {
-  // The lowest bit of each exponent in a word. Such an exponent carries into the sign's place.
-  const std::uint64_t units = type == Type::bf16 ? 0x0080'0080'0080'0080 : 0x0080'0000'0080'0000;
-  std::uint64_t carries = 0;
-  const auto add = [&](std::size_t at, std::size_t size) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, &bytes[at], size);
-    carries |= (word & (units * 0xff)) + (units * (256 - 127 - 48));
-  };
-  const std::size_t words = bytes.size() / 8;
-  for (std::size_t i = 0; i < words; ++i) add(8 * i, 8);
-  if (bytes.size() % 8 != 0) add(8 * words, bytes.size() % 8);
-  return (carries & (units << 8)) != 0;
+bool has_wild_element(const void* values, Index count, const HostRequest& request) {
+  constexpr float wild = 0x1p48F;
+  const Type type = request.task.type;
+  if (request.kernels != nullptr)
+    return request.kernels->largest[type == Type::bf16 ? 1 : 0](values, count) >= wild;
+  return !std::ranges::all_of(std::views::iota(Index{0}, count), [&](Index i) {
+    return std::abs(element_at(values, i, type)) < wild;
+  });
 }
 
 /// Behind the kernel's packed weights come a byte that says if they are wild, and the plain ones.
 class MendedRunner final : public BlockRunner {
  public:
-  MendedRunner(std::unique_ptr<Runner> kernel, const HostRequest& request, Exposed exposed)
+  MendedRunner(std::unique_ptr<Runner> kernel, const HostRequest& request, Exposed exposed,
+               std::unique_ptr<Runner> quick = nullptr)
       : kernel_(std::move(kernel)),
+        quick_(std::move(quick)),
         request_(request),
         task_(request_.task),
         threads_(request.threads),
@@ -38,7 +37,9 @@ class MendedRunner final : public BlockRunner {
         plain_at_(task_.pass == Pass::weight_gradient ? 0 : round_up(flag_at_ + 1, 64)) {}
 
   [[nodiscard]] std::size_t packed_bytes() const override { return plain_at_ + plain_bytes(task_); }
-  [[nodiscard]] std::size_t workspace_bytes() const override { return kernel_->workspace_bytes(); }
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    return std::max(kernel_->workspace_bytes(), quick_ ? quick_->workspace_bytes() : 0);
+  }
 
   void pack(const void* weights, const void* bias, void* packed,
             cuda::Stream stream) const override {
@@ -53,6 +54,10 @@ class MendedRunner final : public BlockRunner {
 
   void run_block(const void* first, const void* second, void* result, const Extras& extras,
                  void* workspace, cuda::Stream stream) const override {
+    if (quick_ && !has_wild_weights(second) && !is_wild(first, task_.first_elements())) {
+      quick_->run_block(first, second, result, extras, workspace, stream);
+      return;
+    }
     kernel_->run_block(first, second, result, extras, workspace, stream);
     if (!may_be_spoilt(first, second, result)) return;
     const void* const plain = static_cast<const std::byte*>(second) + plain_at_;
@@ -69,29 +74,32 @@ class MendedRunner final : public BlockRunner {
 
  private:
   [[nodiscard]] bool is_wild(const void* tensor, Index count) const {
-    constexpr Index piece = 1 << 12;
+    constexpr Index piece = 1 << 14;
     bool wild = false;
-#pragma omp parallel for num_threads(threads_) reduction(|| : wild) if (count > 16 * piece)
+#pragma omp parallel for num_threads(threads_) reduction(|| : wild) if (count > 4 * piece)
     for (Index first = 0; first < count; first += piece) {
-      wild = wild || has_wild_element({address_of(tensor, first, task_),
-                                       address_of(tensor, std::min(first + piece, count), task_)},
-                                      task_.type);
+      wild = wild || has_wild_element(address_of(tensor, first, task_),
+                                      std::min(piece, count - first), request_);
     }
     return wild;
+  }
+
+  [[nodiscard]] bool has_wild_weights(const void* packed) const {
+    return static_cast<const std::uint8_t*>(packed)[flag_at_] != 0;
   }
 
   [[nodiscard]] bool may_be_spoilt(const void* first, const void* second,
                                    const void* result) const {
     const Index results = task_.result_elements();
     if (task_.pass == Pass::weight_gradient) return is_wild(result, results);
-    if (static_cast<const std::uint8_t*>(second)[flag_at_] != 0) return true;
+    if (has_wild_weights(second)) return true;
     if (exposed_ == Exposed::weights) return false;
     // Either tensor tells, so the smaller is read.
     const Index inputs = task_.first_elements();
     return inputs < results ? is_wild(first, inputs) : is_wild(result, results);
   }
 
-  std::unique_ptr<Runner> kernel_;
+  std::unique_ptr<Runner> kernel_, quick_;
   HostRequest request_;
   const Task& task_;
   int threads_;
@@ -102,15 +110,26 @@ class MendedRunner final : public BlockRunner {
 
 }  // namespace
 
+Candidate mended(Candidate candidate, const HostRequest& request, Exposed exposed) {
+  candidate.build = [build = std::move(candidate.build), request, exposed] {
+    return std::make_unique<MendedRunner>(build(), request, exposed);
+  };
+  return candidate;
+}
+
 Offer mended(Offer offer, const HostRequest& request, Exposed exposed) {
   if (auto* candidates = std::get_if<std::vector<Candidate>>(&offer)) {
-    for (Candidate& candidate : *candidates) {
-      candidate.build = [build = std::move(candidate.build), request, exposed] {
-        return std::make_unique<MendedRunner>(build(), request, exposed);
-      };
-    }
+    for (Candidate& candidate : *candidates)
+      candidate = mended(std::move(candidate), request, exposed);
   }
   return offer;
+}
+
+Candidate screened(Candidate quick, const Candidate& careful, const HostRequest& request) {
+  quick.build = [build = std::move(quick.build), careful, request] {
+    return std::make_unique<MendedRunner>(careful.build(), request, Exposed::everything, build());
+  };
+  return quick;
 }
 
 }  // namespace tensorpath::conv::host

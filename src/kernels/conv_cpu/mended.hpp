@@ -11,5 +11,10 @@ enum class Exposed : std::uint8_t { weights, everything };
 /// The same candidates, but where an exposed operand has a huge or non-finite value, they compute
 /// each result that is not finite again, from the definition.
 Offer mended(Offer offer, const HostRequest& request, Exposed exposed);
+Candidate mended(Candidate candidate, const HostRequest& request, Exposed exposed);
+
+/// One that reads the input first. It runs `quick` unless that or a weight has such a value, and
+/// then `careful`, which is mended. The two must pack their weights alike.
+Candidate screened(Candidate quick, const Candidate& careful, const HostRequest& request);
 
 }  // namespace tensorpath::conv::host

@@ -23,7 +23,7 @@ float keep_tap(const TiledDesign& d, const void* weights, Index group, Index tap
   d.request.kernels->widen[task.type == Type::bf16 ? 1 : 0](
       {address_of(weights, from, task), l.weight_in_stride, l.weight_out_stride, rows, pitch,
        channels.count, l.out});
-  return d.request.kernels->largest(rows, channels.count * pitch);
+  return d.request.kernels->largest[0](rows, channels.count * pitch);
 }
 
 /// G w G' of some input channels, from their plain weights.
@@ -74,7 +74,7 @@ bool are_uneven(const TiledDesign& d, const float* packed, float largest) {
     float peak = 0;
     for (Index group = 0; group < d.layer.groups; ++group) {
       const float* const first = packed + d.plain_at(group) + d.padded_outputs();
-      peak = std::max(peak, d.request.kernels->largest(first + (tap * tap_floats), tap_floats));
+      peak = std::max(peak, d.request.kernels->largest[0](first + (tap * tap_floats), tap_floats));
     }
     if (peak > 0 && largest * largest > drowning_ratio * peak * peak) return true;
   }

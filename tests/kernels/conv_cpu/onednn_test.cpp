@@ -152,5 +152,39 @@ TEST(HostOnednn, RoundingAloneDropsNoLibrary) {
   });
 }
 
+TEST(HostOnednn, ItsOwnReluNeverMeetsANan) {
+  if (host::onednn_version() == "none") GTEST_SKIP() << "this build has no oneDNN";
+  int screened = 0;
+  const auto check = [&](const Example& example) {
+    const Task task = std::get<Task>(make_task(example.problem, Pass::forward, false));
+    const Offer offer = host::offer_onednn(host::request_for(task, {.threads = 2}));
+    for (const Candidate& candidate : std::get<std::vector<Candidate>>(offer)) {
+      screened += candidate.configuration.ends_with("screened") ? 1 : 0;
+      EXPECT_EQ(fault_of("onednn", example, result_of(*candidate.build(), example, false)), "")
+          << describe(example.problem) << ": " << candidate.configuration;
+    }
+  };
+  for (const Type type : {Type::fp32, Type::bf16}) {
+    for (const double value : {std::nan(""), -HUGE_VAL}) {
+      // The input's last element is in no whole vector.
+      for (const auto operand : {&Example::first, &Example::second, &Example::bias}) {
+        Example example({.in_channels = 7,
+                         .out_channels = 5,
+                         .input = {9, 5},
+                         .kernel = {1},
+                         .type = type,
+                         .layout = Layout::channels_last,
+                         .bias = true,
+                         .relu = true},
+                        Pass::forward);
+        (example.*operand).back() = value;
+        example.solve();
+        check(example);
+      }
+    }
+  }
+  EXPECT_GE(screened, 12);
+}
+
 }  // namespace
 }  // namespace tensorpath::conv::testing

@@ -292,6 +292,24 @@ auto builder_of(const HostRequest& request, const dnnl::primitive_desc& descript
   };
 }
 
+/// oneDNN does not say how far it spreads a NaN, so either the input or the result is searched for
+/// such values. Only if it is the input can its own ReLU be used, which on short sums is up to
+/// twice as fast as the one that keeps a NaN.
+void add_guarded(std::vector<Candidate>& candidates, const Candidate& careful,
+                 const dnnl::primitive_desc& description, Images images,
+                 const HostRequest& request) {
+  const Task& task = request.task;
+  const dnnl::primitive_desc usual =
+      task.relu ? describe_primitive(task, images, Relu::usual) : dnnl::primitive_desc();
+  if (usual && usual.weights_desc() == description.weights_desc()) {
+    candidates.push_back(
+        screened({careful.configuration + ", screened", careful.cycles, builder_of(request, usual)},
+                 careful, request));
+    if (task.first_elements() <= task.result_elements()) return;
+  }
+  candidates.push_back(mended(careful, request, Exposed::everything));
+}
+
 std::vector<Candidate> onednn_candidates(const HostRequest& request) {
   std::vector<Candidate> candidates;
   std::vector<std::pair<Description, Description>> layouts;
@@ -316,10 +334,11 @@ std::vector<Candidate> onednn_candidates(const HostRequest& request) {
     layouts.push_back(layout);
     constexpr std::array how{"in place", "on channels-last copies", "on copies in its own layout",
                              "on fp32 copies"};
-    candidates.push_back(
-        {fmt::format("{}, {}", description.impl_info_str(), how[static_cast<int>(images)]),
-         onednn_cycles(request, description.impl_info_str(), images),
-         builder_of(request, description)});
+    const Candidate careful{
+        fmt::format("{}, {}", description.impl_info_str(), how[static_cast<int>(images)]),
+        onednn_cycles(request, description.impl_info_str(), images),
+        builder_of(request, description)};
+    add_guarded(candidates, careful, description, images, request);
   }
   return candidates;
 }
@@ -339,8 +358,7 @@ Offer offer_onednn(const HostRequest& request) {
     // On one thread it is for what ours decline, or are far worse at.
     for (Candidate& candidate : candidates) candidate.cycles *= request.repeatable ? 8 : 1;
     if (candidates.empty()) return Refusal{"it has no implementation for this problem on this CPU"};
-    // It does not say how far it spreads a NaN, and its ReLU makes one of minus infinity.
-    return mended(std::move(candidates), request, Exposed::everything);
+    return candidates;
   } catch (const Failure& failure) {
     return Refusal{failure.what()};
   }

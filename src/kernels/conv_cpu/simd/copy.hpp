@@ -124,12 +124,19 @@ inline void clear(float* rows, Index pitch, Index count, Index length) {
   }
 }
 
-inline float largest(const float* values, Index count) {
+template <typename Element>
+float largest(const void* given, Index count) {
+  const auto* values = static_cast<const Element*>(given);
   // As integers, magnitudes keep their order, and a NaN is above them all.
   const hn::RebindToSigned<decltype(floats)> integers;
+  const auto magnitudes = [&](Index at, Index length) __attribute__((always_inline)) {
+    return hn::BitCast(integers, hn::Abs(load(values + at, length)));
+  };
   auto most = hn::Zero(integers);
-  for (Index i = 0; i < count; i += lanes)
-    most = hn::Max(most, hn::BitCast(integers, hn::Abs(load(values + i))));
+  Index i = 0;
+  for (; i + (Index{2} * lanes) <= count; i += Index{2} * lanes)
+    most = hn::Max(most, hn::Max(magnitudes(i, lanes), magnitudes(i + lanes, lanes)));
+  for (; i < count; i += lanes) most = hn::Max(most, magnitudes(i, count - i));
   const auto found = hwy::BitCastScalar<float>(hn::ReduceMax(integers, most));
   return hwy::ScalarIsNaN(found) ? std::numeric_limits<float>::infinity() : found;
 }

@@ -49,7 +49,7 @@ constexpr Kernels kernels_named(std::string_view name) {
           .widen = {copy<float, float>, copy<hwy::bfloat16_t, float>},
           .narrow = {copy<float, float>, copy<float, hwy::bfloat16_t>},
           .clear = clear,
-          .largest = largest,
+          .largest = {largest<float>, largest<hwy::bfloat16_t>},
           .shuffle = shuffle,
           .to_points = to_points,
           .to_pixels = to_pixels,
