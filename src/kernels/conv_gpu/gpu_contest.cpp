@@ -44,8 +44,11 @@ constexpr std::uint32_t second_period = 65519;
 
 /// The value of an element, from its top 16 bits.
 float value_of(std::uint16_t bits, Type type) {
-  if (type == Type::fp16) return std::bit_cast<_Float16>(bits);
-  return std::bit_cast<float>(std::uint32_t{bits} << 16);
+  if (type != Type::fp16) return std::bit_cast<float>(std::uint32_t{bits} << 16);
+  // GCC 12 has no _Float16 on Arm.
+  const std::uint32_t widened = ((bits & 0x8000U) << 16) | ((bits & 0x7fffU) << 13);
+  const bool is_finite = (bits & 0x7c00) != 0x7c00;
+  return std::bit_cast<float>(is_finite ? widened : widened | 0x7f80'0000) * 0x1p112F;
 }
 
 class GpuTrack final : public Track {
