@@ -355,7 +355,7 @@ def search(
         warnings.append(f"not everything was tried within time_limit={planner.seconds:g}")
     if outcome.convolutions and step.device.type == "cuda" and not HAS_QUICK_CALLS:
         warnings.append(
-            f"PyTorch {torch.__version__} calls our convolutions through Python; "
+            f"PyTorch {torch.__version__} calls our kernels through Python; "
             "2.11 or later launches them faster"
         )
     return outcome.patches, Acceleration(
