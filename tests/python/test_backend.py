@@ -90,6 +90,10 @@ def volume():
     return nn.Sequential(nn.Conv3d(4, 8, 3, padding=1), nn.SiLU(), nn.Conv3d(8, 8, 3, padding=1))
 
 
+def halving():
+    return nn.Sequential(nn.Conv2d(4, 8, 3, 2, 1), nn.ReLU(), nn.Conv2d(8, 8, 3, padding=1))
+
+
 class Vocoder(nn.Module):
     def __init__(self):
         super().__init__()
@@ -274,6 +278,7 @@ def test_the_gradient_passes_a_global_pool_between_layer_norms(ours_win):
     [
         # Not Video, on whose padded sizes Inductor 2.13 itself fails in training on a CPU.
         (volume, True, [(2, 4, 3, 6, 7), (5, 4, 2, 9, 8)]),
+        (halving, True, [(2, 4, 12, 14), (3, 4, 17, 20)]),
         (Video, False, [(2, 4, 3, 6, 7), (5, 4, 2, 9, 8)]),
         (Vocoder, False, [(2, 8, 20), (3, 8, 33)]),
         (Decoder, False, [(2, 4, 6, 5), (3, 4, 7, 16)]),

@@ -40,6 +40,10 @@ def _strides_of(value: object) -> object:
     return [str(stride) for stride in value.stride()] if isinstance(value, Tensor) else None
 
 
+def _order_of(axes: int, channels_last: bool) -> tuple[int, ...]:
+    return (0, *range(2, axes), 1) if channels_last else tuple(range(axes))
+
+
 class Relayout:
     """Walks a graph in order. Where a result has new strides, the ops after it follow suit if they
     can, and else get the old strides back."""
@@ -63,8 +67,7 @@ class Relayout:
     def in_layout(self, node: fx.Node, channels_last: bool) -> fx.Node:
         value = node.meta["val"]
         if not is_static(value):
-            spatial = range(2, value.dim())
-            return self._in_order(node, (0, *spatial, 1) if channels_last else (0, 1, *spatial))
+            return self._in_order(node, _order_of(value.dim(), channels_last))
         layout = memory_format(value.dim(), channels_last)
         like = torch.empty(value.shape, device="meta", memory_format=layout)
         return self._with_strides(node, tuple(like.stride()))
@@ -195,6 +198,11 @@ class Relayout:
         fresh and write to. It fuses the copy into the op before."""
         if not is_static(like):
             order = sorted(range(like.dim()), key=lambda axis: -(hint_of(like.stride(axis)) or 0))
+            # Inductor 2.13 fails on a view as a result, if its sizes are quotients of symbols.
+            for channels_last in (False, True) if like.dim() in (4, 5) else (False,):
+                if tuple(order) == _order_of(like.dim(), channels_last):
+                    layout = memory_format(like.dim(), channels_last)
+                    return self.call(aten.clone.default, node, memory_format=layout)
             return self._in_order(node, tuple(order))
         options: dict[str, Any] = {"dtype": like.dtype, "device": like.device}
         empty = self.graph.call_function(aten.empty.memory_format, (list(like.shape),), options)
