@@ -153,6 +153,9 @@ class Convolution:
     def __call__(
         self, input: Array, weight: Array, bias: Array | None = None, **steps: Array | None
     ) -> Array:
+        """`steps` are skip, cached, scale, shift, input_snake, residual, norm_weight, norm_bias and
+        snake. The bias, skip, cached and residual have the input's type, and the others float32.
+        """
         with self._forward(input, weight, bias, steps) as call:
             return cast(Array, call.run()[0])
 
@@ -166,7 +169,10 @@ class Convolution:
         per: Literal["batch", "sample"],
         **steps: Array | None,
     ) -> tuple[Array, Array, Array]:
-        """The output, and each channel's mean and biased variance in it, for the next norm."""
+        """The output, and each channel's mean and biased variance in it, for the next norm.
+
+        Those are float32, of [batch, channels] per sample and of [channels] per batch.
+        """
         _check_choice("per", per, PER[1:])
         with self._forward(input, weight, bias, steps, per) as call:
             output, statistics = call.run()

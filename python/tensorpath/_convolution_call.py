@@ -234,7 +234,8 @@ def _layout(tensors: list[Operand], orders: dict[bool, Shape]) -> bool:
         if not fitting:
             raise InputError(
                 f"{tensor.name} has the strides {tensor.strides} for the shape {tensor.shape}, "
-                "and so is neither channels-first nor channels-last; make a contiguous copy"
+                "and so is neither channels-first nor channels-last; make a contiguous copy, "
+                "in the other arrays' layout"
             )
     for last in orders:
         if all(last in fitting for fitting in fits):

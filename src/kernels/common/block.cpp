@@ -45,7 +45,7 @@ std::optional<Error> check_values(const Problem& p) {
                              before.second_channels, p.in_channels - 1)};
   }
   if (p.relu && after.activation > Activation::relu)
-    return Error{"there can be one activation after the convolution, and relu is one"};
+    return Error{"relu and another activation are both set after the convolution; keep one"};
   for (std::size_t axis = 0; before.padding == PaddingMode::reflect && axis < p.input.size();
        ++axis) {
     const Index padding = std::max(value_on(p.padding, axis, 0), padding_after_on(p, axis));
