@@ -146,7 +146,7 @@ TEST(HostBlocks, WhatIsNotSupportedIsRefusedWithItsReason) {
   EXPECT_THAT(reason([](Problem& p) { p.transposed = true, p.before.second_frames = 1; }),
               HasSubstr("transposed"));
   EXPECT_THAT(reason([](Problem& p) { p.relu = true, p.after.activation = Activation::gelu; }),
-              HasSubstr("one activation"));
+              HasSubstr("another activation"));
   EXPECT_THAT(reason([](Problem& p) { p.after.epsilon = -1; }), HasSubstr("epsilon"));
   EXPECT_THAT(
       reason([](Problem& p) { p.after.layout = Layout::channels_last; }, Pass::weight_gradient),
