@@ -14,7 +14,7 @@ in_python = []
 
 
 def pointwise(x, weight, bias, residual, slope, activation):
-    """Its second result is in the place of the cached frames, which the kernel does not read."""
+    """Its first result is in the place of the cached frames, which the kernel does not read."""
     in_python.append(slope)
     if slope < 0:
         raise ValueError("a negative slope")

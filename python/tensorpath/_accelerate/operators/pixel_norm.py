@@ -62,10 +62,8 @@ def _normalize_pixels(
     problem: PixelNormProblem = parse(text)
     device, channels = x.device, problem.channels
     image = problem.tensor((x.shape[0], channels, *x.shape[2:]), device)
-    fitted, result = (
-        (image.fitted(x), _per_channel(scale, x), _per_channel(shift, x)),
-        image.empty(),
-    )
+    fitted = image.fitted(x), _per_channel(scale, x), _per_channel(shift, x)
+    result = image.empty()
     launch = plan(text, device).launch(
         x.numel() // channels,
         share,
