@@ -32,6 +32,11 @@ def main() -> int:
         help="in the zoo, also without compiling; default: all",
     )
     parser.add_argument(
+        "--choose",
+        action="store_true",
+        help="in the zoo, accelerate(compile=True) in place of the backend",
+    )
+    parser.add_argument(
         "--patience", type=float, default=1800, help="seconds for the zoo to compile"
     )
     parser.add_argument(
@@ -50,7 +55,9 @@ def main() -> int:
             return 3
         if options.set == "zoo":
             accelerated = [] if options.no_compile else options.accelerate
-            settings = options.rounds, not options.no_compile, accelerated, options.patience
+            ours = "chosen" if options.choose else "backend"
+            compiling = [] if options.no_compile else ["compiled", ours]
+            settings = options.rounds, compiling, accelerated, options.patience
             return 0 if zoo.run(options.models, options.names, *settings, options.caches) else 1
         known = list(targets.TARGETS if options.set == "targets" else architectures.ARCHITECTURES)
         if unknown := [name for name in options.names if name not in known]:

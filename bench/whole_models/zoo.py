@@ -1,4 +1,4 @@
-"""Other people's models: eager, accelerated, under torch.compile, and under our backend."""
+"""Other people's models: eager, under torch.compile, and in each of our ways."""
 
 import contextlib
 import json
@@ -68,6 +68,24 @@ def _all_ready(workers: Workers, patience: float) -> dict[str, dict[str, float]]
     }
 
 
+def _all_chosen(workers: Workers, patience: float) -> dict[str, dict[str, float]]:
+    """accelerate times layers for one model at a time, and then compiles beside the others."""
+    searching_s = {}
+    for name, ways in workers.items():
+        worker, deadline = ways["chosen"], time.monotonic() + patience
+        if _preparing_seconds(worker, deadline) is None:
+            continue
+        worker.send("prepare chosen")
+        if (took := _preparing_seconds(worker, deadline)) is not None:
+            searching_s[name] = took
+            worker.send("choose chosen")
+    ready = _all_ready(workers, patience)
+    for name, seconds in ready.items():
+        if "chosen" in seconds:
+            seconds["chosen"] += searching_s[name]
+    return ready
+
+
 def _report(name: str, row: dict[str, object]) -> bool:
     print(json.dumps({"model": name, **row}), flush=True)
     return bool(row["right"])
@@ -98,7 +116,7 @@ def run(
     models: Path,
     names: list[str],
     rounds: int,
-    compiles: bool,
+    compiling: list[str],
     accelerated: list[str] | None,
     patience: float,
     kept_caches: Path | None,
@@ -111,12 +129,13 @@ def run(
         workers: Workers = {name: {} for name in names}
         for name in names:
             also = accelerated is not None and name in (accelerated or names)
-            for way in ["compiled", "backend"] * compiles + ["accelerated"] * also:
+            for way in compiling + ["accelerated"] * also:
                 os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{kept_caches or caches}/{name}-{way}"
                 script = [sys.executable, "-m", "whole_models.zoo_worker", str(models)]
                 workers[name][way] = Worker([*script, name, way])
         right, resizing = True, {}
-        for name, seconds in _all_ready(workers, patience).items():
+        prepare = _all_chosen if "chosen" in compiling else _all_ready
+        for name, seconds in prepare(workers, patience).items():
             if unfinished := [way for way in workers[name] if way not in seconds]:
                 right = _report(name, {"right": False, "unfinished": unfinished})
                 continue
@@ -130,7 +149,7 @@ def run(
             right &= _report(name, _measure(workers[name], seconds, rounds))
             if next(iter(workers[name].values())).ask("resizes eager")[0]:
                 resizing[name] = workers[name]
-            if not compiles:  # so there is nothing to prepare side by side
+            if not compiling:  # so there is nothing to prepare side by side
                 right &= _at_other_sizes(resizing, rounds, patience)
                 resizing.clear()
         right &= _at_other_sizes(resizing, rounds, patience)

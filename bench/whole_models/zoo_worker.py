@@ -1,6 +1,6 @@
 """Runs one model of a zoo, eager and in one other way.
 
-usage: python -m whole_models.zoo_worker MODELS.py NAME compiled | backend | accelerated
+usage: python -m whole_models.zoo_worker MODELS.py NAME compiled | backend | accelerated | chosen
 Each line of standard input is a request, and gets one of JSON.
 """
 
@@ -73,7 +73,7 @@ def main() -> None:
     without_randomness(case.model)
     zoo, models = Zoo(case), {"eager": case.model}
     start = time.perf_counter()
-    if way != "accelerated":
+    if way in ("compiled", "backend"):
         backend: Any = tensorpath.backend if way == "backend" else "inductor"
         models[way] = torch.compile(case.model, backend=backend)
         zoo.ms(models[way], case.inputs, 2)  # some models compile again in their second step
@@ -86,6 +86,11 @@ def main() -> None:
             start = time.perf_counter()
             with zoo.context():
                 models[way] = tensorpath.accelerate(copy.deepcopy(case.model), case.inputs)
+            answer = [time.perf_counter() - start]
+        elif what == "choose":
+            start = time.perf_counter()
+            with zoo.context():
+                tensorpath.accelerate(models[way], case.inputs, compile=True)
             answer = [time.perf_counter() - start]
         elif what == "resizes":
             answer = [case.other_inputs is not None]

@@ -329,13 +329,14 @@ def test_every_plan_is_made_before_its_graph_runs(ours_win, device, monkeypatch)
 
 @pytest.fixture
 def compiling_pays(ours_win, monkeypatch):
-    """The last variant but one wins, which has our kernels."""
+    """Our kernels win, on a GPU with CUDA graphs."""
+
+    def us_of(way):
+        return 900 if way is None else 500 - 100 * (way.with_ours + way.graphs)
+
     set_clock(monkeypatch, later_wins=False)
-    monkeypatch.setattr(compiling, "HOST_BOUND_SHARE", 0)
     monkeypatch.setattr(
-        compiling._Trials,
-        "times",
-        lambda _, variants, referee: [*[900] * (len(variants) - 2), 300, 400],
+        compiling._Trials, "times", lambda _, variants, referee: [us_of(v.way) for v in variants]
     )
 
 
@@ -347,7 +348,7 @@ def test_accelerate_keeps_the_fastest_compiled_model_until_it_is_restored(compil
     report = tensorpath.acceleration(model)
     kept = [change.description for change in report.changes if change.kept]
     assert kept == ["torch.compile, our kernels" + ", CUDA graphs" * (device == "cuda")], report
-    assert (report.before_us, report.after_us) == (900, 300)
+    assert (report.before_us, report.after_us) == (900, 300 if device == "cuda" else 400)
     assert model.state_dict().keys() == plain.state_dict().keys()
     with torch.no_grad():
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
@@ -358,14 +359,42 @@ def test_accelerate_keeps_the_fastest_compiled_model_until_it_is_restored(compil
     assert model._compiled_call_impl is None
 
 
+@needs_gpu
+@pytest.mark.parametrize("autocast", [False, True])
+def test_training_in_cuda_graphs_follows_the_plain_losses(compiling_pays, autocast):
+    model, x = nn.Sequential(network("cuda"), nn.BatchNorm1d(11).cuda()), image("cuda", batch=16)
+    target, curves = torch.randn(16, 11, device="cuda"), []
+    with torch.autocast("cuda", enabled=autocast):
+        fast = tensorpath.accelerate(copy.deepcopy(model), x, compile=True, verbose=False)
+    report = tensorpath.acceleration(fast)
+    assert [each.description for each in report.changes if each.kept] == [
+        "torch.compile, our kernels, CUDA graphs"
+    ], report
+    for each in (fast, model):
+        optimizer = torch.optim.SGD(each.parameters(), 0.003)
+        curves.append([])
+        for _ in range(200):
+            optimizer.zero_grad()
+            with torch.autocast("cuda", enabled=autocast):
+                y = each(x)
+            assert ("Replay" in y.grad_fn.name()) == (each is fast)
+            loss = functional.mse_loss(y.float(), target)
+            loss.backward()
+            optimizer.step()
+            curves[-1].append(loss.item())
+    assert curves[0] == pytest.approx(curves[1], abs=0.02 * curves[1][0])
+    assert curves[0][-1] < curves[0][0] / 2
+
+
 def test_a_second_start_compiles_only_the_way_that_won(ours_win, monkeypatch, tmp_path):
     def times(_, variants, referee):
         return [300 if each.way and each.way.with_ours else 900 for each in variants]
 
     def ways_tried():
-        model = tensorpath.accelerate(nn.Linear(8, 8).eval(), torch.randn(4, 8), compile=True)
+        model = tensorpath.accelerate(nn.Conv2d(3, 4, 3).eval(), image(), compile=True)
         assert model._compiled_call_impl is not None
-        return [change.description for change in tensorpath.acceleration(model).changes]
+        tried = (change.description for change in tensorpath.acceleration(model).changes)
+        return [each for each in tried if "compile" in each]
 
     monkeypatch.setenv("TENSORPATH_CACHE", str(tmp_path))
     set_clock(monkeypatch, later_wins=False, remembers=True)
@@ -388,7 +417,7 @@ def test_a_copy_of_a_compiled_model_runs_its_own_weights(compiling_pays):
 
 
 def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, monkeypatch):
-    class Unfaithful(nn.Linear):
+    class Unfaithful(nn.Conv1d):
         def forward(self, x):
             return super().forward(x) * (2 if torch.compiler.is_compiling() else 1)
 
@@ -399,8 +428,9 @@ def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, mon
     monkeypatch.setattr(
         compiling._Trials, "times", lambda _, variants, referee: [9] * len(variants)
     )
-    model = tensorpath.accelerate(Unfaithful(8, 8).eval(), torch.randn(4, 8), compile=True)
-    reasons = [change.reason for change in tensorpath.acceleration(model).changes]
+    model = tensorpath.accelerate(Unfaithful(4, 4, 1).eval(), torch.randn(4, 8), compile=True)
+    changes = tensorpath.acceleration(model).changes
+    reasons = [change.reason for change in changes if "compile" in change.description]
     assert len(reasons) == 2
     assert "moved by 1.0e+00" in reasons[1]
     assert model._compiled_call_impl is None
@@ -411,6 +441,7 @@ def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, mon
 def test_with_dropout_the_report_claims_no_agreement(compiling_pays):
     model = nn.Sequential(nn.Linear(8, 8), nn.Dropout())
     report = tensorpath.acceleration(tensorpath.accelerate(model, torch.randn(4, 8), compile=True))
+    assert [change.description for change in report.changes] == ["torch.compile"]
     assert math.isnan(report.output_difference)
     assert "differ by" not in str(report)
     assert "other random numbers" in report.warnings[0]

@@ -101,7 +101,7 @@ def accelerate(
     try:
         patch.remove(inner)
         compiled_call.install(inner, None)
-        referee = Referee(step, (precision, layouts, compile), retime)
+        referee = Referee(step, (precision, layouts), retime)
         with progress_line(verbose) as progress:
             planner = Planner(step.device, time_limit, progress)
             # Compiled parts would be compiled again for each variant.

@@ -1,13 +1,12 @@
 """Compiles a model in place, as nn.Module.compile does, and undoes that."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
 
-from . import structure
+from .replay import Backend, Replays
 
 _numbers = itertools.count()
 
@@ -15,27 +14,22 @@ _numbers = itertools.count()
 class CompiledCall:
     """What a model's call runs. A copy or a saved model does not have it."""
 
-    def __init__(self, model: nn.Module, backend: str | Callable[..., Any], graphs: bool) -> None:
+    def __init__(self, model: nn.Module, backend: Backend, device: torch.device) -> None:
         # Dynamo would pass over a model of one of PyTorch's own classes, but not over this.
         def call(*args: Any, **kwargs: Any) -> Any:
             return model._call_impl(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
 
         # It keeps only a few compilations for each code object.
         call.__code__ = call.__code__.replace(co_name=f"call_{next(_numbers)}")
-        self._run = torch.compile(call, backend=backend, mode="reduce-overhead" if graphs else None)
-        self._without_graphs = CompiledCall(model, backend, False) if graphs else None
+        self.replays = Replays(model, device)
+        self._run = torch.compile(call, backend=self.replays.around(backend))
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
         """Some modules copy their whole __dict__, and the copy would run the original's weights."""
         return type(None), ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._without_graphs is None:
-            return self._run(*args, **kwargs)
-        # A replay overwrites the results of the one before, and would do so to gradients.
-        if torch.is_grad_enabled():
-            return self._without_graphs(*args, **kwargs)
-        return structure.map_tensors(torch.clone, self._run(*args, **kwargs))
+        return self._run(*args, **kwargs)
 
 
 def is_compiled_by_the_user(model: nn.Module) -> bool:

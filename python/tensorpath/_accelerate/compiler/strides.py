@@ -89,11 +89,18 @@ class Relayout:
         if node.meta["val"].permute(order).is_contiguous():
             return node
         if (node, order) not in self._reordered:
-            permuted = self.call(aten.permute.default, node, list(order))
-            dense = self.call(aten.clone.default, permuted, memory_format=torch.contiguous_format)
-            back = [order.index(axis) for axis in range(len(order))]
-            self._reordered[node, order] = self.call(aten.permute.default, dense, back)
+            self._reordered[node, order] = self._copy_in_order(node, order)
         return self._reordered[node, order]
+
+    def _copy_in_order(self, node: fx.Node, order: tuple[int, ...]) -> fx.Node:
+        # Inductor 2.13 fails on a view as a result, if its sizes are quotients of symbols.
+        for channels_last in (False, True) if len(order) in (4, 5) else (False,):
+            if order == _order_of(len(order), channels_last):
+                layout = memory_format(len(order), channels_last)
+                return self.call(aten.clone.default, node, memory_format=layout)
+        permuted = self.call(aten.permute.default, node, list(order))
+        dense = self.call(aten.clone.default, permuted, memory_format=torch.contiguous_format)
+        return self.call(aten.permute.default, dense, [*map(order.index, range(len(order)))])
 
     def replace(self, old: fx.Node, new: fx.Node) -> None:
         old.replace_all_uses_with(new)
@@ -198,12 +205,7 @@ class Relayout:
         fresh and write to. It fuses the copy into the op before."""
         if not is_static(like):
             order = sorted(range(like.dim()), key=lambda axis: -(hint_of(like.stride(axis)) or 0))
-            # Inductor 2.13 fails on a view as a result, if its sizes are quotients of symbols.
-            for channels_last in (False, True) if like.dim() in (4, 5) else (False,):
-                if tuple(order) == _order_of(like.dim(), channels_last):
-                    layout = memory_format(like.dim(), channels_last)
-                    return self.call(aten.clone.default, node, memory_format=layout)
-            return self._in_order(node, tuple(order))
+            return self._copy_in_order(node, tuple(order))
         options: dict[str, Any] = {"dtype": like.dtype, "device": like.device}
         empty = self.graph.call_function(aten.empty.memory_format, (list(like.shape),), options)
         empty.meta["val"] = self._evaluate(empty)

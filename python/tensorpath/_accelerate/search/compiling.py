@@ -3,17 +3,18 @@
 import dataclasses
 import functools
 import math
-import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
+from torch._inductor.compile_fx import compile_fx
 
 from .. import compiled_call, patch
 from ..boundary import Boundary
 from ..compiled_call import CompiledCall
 from ..compiler import backend
+from ..layers.transforms import OwnMode
 from ..patch import Patches
+from ..replay import CALLS_BEFORE_RECORDING
 from ..report import Acceleration, Change
 from . import agreement
 from .layouts import first_line
@@ -22,8 +23,6 @@ from .referee import Referee
 from .step import Step
 from .timing import LEAST_GAIN, Contender
 
-HOST_BOUND_SHARE = 0.5
-"""If launching takes less of a step, CUDA graphs cannot gain much."""
 WINNER = "compiled"
 """The referee's note of the ways that need be compiled on a later start: one, or none."""
 
@@ -46,6 +45,12 @@ class Variant:
     def install(self, model: nn.Module) -> None:
         patch.install(model, self.patches)
         compiled_call.install(model, self.call)
+        if self.call and self.way:
+            self.call.replays.enabled = self.way.graphs
+
+    def handicap(self) -> float:
+        """Compiling must clearly pay for its pauses, and CUDA graphs for their memory."""
+        return LEAST_GAIN ** (0 if self.way is None else 1 + self.way.graphs)
 
 
 def _roundings(step: Step) -> dict[nn.Module, float]:
@@ -61,6 +66,22 @@ def _roundings(step: Step) -> dict[nn.Module, float]:
     return found
 
 
+class _Calls(OwnMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: set[str] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.names.add(getattr(func, "__name__", ""))
+        return func(*args, **kwargs or {})
+
+
+def _has_work_for_our_kernels(step: Step) -> bool:
+    calls = _Calls()
+    step.results(lambda: [calls])
+    return any(name.startswith(("conv", "group_norm", "instance_norm")) for name in calls.names)
+
+
 class _Trials:
     def __init__(self, step: Step, boundary: Boundary) -> None:
         self.step, self.base = step, Patches(boundary=boundary)
@@ -69,31 +90,39 @@ class _Trials:
         self.agreement = agreement.Agreement(step, _roundings(step))
         self.sound: list[Variant] = []
         self.refused: list[Change] = []
+        self.has_compiled_each = True
 
     def add_each_way(self, progress: Progress) -> None:
-        for with_ours in progress.over("compiling", (True, False), 2):
-            self.add(Way(with_ours, graphs=False))
-        if self._graphs_may_pay():
-            for with_ours in progress.over("compiling CUDA graphs", (True, False), 2):
-                self.add(Way(with_ours, graphs=True))
+        Variant(self.base).install(self.step.model)
+        sides = (True, False) if _has_work_for_our_kernels(self.step) else (False,)
+        for with_ours in progress.over("compiling", sides, len(sides)):
+            call = self._call(with_ours)
+            if not self._add(call, Way(with_ours, graphs=False)):
+                self.has_compiled_each = False
+            elif self.step.device.type == "cuda":
+                self._add(call, Way(with_ours, graphs=True))
 
     def add_again(self, ways: list[Way], progress: Progress) -> bool:
         """Whether they still serve, as the model's code may have changed since they won."""
         for way in progress.over("compiling", ways, len(ways)):
-            if not way.graphs or self._keeps_nothing():
-                self.add(way)
+            self._add(self._call(way.with_ours), way)
         self.refused.clear()
         return len(self.sound) == len(ways)
 
-    def add(self, way: Way) -> None:
-        call = CompiledCall(self.step.model, backend if way.with_ours else "inductor", way.graphs)
+    def _call(self, with_ours: bool) -> CompiledCall:
+        compiler: Any = backend if with_ours else compile_fx
+        return CompiledCall(self.step.model, compiler, self.step.device)
+
+    def _add(self, call: CompiledCall, way: Way) -> bool:
         variant = Variant(self.base, call, way)
         variant.install(self.step.model)
         try:
-            # CUDA graphs are recorded on the second call, and replayed from the third.
-            calls = 3 if way.graphs else 1
-            results = [self.step.results(keep_dropout=True) for _ in range(calls)][-1]
-            if self.is_random:
+            for _ in range(CALLS_BEFORE_RECORDING * way.graphs):
+                self.step()
+            results = self.step.results(keep_dropout=True)
+            if way.graphs and not call.replays.has_recordings():
+                fault = next(iter(call.replays.obstacles), "no call could be recorded")
+            elif self.is_random:
                 fault = agreement.fault_in_kind(results, self.agreement.plain)
             else:
                 fault = self.agreement.fault_in(results)
@@ -103,24 +132,7 @@ class _Trials:
             self.refused.append(Change((), str(way), False, fault, None, None))
         else:
             self.sound.append(variant)
-
-    def _keeps_nothing(self) -> bool:
-        """Which the replay of a CUDA graph could overwrite."""
-        Variant(self.base).install(self.step.model)
-        return not self.step.keeps_tensors()
-
-    def _graphs_may_pay(self) -> bool:
-        if self.step.device.type != "cuda" or self.step.training or not self.sound:
-            return False
-        if not self._keeps_nothing():
-            return False
-        self.sound[0].install(self.step.model)
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        self.step()
-        launched = time.perf_counter()
-        torch.cuda.synchronize()
-        return launched - start > HOST_BOUND_SHARE * (time.perf_counter() - start)
+        return not fault
 
     def times(self, variants: list[Variant], referee: Referee) -> list[float]:
         self.step.rewind()
@@ -144,10 +156,11 @@ def search_compiled(
 
     variants = [Variant(eager), *trials.sound]
     before_us, *times = trials.times([Variant(Patches()), *variants], referee)
-    after_us, best = min(zip(times, variants, strict=True), key=lambda pair: pair[0])
-    if after_us * LEAST_GAIN > times[0]:
-        best = variants[0]
-    if not trials.refused and (best.way or not earlier):
+    timed = zip(times, variants, strict=True)
+    after_us, best = min(timed, key=lambda pair: pair[0] * pair[1].handicap())
+    if best.call and best.way and not best.way.graphs:
+        best.call.replays.clear()
+    if trials.has_compiled_each and (best.way or not earlier):
         referee.notes[WINNER] = [best.way] if best.way else []
     compiled = [
         Change((), str(each.way), each is best, "" if each is best else "no faster", before_us, us)

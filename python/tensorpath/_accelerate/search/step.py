@@ -123,14 +123,6 @@ class Step:
         self()
         return not all(map(torch.equal, before, states()))
 
-    def keeps_tensors(self) -> bool:
-        """Whether a step leaves some in the model, or in an output that cannot be copied."""
-        self.rewind()
-        args, kwargs = self._copy_of_example()
-        with pass_under(self.device, self.autocast, self.training):
-            returned = self.model(*args, **kwargs)
-        return bool(structure.hidden_tensors_in(returned) or self._saved.new_tensors())
-
     def strided_leftovers(self) -> int:
         """How many of the tensors that the last run left in the state are not contiguous."""
         return sum(not tensor.is_contiguous() for tensor in self._saved.new_tensors())

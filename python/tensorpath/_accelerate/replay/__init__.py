@@ -1,0 +1,158 @@
+"""Replays compiled graphs as CUDA graphs, so that a step no longer waits for Python.
+
+Inductor's "reduce-overhead" would compile the model again, and overwrites the results and gradients
+of the call before. Here the code that is already compiled is recorded, and callers get copies.
+Dynamo still checks its guards on every call, so a changed model never meets an old recording.
+"""
+
+import collections
+import contextlib
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from ..layers.transforms import needs_plain_ops
+from . import gpu
+from .obstacles import Obstacle, obstacle_among, obstacle_in, rehearse
+from .recording import Recording, Run
+
+CALLS_BEFORE_RECORDING = 2
+MOST_SIZES = 8
+"""For each graph. Every recording keeps its own inputs, results and gradients."""
+MOST_COUNTED = 4096
+
+Backend = Callable[[fx.GraphModule, Sequence[Any]], Run]
+
+
+class _Graph:
+    """One of Dynamo's. Several modules of one class may share it."""
+
+    def __init__(self, graph: fx.GraphModule, device: torch.device) -> None:
+        self.obstacle = obstacle_in(graph, device)
+        self.ops = len(graph.graph.nodes)
+        self.is_weight: list[bool] = []
+        """For each input, whether it is a parameter or a buffer, which is read where it lies."""
+        self._others: list[int] = []
+
+    def meet(self, inputs: Sequence[Any], model: nn.Module) -> None:
+        own = set(map(id, itertools.chain(model.parameters(), model.buffers())))
+        self.obstacle = self.obstacle or obstacle_among(inputs)
+        self.is_weight = [id(each) in own for each in inputs]
+        self._others = [at for at, is_weight in enumerate(self.is_weight) if not is_weight]
+
+    def keys_of(self, inputs: Sequence[Any]) -> tuple[Hashable, Hashable]:
+        """What a recording depends on: where the weights lie, and the sizes of the rest."""
+        addresses = map(Tensor.data_ptr, itertools.compress(inputs, self.is_weight))
+        others = (inputs[at] for at in self._others)
+        sizes = (each if type(each) is int else (each.shape, each.stride()) for each in others)
+        return (self, *addresses), tuple(sizes)
+
+
+class Replays:
+    """Those of one model."""
+
+    def __init__(self, model: nn.Module, device: torch.device) -> None:
+        self.enabled = False
+        self.obstacles: list[str] = []
+        """Why some of the graphs are not recorded."""
+        self._model, self._device = model, device
+        self._thread = threading.get_ident()
+        self._lock = threading.RLock()
+        self._calls: collections.Counter[Hashable] = collections.Counter()
+        self._recordings: dict[Hashable, dict[Hashable, Recording]] = {}
+        self._pools: list[gpu.Pool] = []
+        self._may_record = True
+
+    def has_recordings(self) -> bool:
+        return bool(self._recordings)
+
+    def clear(self) -> None:
+        """Gives their memory back."""
+        self.enabled = False
+        self._recordings.clear()
+        self._pools.clear()
+
+    def around(self, backend: Backend) -> Backend:
+        """Dynamo keeps a backend for good, so this one does not keep the recordings."""
+        owner, device = weakref.ref(self), self._device
+
+        def compile_graph(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Run:
+            graph = _Graph(module, device)
+            run = backend(module, example_inputs)
+
+            def call(*inputs: Any) -> Sequence[Any]:
+                replays = owner()
+                results = replays._replayed(graph, run, inputs) if replays else None
+                return run(*inputs) if results is None else results
+
+            return call
+
+        return compile_graph
+
+    def _replayed(self, graph: _Graph, run: Run, inputs: Sequence[Any]) -> Sequence[Tensor] | None:
+        if not self.enabled or not gpu.is_on_default_stream(self._device) or _is_watched():
+            return None
+        with self._lock:
+            if not graph.is_weight:
+                graph.meet(inputs, self._model)
+            if graph.obstacle:
+                self._note(graph.obstacle)
+                return None
+            weights, sizes = graph.keys_of(inputs)
+            recording = self._recordings.get(weights, {}).get(sizes)
+            if recording is None and self._is_due(weights, sizes):
+                recording = self._recorded(graph, run, inputs)
+                if recording is not None:
+                    self._recordings.setdefault(weights, {})[sizes] = recording
+            if recording is None or recording.pool.is_claimed():
+                return None
+            return recording(inputs)
+
+    def _is_due(self, weights: Hashable, sizes: Hashable) -> bool:
+        """Other threads would break a recording by using the GPU, as a server's do."""
+        if not self._may_record or threading.get_ident() != self._thread:
+            return False
+        if len(self._calls) >= MOST_COUNTED:
+            self._calls.clear()
+        self._calls[weights, sizes] += 1
+        return (
+            self._calls[weights, sizes] == CALLS_BEFORE_RECORDING + 1
+            and len(self._recordings.get(weights, ())) < MOST_SIZES
+        )
+
+    def _recorded(self, graph: _Graph, run: Run, inputs: Sequence[Any]) -> Recording | None:
+        free = next((each for each in self._pools if not each.is_claimed()), None)
+        try:
+            written = rehearse(run, inputs, graph.is_weight, graph.ops, self._device)
+            pool = free or gpu.Pool(self._device)
+            recording = Recording(run, inputs, graph.is_weight, written, pool, self._lock)
+        except Obstacle as obstacle:
+            self._note(str(obstacle))
+            return None
+        except RuntimeError as error:  # such as too little memory
+            self._may_record = False
+            self._note(str(error).partition("\n")[0])
+            return None
+        if gpu.take_too_much({*self._pools, pool}, self._device):
+            self._may_record = False
+            self._note("they would keep too much of the GPU's memory")
+            return None
+        if free is None:
+            self._pools.append(pool)
+        return recording
+
+    def _note(self, obstacle: str) -> None:
+        if obstacle not in self.obstacles:
+            self.obstacles.append(obstacle)
+
+
+def _is_watched() -> bool:
+    """As by `checkpoint`, whose second forward pass must save the same tensors as its first."""
+    with contextlib.suppress(RuntimeError), torch.autograd.graph.disable_saved_tensors_hooks(""):
+        return needs_plain_ops()
+    return True

@@ -1,0 +1,94 @@
+"""Finds what a replay would get wrong, by reading a graph and by running it on copies."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+import torch._functorch.config
+from torch import Tensor, fx, nn
+
+from .. import structure
+from . import gpu
+from .recording import Run, address_of, copy_of, gradients_of, memory_of
+
+PLAIN_LIBRARIES = ("aten", "prims", "tensorpath")
+"""Their ops do nothing but launch kernels."""
+COPIED_BYTES_FOR_EACH_OP = 1 << 22
+"""Copying this much in or out takes about as long as the op's launch."""
+
+
+class Obstacle(Exception):
+    """Its message says why a graph is not recorded."""
+
+
+def obstacle_in(graph: fx.GraphModule, device: torch.device) -> str:
+    parts = (each for each in graph.modules() if isinstance(each, fx.GraphModule))
+    for node in (node for part in parts for node in part.graph.nodes):
+        module = getattr(node.target, "__module__", None) or ""
+        library = module.removeprefix("torch._ops.")
+        if library != module and library not in PLAIN_LIBRARIES:
+            return f"{node.target} may do more than launch kernels"
+        for tensor in structure.tensors_in(node.meta.get("example_value")):
+            if tensor.device != device:
+                return f"a part of the model computes on {tensor.device}"
+    return ""
+
+
+def _is_plain(item: Any) -> bool:
+    return type(item) in (Tensor, nn.Parameter) and item.layout == torch.strided
+
+
+def obstacle_among(inputs: Sequence[Any]) -> str:
+    is_plain = all(type(each) is int or _is_plain(each) for each in inputs)
+    return "" if is_plain else "an input or a weight is no ordinary tensor"
+
+
+def _refuse_odd_results(results: Sequence[Any], inputs: Iterable[Tensor]) -> None:
+    if not all(map(_is_plain, results)):
+        raise Obstacle("a result is no ordinary tensor")
+    addresses = [address_of(each) for each in results if each.numel()]
+    if len({*addresses} - {*map(address_of, inputs)}) < len(addresses):
+        raise Obstacle("a result shares its memory with another tensor")
+    if any(each.requires_grad for each in results) and not torch._functorch.config.donated_buffer:
+        raise Obstacle("donated_buffer is off, and a replay allows no second backward pass")
+
+
+def rehearse(
+    run: Run, inputs: Sequence[Any], is_weight: Sequence[bool], ops: int, device: torch.device
+) -> list[int]:
+    """The places of the weights that it writes to. The model and the random numbers stay as is."""
+    given = {at: each for at, each in enumerate(inputs) if isinstance(each, Tensor)}
+    others = {at: each for at, each in given.items() if not is_weight[at]}
+    with torch.inference_mode(False):  # in which a tensor would not count the writes to it
+        copies = {
+            at: copy_of(each).requires_grad_(each.requires_grad) for at, each in given.items()
+        }
+    versions = {at: each._version for at, each in copies.items()}
+    stand_ins = [copies.get(at, each) for at, each in enumerate(inputs)]
+
+    def step() -> Sequence[Any]:
+        results = run(*stand_ins)
+        _refuse_odd_results(results, copies.values())
+        if roots := [each for each in results if each.requires_grad]:
+            gradients_of(roots, stand_ins, list(map(torch.zeros_like, roots)))
+        return results
+
+    with_gradients = torch.is_grad_enabled()
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.set_grad_enabled(with_gradients):
+        # The first step may compile and tune the backward pass, and so wait.
+        copied = sum(each.nbytes for each in (*step(), *others.values()))
+        if torch.is_grad_enabled() != with_gradients:
+            raise Obstacle("a graph ends inside no_grad or enable_grad")
+        if copied > COPIED_BYTES_FOR_EACH_OP * ops:
+            raise Obstacle("copying the inputs and results would cost more than the launches")
+        if gpu.waits_for_results(step):
+            raise Obstacle("an op waits for the GPU")
+    written = [at for at, each in copies.items() if each._version != versions[at]]
+    changed = {address_of(given[at]) for at in written}
+    for at, each in others.items():
+        # Batch norm writes to its statistics without counting that.
+        before, after = (memory_of(tensor).view(torch.uint8) for tensor in (each, copies[at]))
+        if address_of(each) in changed or not torch.equal(before, after):
+            raise Obstacle("the model writes to a tensor that is no parameter or buffer")
+    return written
