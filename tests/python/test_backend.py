@@ -294,6 +294,7 @@ def test_one_graph_serves_other_sizes_on_our_kernels(ours_win, device, kind, tra
     with torch.compiler.set_stance("fail_on_recompile"):
         assert own_ops_of(fast, model, second) == found
     assert found.count("convolve") == (6 if training else 2)
+    assert "convolve_in_python" not in found  # as it would be for an operand in the wrong layout
 
 
 @on_each_device
@@ -359,10 +360,21 @@ def test_accelerate_keeps_the_fastest_compiled_model_until_it_is_restored(compil
     assert model._compiled_call_impl is None
 
 
+class LearnsItsTask(nn.Sequential):
+    """As Transformers' classifiers do, so that the first call has a graph of its own."""
+
+    task = None
+
+    def forward(self, x):
+        if self.task is None:
+            self.task = "regression"
+        return super().forward(x)
+
+
 @needs_gpu
 @pytest.mark.parametrize("autocast", [False, True])
 def test_training_in_cuda_graphs_follows_the_plain_losses(compiling_pays, autocast):
-    model, x = nn.Sequential(network("cuda"), nn.BatchNorm1d(11).cuda()), image("cuda", batch=16)
+    model, x = LearnsItsTask(network(), nn.BatchNorm1d(11)).cuda(), image("cuda", batch=16)
     target, curves = torch.randn(16, 11, device="cuda"), []
     with torch.autocast("cuda", enabled=autocast):
         fast = tensorpath.accelerate(copy.deepcopy(model), x, compile=True, verbose=False)

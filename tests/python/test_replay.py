@@ -331,7 +331,7 @@ def with_a_view(self, x):
         (lambda self, x: (self.first(x), x[1:]), "shares its memory"),
         (lambda self, x: noted(self.first(x)), "more than launch kernels"),
         (lambda self, x: self.first(x) * torch.rand(()), "computes on cpu"),
-        (lambda self, x: torch.linalg.inv(self.first(x)[:, :6]), "waits for the GPU"),
+        (lambda self, x: self.first(x).index_put((x > 0,), x[0, 0]), "waits for the GPU"),
     ],
 )
 def test_what_a_replay_would_get_wrong_runs_as_compiled(replayed, device, body, reason):
@@ -398,6 +398,15 @@ def test_the_recordings_go_with_the_compiled_call(replayed, device):
     compiled_call.install(model, None)
     gc.collect()
     assert [each() for each in pools] == [None, None]
+
+
+@needs_gpu
+def test_a_wait_is_seen_in_either_pass():
+    x = torch.ones(4, device="cuda", requires_grad=True)
+    assert gpu.waits_for_results(x.nonzero) and not gpu.waits_for_results(x.sum().backward)
+    x.register_hook(lambda gradient: gradient[gradient > 0])
+    assert gpu.waits_for_results(x.sum().backward)
+    assert torch.cuda.get_sync_debug_mode() == 0
 
 
 @needs_gpu

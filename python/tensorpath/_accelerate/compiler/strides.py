@@ -40,6 +40,10 @@ def _strides_of(value: object) -> object:
     return [str(stride) for stride in value.stride()] if isinstance(value, Tensor) else None
 
 
+def _operands_of(node: fx.Node) -> Any:
+    return fx.node.map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+
+
 def _order_of(axes: int, channels_last: bool) -> tuple[int, ...]:
     return (0, *range(2, axes), 1) if channels_last else tuple(range(axes))
 
@@ -62,6 +66,9 @@ class Relayout:
     def call(self, target: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:
         node = self.graph.call_function(target, args, kwargs)
         node.meta["val"] = self._evaluate(node)
+        if getattr(target, "namespace", "") == "tensorpath":
+            # Without these, Inductor lays out the operands of an op that a pass adds as it likes.
+            node.meta["eager_input_vals"] = _operands_of(node)
         return node
 
     def in_layout(self, node: fx.Node, channels_last: bool) -> fx.Node:
@@ -136,7 +143,7 @@ class Relayout:
         return True
 
     def _evaluate(self, node: fx.Node) -> Any:
-        args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+        args, kwargs = _operands_of(node)
         target: Any = node.target
         with self._fake_mode:
             return target(*args, **kwargs)

@@ -117,9 +117,9 @@ class _Trials:
         variant = Variant(self.base, call, way)
         variant.install(self.step.model)
         try:
-            for _ in range(CALLS_BEFORE_RECORDING * way.graphs):
-                self.step()
-            results = self.step.results(keep_dropout=True)
+            for _ in range(1 + CALLS_BEFORE_RECORDING * way.graphs):
+                results = self.step.results(keep_dropout=True)
+                self.step()  # another graph, if the model's first call sets an attribute
             if way.graphs and not call.replays.has_recordings():
                 fault = next(iter(call.replays.obstacles), "no call could be recorded")
             elif self.is_random:
