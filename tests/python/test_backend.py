@@ -9,7 +9,7 @@ import tensorpath
 import torch
 from accelerate_support import image, needs_gpu, network, on_each_device, set_clock
 from tensorpath._accelerate import compiler
-from tensorpath._accelerate.compiler import blocks, choices, convolutions
+from tensorpath._accelerate.compiler import blocks, choices, convolutions, fallback
 from tensorpath._accelerate.operators import convolve as operators
 from tensorpath._accelerate.operators.problem import existing_plan
 from tensorpath._accelerate.search import compiling, timing
@@ -448,6 +448,23 @@ def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, mon
     assert model._compiled_call_impl is None
     with pytest.raises(ValueError, match="compiled already"):
         tensorpath.accelerate(torch.compile(model), torch.randn(4, 8), compile=True)
+
+
+@pytest.mark.parametrize("in_backward", [False, True])
+def test_a_size_on_which_inductor_fails_runs_uncompiled(compiling_pays, monkeypatch, in_backward):
+    def rewrite(graph):
+        is_backward = any("tangents" in node.name for node in graph.nodes)
+        if is_backward == in_backward:
+            raise ValueError("invalid ranges")
+
+    if in_backward and not hasattr(torch._functorch.config, fallback._AT_ONCE):
+        pytest.skip("this PyTorch hides such a failure until the backward pass")
+    model, other = network()[:5], image(batch=3)
+    fast = tensorpath.accelerate(copy.deepcopy(model), image().requires_grad_(), compile=True)
+    monkeypatch.setattr(convolutions, "rewrite", rewrite)
+    with pytest.warns(UserWarning, match="uncompiled at other sizes.*invalid ranges"):
+        found = step(fast, other)
+    torch.testing.assert_close(found, step(model, other), atol=1e-3, rtol=1e-3)
 
 
 def test_with_dropout_the_report_claims_no_agreement(compiling_pays):

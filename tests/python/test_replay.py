@@ -364,8 +364,17 @@ def test_so_does_what_would_not_pay(replayed, device, monkeypatch, owner, name, 
 
 
 @on_each_device
+def test_two_calls_before_one_backward_pass_are_both_replayed(replayed, device):
+    models = replayed(Net(in_two_graphs))
+    assert_alike(models, device, call_twice)
+    replayed.count = 0
+    assert_alike(models, device, call_twice, rounds=1)
+    assert replayed.count == 4
+
+
+@on_each_device
 def test_only_so_many_sizes_are_recorded(replayed, device, monkeypatch):
-    monkeypatch.setattr(replay, "MOST_SIZES", 1)
+    monkeypatch.setattr(replay, "MOST_RECORDINGS", 1)
     assert_alike(replayed(Net()), device, vary_the_size, rounds=WARM_CALLS)
     assert replayed.count == 1
 
@@ -403,7 +412,8 @@ def test_the_recordings_go_with_the_compiled_call(replayed, device):
 @needs_gpu
 def test_a_wait_is_seen_in_either_pass():
     x = torch.ones(4, device="cuda", requires_grad=True)
-    assert gpu.waits_for_results(x.nonzero) and not gpu.waits_for_results(x.sum().backward)
+    assert gpu.waits_for_results(x.nonzero)
+    assert not gpu.waits_for_results(x.sum().backward)
     x.register_hook(lambda gradient: gradient[gradient > 0])
     assert gpu.waits_for_results(x.sum().backward)
     assert torch.cuda.get_sync_debug_mode() == 0

@@ -21,9 +21,12 @@ from . import gpu
 from .obstacles import Obstacle, obstacle_among, obstacle_in, rehearse
 from .recording import Recording, Run
 
+__all__ = ["CALLS_BEFORE_RECORDING", "Backend", "Replays", "Run"]
+
 CALLS_BEFORE_RECORDING = 2
-MOST_SIZES = 8
-"""For each graph. Every recording keeps its own inputs, results and gradients."""
+MOST_RECORDINGS = 8
+"""Of one graph, as each keeps its own inputs, results and gradients. There is one for each size,
+and more if the model is called again before its backward pass."""
 MOST_COUNTED = 4096
 
 Backend = Callable[[fx.GraphModule, Sequence[Any]], Run]
@@ -64,7 +67,7 @@ class Replays:
         self._thread = threading.get_ident()
         self._lock = threading.RLock()
         self._calls: collections.Counter[Hashable] = collections.Counter()
-        self._recordings: dict[Hashable, dict[Hashable, Recording]] = {}
+        self._recordings: dict[Hashable, list[tuple[Hashable, Recording]]] = {}
         self._pools: list[gpu.Pool] = []
         self._may_record = True
 
@@ -104,14 +107,14 @@ class Replays:
                 self._note(graph.obstacle)
                 return None
             weights, sizes = graph.keys_of(inputs)
-            recording = self._recordings.get(weights, {}).get(sizes)
-            if recording is None and self._is_due(weights, sizes):
-                recording = self._recorded(graph, run, inputs)
-                if recording is not None:
-                    self._recordings.setdefault(weights, {})[sizes] = recording
-            if recording is None or recording.pool.is_claimed():
+            for recorded_sizes, each in self._recordings.get(weights, ()):
+                if recorded_sizes == sizes and not each.pool.is_claimed():
+                    return each(inputs)
+            if not (self._is_due(weights, sizes) and (new := self._recorded(graph, run, inputs))):
                 return None
-            return recording(inputs)
+            self._recordings.setdefault(weights, []).append((sizes, new))
+            del self._calls[weights, sizes]
+            return new(inputs)
 
     def _is_due(self, weights: Hashable, sizes: Hashable) -> bool:
         """Other threads would break a recording by using the GPU, as a server's do."""
@@ -122,7 +125,7 @@ class Replays:
         self._calls[weights, sizes] += 1
         return (
             self._calls[weights, sizes] == CALLS_BEFORE_RECORDING + 1
-            and len(self._recordings.get(weights, ())) < MOST_SIZES
+            and len(self._recordings.get(weights, ())) < MOST_RECORDINGS
         )
 
     def _recorded(self, graph: _Graph, run: Run, inputs: Sequence[Any]) -> Recording | None:

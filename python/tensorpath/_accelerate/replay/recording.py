@@ -34,7 +34,9 @@ def _leaves(inputs: Sequence[Any]) -> list[Tensor]:
 def gradients_of(
     roots: Sequence[Tensor], inputs: Sequence[Any], seeds: Sequence[Tensor]
 ) -> Sequence[Tensor | None]:
-    return torch.autograd.grad(roots, _leaves(inputs), seeds, allow_unused=True)
+    # Autograd's own thread may be waiting for our lock, in another thread's backward pass.
+    with torch.autograd.set_multithreading_enabled(False):
+        return torch.autograd.grad(roots, _leaves(inputs), seeds, allow_unused=True)
 
 
 class Recording:

@@ -12,6 +12,7 @@ from .. import compiled_call, patch
 from ..boundary import Boundary
 from ..compiled_call import CompiledCall
 from ..compiler import backend
+from ..compiler.fallback import or_uncompiled
 from ..layers.transforms import OwnMode
 from ..patch import Patches
 from ..replay import CALLS_BEFORE_RECORDING
@@ -111,7 +112,7 @@ class _Trials:
 
     def _call(self, with_ours: bool) -> CompiledCall:
         compiler: Any = backend if with_ours else compile_fx
-        return CompiledCall(self.step.model, compiler, self.step.device)
+        return CompiledCall(self.step.model, or_uncompiled(compiler), self.step.device)
 
     def _add(self, call: CompiledCall, way: Way) -> bool:
         variant = Variant(self.base, call, way)
