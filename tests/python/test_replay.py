@@ -3,6 +3,7 @@
 On a CPU, a tape of PyTorch's ops stands in for a CUDA graph.
 """
 
+import contextlib
 import copy
 import gc
 import threading
@@ -89,7 +90,6 @@ def replayed(device, monkeypatch):
         monkeypatch.setattr(gpu, "Pool", TapedPool)
         monkeypatch.setattr(gpu, "take_too_much", lambda *_: False)
         monkeypatch.setattr(gpu, "is_on_default_stream", lambda _: True)
-        monkeypatch.setattr(gpu, "waits_for_results", lambda work: not work())
     return make
 
 
@@ -409,14 +409,36 @@ def test_the_recordings_go_with_the_compiled_call(replayed, device):
     assert [each() for each in pools] == [None, None]
 
 
+def synchronize_in_another_thread(x):
+    def synchronize():
+        with contextlib.suppress(RuntimeError):
+            torch.cuda.synchronize()
+
+    thread = threading.Thread(target=synchronize)
+    thread.start()
+    thread.join()
+
+
 @needs_gpu
-def test_a_wait_is_seen_in_either_pass():
-    x = torch.ones(4, device="cuda", requires_grad=True)
-    assert gpu.waits_for_results(x.nonzero)
-    assert not gpu.waits_for_results(x.sum().backward)
-    x.register_hook(lambda gradient: gradient[gradient > 0])
-    assert gpu.waits_for_results(x.sum().backward)
-    assert torch.cuda.get_sync_debug_mode() == 0
+@pytest.mark.parametrize("wait", [torch.nonzero, torch.linalg.eigh, synchronize_in_another_thread])
+def test_a_capture_that_fails_leaves_the_gpu_as_it_was(wait):
+    x = torch.eye(4, device="cuda")
+    wait(x)
+    pool = gpu.Pool(x.device)
+    replay_sum, total = pool.capture(x.sum)
+    with pytest.raises(gpu.Obstacle):
+        pool.capture(lambda: wait(torch.rand_like(x)))
+    assert gpu.is_on_default_stream(x.device)
+    torch.cuda.empty_cache()
+    reserved = torch.cuda.memory_reserved()
+    assert torch.rand(1 << 28, device="cuda").mean().item() == pytest.approx(0.5, abs=0.01)
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() < reserved + (1 << 28)
+    replay_product, product = pool.capture(x.prod)
+    replay_sum()
+    assert total.item() == 4
+    replay_product()
+    assert product.item() == 0
 
 
 @needs_gpu

@@ -18,7 +18,7 @@ from torch import Tensor, fx, nn
 
 from ..layers.transforms import needs_plain_ops
 from . import gpu
-from .obstacles import Obstacle, obstacle_among, obstacle_in, rehearse
+from .obstacles import obstacle_among, obstacle_in, rehearse
 from .recording import Recording, Run
 
 __all__ = ["CALLS_BEFORE_RECORDING", "Backend", "Replays", "Run"]
@@ -134,7 +134,7 @@ class Replays:
             written = rehearse(run, inputs, graph.is_weight, graph.ops, self._device)
             pool = free or gpu.Pool(self._device)
             recording = Recording(run, inputs, graph.is_weight, written, pool, self._lock)
-        except Obstacle as obstacle:
+        except gpu.Obstacle as obstacle:
             self._note(str(obstacle))
             return None
         except RuntimeError as error:  # such as too little memory

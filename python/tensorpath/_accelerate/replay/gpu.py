@@ -1,6 +1,7 @@
 """All that replaying asks of CUDA."""
 
 import contextlib
+import ctypes
 import gc
 import warnings
 import weakref
@@ -14,6 +15,11 @@ MOST_MEMORY_SHARE = 0.25
 
 Result = TypeVar("Result")
 _cuda: Any = torch.cuda
+_RELAXED_CAPTURE = 2
+
+
+class Obstacle(Exception):
+    """Its message says why a graph is not recorded."""
 
 
 @contextlib.contextmanager
@@ -26,6 +32,19 @@ def _without_collecting() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _end_after_failure(graph: Any) -> None:
+    """PyTorch 2.11 tells its allocator and its generators that a capture is over only if it ends
+    well, and random numbers would fail from here on. So it is given an empty capture to end."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    stream = ctypes.c_void_p(_cuda.current_stream().cuda_stream)
+    driver.cuStreamBeginCapture_v2(stream, _RELAXED_CAPTURE)
+    with contextlib.suppress(RuntimeError), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The CUDA Graph is empty")
+        graph.capture_end()
+    if _cuda.is_current_stream_capturing():
+        driver.cuStreamEndCapture(stream, ctypes.byref(ctypes.c_void_p()))
 
 
 class Claim:
@@ -52,14 +71,18 @@ class Pool:
     def capture(self, work: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
         """What replays the work, and the tensors that it then fills. No kernel runs yet."""
         graph = _cuda.CUDAGraph()
-        with (
-            _without_collecting(),
-            _cuda.device(self.device),
-            _cuda.graph(graph, self._handle, self._stream, capture_error_mode="thread_local"),
-        ):
-            before = _cuda.memory_reserved()
-            result = work()
-            self.bytes += _cuda.memory_reserved() - before
+        capturing = _cuda.graph(graph, self._handle, self._stream, "thread_local")
+        with _without_collecting(), _cuda.device(self.device), _cuda.stream(self._stream):
+            try:
+                with capturing:
+                    before = _cuda.memory_reserved()
+                    result = work()
+                    self.bytes += _cuda.memory_reserved() - before
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:
+                _end_after_failure(graph)
+                raise Obstacle("CUDA refused it, as it does if an op waits for the GPU") from error
         return graph.replay, result
 
 
@@ -71,13 +94,3 @@ def take_too_much(pools: Iterable[Pool], device: torch.device) -> bool:
 def is_on_default_stream(device: torch.device) -> bool:
     """One stream keeps replays apart. The caller's own CUDA graph is never captured on this one."""
     return bool(_cuda.current_stream(device) == _cuda.default_stream(device))
-
-
-def waits_for_results(work: Callable[[], object]) -> bool:
-    """In a capture, a wait would leave PyTorch's allocator and random numbers broken."""
-    with warnings.catch_warnings(record=True) as caught, contextlib.ExitStack() as undo:
-        warnings.simplefilter("always")
-        undo.callback(_cuda.set_sync_debug_mode, _cuda.get_sync_debug_mode())
-        _cuda.set_sync_debug_mode("warn")
-        work()
-    return any("called a synchronizing" in str(each.message) for each in caught)

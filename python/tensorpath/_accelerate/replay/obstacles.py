@@ -8,17 +8,13 @@ import torch._functorch.config
 from torch import Tensor, fx, nn
 
 from .. import structure
-from . import gpu
+from .gpu import Obstacle
 from .recording import Run, address_of, copy_of, gradients_of, memory_of
 
 PLAIN_LIBRARIES = ("aten", "prims", "tensorpath")
 """Their ops do nothing but launch kernels."""
 COPIED_BYTES_FOR_EACH_OP = 1 << 22
 """Copying this much in or out takes about as long as the op's launch."""
-
-
-class Obstacle(Exception):
-    """Its message says why a graph is not recorded."""
 
 
 def obstacle_in(graph: fx.GraphModule, device: torch.device) -> str:
@@ -65,25 +61,19 @@ def rehearse(
         }
     versions = {at: each._version for at, each in copies.items()}
     stand_ins = [copies.get(at, each) for at, each in enumerate(inputs)]
-
-    def step() -> Sequence[Any]:
-        results = run(*stand_ins)
-        _refuse_odd_results(results, copies.values())
-        if roots := [each for each in results if each.requires_grad]:
-            gradients_of(roots, stand_ins, list(map(torch.zeros_like, roots)))
-        return results
-
     with_gradients = torch.is_grad_enabled()
     gpus = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(gpus), torch.set_grad_enabled(with_gradients):
-        # The first step may compile and tune the backward pass, and so wait.
-        copied = sum(each.nbytes for each in (*step(), *others.values()))
+        results = run(*stand_ins)
         if torch.is_grad_enabled() != with_gradients:
             raise Obstacle("a graph ends inside no_grad or enable_grad")
+        _refuse_odd_results(results, copies.values())
+        copied = sum(each.nbytes for each in (*results, *others.values()))
         if copied > COPIED_BYTES_FOR_EACH_OP * ops:
             raise Obstacle("copying the inputs and results would cost more than the launches")
-        if gpu.waits_for_results(step):
-            raise Obstacle("an op waits for the GPU")
+        # A first backward pass compiles and tunes, which a capture would not allow.
+        if roots := [each for each in results if each.requires_grad]:
+            gradients_of(roots, stand_ins, list(map(torch.zeros_like, roots)))
     written = [at for at, each in copies.items() if each._version != versions[at]]
     changed = {address_of(given[at]) for at in written}
     for at, each in others.items():
