@@ -68,15 +68,17 @@ def _all_ready(workers: Workers, patience: float) -> dict[str, dict[str, float]]
     }
 
 
-def _all_chosen(workers: Workers, patience: float) -> dict[str, dict[str, float]]:
-    """accelerate times layers for one model at a time, and then compiles beside the others."""
+def _all_chosen(workers: Workers, patience: float, is_warm: bool) -> dict[str, dict[str, float]]:
+    """accelerate times layers for one model at a time, and then compiles beside the others.
+    From a warm cache it times none."""
     searching_s = {}
     for name, ways in workers.items():
         worker, deadline = ways["chosen"], time.monotonic() + patience
         if _preparing_seconds(worker, deadline) is None:
             continue
-        worker.send("prepare chosen")
-        if (took := _preparing_seconds(worker, deadline)) is not None:
+        if not is_warm:
+            worker.send("prepare chosen")
+        if (took := 0.0 if is_warm else _preparing_seconds(worker, deadline)) is not None:
             searching_s[name] = took
             worker.send("choose chosen")
     ready = _all_ready(workers, patience)
@@ -125,6 +127,7 @@ def run(
     names = names or list(runpy.run_path(str(models))["MODELS"])
     bench = str(Path(__file__).parents[1])
     os.environ["PYTHONPATH"] = os.pathsep.join([bench, os.environ.get("PYTHONPATH", "")])
+    is_warm = kept_caches is not None and any(kept_caches.glob("*-chosen"))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as caches:
         workers: Workers = {name: {} for name in names}
         for name in names:
@@ -134,8 +137,11 @@ def run(
                 script = [sys.executable, "-m", "whole_models.zoo_worker", str(models)]
                 workers[name][way] = Worker([*script, name, way])
         right, resizing = True, {}
-        prepare = _all_chosen if "chosen" in compiling else _all_ready
-        for name, seconds in prepare(workers, patience).items():
+        if "chosen" in compiling:
+            ready = _all_chosen(workers, patience, is_warm)
+        else:
+            ready = _all_ready(workers, patience)
+        for name, seconds in ready.items():
             if unfinished := [way for way in workers[name] if way not in seconds]:
                 right = _report(name, {"right": False, "unfinished": unfinished})
                 continue

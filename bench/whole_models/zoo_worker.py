@@ -90,7 +90,8 @@ def main() -> None:
         elif what == "choose":
             start = time.perf_counter()
             with zoo.context():
-                tensorpath.accelerate(models[way], case.inputs, compile=True)
+                model = copy.deepcopy(case.model)
+                models[way] = tensorpath.accelerate(model, case.inputs, compile=True)
             answer = [time.perf_counter() - start]
         elif what == "resizes":
             answer = [case.other_inputs is not None]

@@ -12,7 +12,7 @@ from tensorpath._accelerate import compiler
 from tensorpath._accelerate.compiler import blocks, choices, convolutions, fallback
 from tensorpath._accelerate.operators import convolve as operators
 from tensorpath._accelerate.operators.problem import existing_plan
-from tensorpath._accelerate.search import compiling, timing
+from tensorpath._accelerate.search import timing, ways
 from tensorpath._accelerate.search.planning import Planner
 from torch import nn
 from torch.nn import functional
@@ -337,7 +337,7 @@ def compiling_pays(ours_win, monkeypatch):
 
     set_clock(monkeypatch, later_wins=False)
     monkeypatch.setattr(
-        compiling._Trials, "times", lambda _, variants, referee: [us_of(v.way) for v in variants]
+        ways.Trials, "times", lambda _, variants, referee: [us_of(v.way) for v in variants]
     )
 
 
@@ -405,14 +405,34 @@ def test_a_second_start_compiles_only_the_way_that_won(ours_win, monkeypatch, tm
     def ways_tried():
         model = tensorpath.accelerate(nn.Conv2d(3, 4, 3).eval(), image(), compile=True)
         assert model._compiled_call_impl is not None
-        tried = (change.description for change in tensorpath.acceleration(model).changes)
-        return [each for each in tried if "compile" in each]
+        return [change.description for change in tensorpath.acceleration(model).changes]
 
     monkeypatch.setenv("TENSORPATH_CACHE", str(tmp_path))
     set_clock(monkeypatch, later_wins=False, remembers=True)
-    monkeypatch.setattr(compiling._Trials, "times", times)
-    assert ways_tried() == ["torch.compile, our kernels", "torch.compile"]
+    monkeypatch.setattr(ways.Trials, "times", times)
+    first = ways_tried()
+    assert first[:2] == ["torch.compile, our kernels", "torch.compile"] and len(first) > 2
+    tensorpath.accelerate(nn.Conv2d(3, 4, 3).eval(), image())  # which finds nothing
     assert ways_tried() == ["torch.compile, our kernels"]
+
+
+def test_a_winner_that_no_longer_pays_is_replaced(ours_win, monkeypatch, tmp_path):
+    def kept(compiled_us):
+        def times(_, variants, referee):
+            eager_us = [900, 600][: sum(each.way is None for each in variants)]
+            return eager_us + [compiled_us] * (len(variants) - len(eager_us))
+
+        monkeypatch.setattr(ways.Trials, "times", times)
+        model = nn.Linear(8, 8).eval()
+        tensorpath.accelerate(model, torch.randn(4, 8), precision="bf16", compile=True)
+        changes = tensorpath.acceleration(model).changes
+        return [each.description for each in changes if each.kept], len(changes)
+
+    monkeypatch.setenv("TENSORPATH_CACHE", str(tmp_path))
+    set_clock(monkeypatch, later_wins=True, remembers=True)
+    assert kept(300) == kept(300) == (["torch.compile", "autocast to bf16"], 2)
+    assert kept(1000) == (["autocast to bf16"], 2)
+    assert kept(300) == (["autocast to bf16"], 1)
 
 
 def test_a_copy_of_a_compiled_model_runs_its_own_weights(compiling_pays):
@@ -436,10 +456,8 @@ def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, mon
     def broken(graph, inputs):
         raise NotImplementedError("no such op")
 
-    monkeypatch.setattr(compiling, "backend", broken)
-    monkeypatch.setattr(
-        compiling._Trials, "times", lambda _, variants, referee: [9] * len(variants)
-    )
+    monkeypatch.setattr(ways, "backend", broken)
+    monkeypatch.setattr(ways.Trials, "times", lambda _, variants, referee: [9] * len(variants))
     model = tensorpath.accelerate(Unfaithful(4, 4, 1).eval(), torch.randn(4, 8), compile=True)
     changes = tensorpath.acceleration(model).changes
     reasons = [change.reason for change in changes if "compile" in change.description]

@@ -71,7 +71,9 @@ def test_the_results_and_gradients_are_pytorchs(name, route, device):
         expected = results(model, x)
         fast = route(model, x)
         found = results(fast, x)
-        assert_agree(found, expected)
+        # Two elements always become 1 and -1, so their gradient is only rounding.
+        compared = slice(1 if name == "group_norm" and x.numel() == 2 else None)
+        assert_agree(found[compared], expected[compared])
         assert found[0].stride() == expected[0].stride() or 1 in found[0].shape
 
 

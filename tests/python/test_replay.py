@@ -9,6 +9,7 @@ import gc
 import threading
 import weakref
 
+import numpy
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -330,7 +331,7 @@ def with_a_view(self, x):
         (with_a_view, "shares its memory"),
         (lambda self, x: (self.first(x), x[1:]), "shares its memory"),
         (lambda self, x: noted(self.first(x)), "more than launch kernels"),
-        (lambda self, x: self.first(x) * torch.rand(()), "computes on cpu"),
+        (lambda self, x: self.first(x) * torch.rand(()), "outside the GPU"),
         (lambda self, x: self.first(x).index_put((x > 0,), x[0, 0]), "waits for the GPU"),
     ],
 )
@@ -339,7 +340,7 @@ def test_what_a_replay_would_get_wrong_runs_as_compiled(replayed, device, body, 
         with torch.no_grad():
             return model(x), x, [each.clone() for each in model.statistics]
 
-    if device == "cpu" and reason in ("computes on cpu", "waits for the GPU"):
+    if device == "cpu" and reason in ("outside the GPU", "waits for the GPU"):
         pytest.skip("only on a GPU")
     models = replayed(Net(body))
     for model in models:
@@ -370,6 +371,25 @@ def test_two_calls_before_one_backward_pass_are_both_replayed(replayed, device):
     replayed.count = 0
     assert_alike(models, device, call_twice, rounds=1)
     assert replayed.count == 4
+
+
+@pytest.mark.parametrize(
+    ("function", "is_refused"),
+    [
+        (lambda x, scale: x[: int(numpy.ceil(len(x) / 4))], False),
+        (lambda x, scale: x * scale, True),
+        (lambda x, scale: x * torch.rand(()), True),
+        (lambda x, scale: (x.sin(), torch.rand(3)), True),
+    ],
+)
+def test_only_constants_may_be_computed_outside_the_gpu(function, is_refused):
+    def backend(graph, inputs):
+        found.append(obstacles.obstacle_in(graph, x.device))
+        return graph.forward
+
+    found, x = [], torch.empty(6, 8, device="meta")
+    torch.compile(function, backend=backend, fullgraph=True)(x, torch.ones(()))
+    assert found == ["a part of the model computes outside the GPU" * is_refused]
 
 
 @on_each_device

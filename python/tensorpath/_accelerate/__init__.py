@@ -102,19 +102,26 @@ def accelerate(
         patch.remove(inner)
         compiled_call.install(inner, None)
         referee = Referee(step, (precision, layouts), retime)
-        with progress_line(verbose) as progress:
-            planner = Planner(step.device, time_limit, progress)
-            # Compiled parts would be compiled again for each variant.
-            with step.undone_afterwards(), torch.compiler.set_stance("force_eager"):
-                found, report = search(step, planner, referee, _PRECISIONS[precision], layouts)
-                us_by_kind = {} if compile else time_by_kind(step)
+        dtype, us_by_kind, fastest_call = _PRECISIONS[precision], {}, None
+        with progress_line(verbose) as progress, step.undone_afterwards():
+
+            def search_eager() -> tuple[patch.Patches, Acceleration]:
+                planner = Planner(step.device, time_limit, progress)
+                # Compiled parts would be compiled again for each variant.
+                with torch.compiler.set_stance("force_eager"):
+                    return search(step, planner, referee, dtype, layouts)
+
             if compile:
                 from .search.compiling import search_compiled  # which loads Inductor
 
-                with step.undone_afterwards():
-                    best, report = search_compiled(step, referee, found, report, progress)
-        if compile and best.call:
-            patches, call = best.patches, best.call
+                best, report = search_compiled(step, referee, search_eager, dtype, progress)
+                found, fastest_call = best.patches, best.call
+            else:
+                found, report = search_eager()
+                with torch.compiler.set_stance("force_eager"):
+                    us_by_kind = time_by_kind(step)
+        if fastest_call:
+            patches, call = found, fastest_call
         else:
             if call:
                 undone = "The model is no longer compiled, as an earlier accelerate had left it."
@@ -129,7 +136,8 @@ def accelerate(
     advice = advice_on(
         report.speedup, report.after_us, us_by_kind, changed_layout, step.device.type
     )
-    report = _reports[inner] = dataclasses.replace(report, advice=advice, recalled=referee.recalls)
+    recalled = report.recalled or referee.recalls
+    report = _reports[inner] = dataclasses.replace(report, advice=advice, recalled=recalled)
     if verbose:
         print(report, file=sys.stderr)
     return model

@@ -17,6 +17,19 @@ COPIED_BYTES_FOR_EACH_OP = 1 << 22
 """Copying this much in or out takes about as long as the op's launch."""
 
 
+def _lies_elsewhere(node: fx.Node, device: torch.device) -> bool:
+    tensors = structure.tensors_in(node.meta.get("example_value"))
+    return any(each.device != device for each in tensors)
+
+
+def _is_folded(node: fx.Node, device: torch.device) -> bool:
+    """Whether it only leads to a number that Dynamo has worked out, as in int(np.ceil(n / 7))."""
+    return node.op != "placeholder" and all(
+        type(user.meta.get("example_value")) in (int, float, bool) or _lies_elsewhere(user, device)
+        for user in node.users
+    )
+
+
 def obstacle_in(graph: fx.GraphModule, device: torch.device) -> str:
     parts = (each for each in graph.modules() if isinstance(each, fx.GraphModule))
     for node in (node for part in parts for node in part.graph.nodes):
@@ -24,9 +37,8 @@ def obstacle_in(graph: fx.GraphModule, device: torch.device) -> str:
         library = module.removeprefix("torch._ops.")
         if library != module and library not in PLAIN_LIBRARIES:
             return f"{node.target} may do more than launch kernels"
-        for tensor in structure.tensors_in(node.meta.get("example_value")):
-            if tensor.device != device:
-                return f"a part of the model computes on {tensor.device}"
+        if _lies_elsewhere(node, device) and not _is_folded(node, device):
+            return "a part of the model computes outside the GPU"
     return ""
 
 

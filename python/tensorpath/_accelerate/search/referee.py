@@ -57,11 +57,23 @@ class Referee:
     def __init__(self, step: Step, options: object, retime: bool) -> None:
         self.device = step.device
         self._key = f"accelerate {_digest((_circumstances(step), options))}"
-        earlier = None if retime else _native.kernels.find_in_cache(self._key)
-        self.notes: dict[str, Any] = json.loads(earlier or "{}")
+        self._retime = retime
+        self.notes = self._kept(self._key)
         """What JSON can hold."""
         self.recalls = bool(self.notes)
         self.final_rounds = CONFIRMING_ROUNDS if self.recalls else FINAL_ROUNDS
+
+    def _kept(self, key: str) -> dict[str, Any]:
+        text = None if self._retime else _native.kernels.find_in_cache(key)
+        kept: dict[str, Any] = json.loads(text or "{}")
+        return kept
+
+    def earlier_winner(self) -> dict[str, Any]:
+        """Among eager and compiled. It is kept apart from the times, which compile=False shares."""
+        return self._kept(f"{self._key} winner")
+
+    def keep_winner(self, winner: dict[str, Any]) -> None:
+        _native.kernels.keep_in_cache(f"{self._key} winner", json.dumps(winner))
 
     def times(
         self,

@@ -305,9 +305,13 @@ def _results_in_the_other_mode(step: Step, patches: Patches) -> Results | None:
     return None
 
 
+def autocast_to(precision: torch.dtype | None) -> str:
+    return f"autocast to {'bf16' if precision == torch.bfloat16 else 'fp16'}"
+
+
 def _try_precision(step: Step, referee: Referee, boundary: Boundary, plain: Results) -> Change:
     """By itself. It counts as kept if it is worth a search."""
-    name = f"autocast to {'bf16' if boundary.precision == torch.bfloat16 else 'fp16'}"
+    name = autocast_to(boundary.precision)
     if not can_have_boundary(step.model):
         return Change((), name, False, OWN_FORWARD, None, None)
     patch.install(step.model, Patches(boundary=boundary))
