@@ -42,8 +42,10 @@ def _is_compiled(module: nn.Module) -> bool:
 
 def _refuses_hooks(module: nn.Module) -> bool:
     """TorchScript takes none, and with any an encoder layer leaves its fused path for inference."""
-    return isinstance(module, torch.jit.ScriptModule) or (
-        isinstance(module, nn.TransformerEncoderLayer) and not module.training
+    return (
+        isinstance(module, torch.jit.ScriptModule)
+        or (isinstance(module, nn.TransformerEncoderLayer) and not module.training)
+        or getattr(module._compiled_call_impl, "compiles_own_hooks", False)
     )
 
 

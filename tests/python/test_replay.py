@@ -17,7 +17,8 @@ torch = pytest.importorskip("torch")
 from accelerate_support import needs_gpu, on_each_device  # noqa: E402
 from tensorpath._accelerate import compiled_call, replay  # noqa: E402
 from tensorpath._accelerate.replay import gpu, obstacles  # noqa: E402
-from torch import nn  # noqa: E402
+from tensorpath._module_marks import marked  # noqa: E402
+from torch import distributed, nn  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from torch.utils._pytree import tree_leaves  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
@@ -390,6 +391,66 @@ def test_only_constants_may_be_computed_outside_the_gpu(function, is_refused):
     found, x = [], torch.empty(6, 8, device="meta")
     torch.compile(function, backend=backend, fullgraph=True)(x, torch.ones(()))
     assert found == ["a part of the model computes outside the GPU" * is_refused]
+
+
+def doubled(module, args, y):
+    return 2 * y
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda model: model.register_forward_hook(doubled),
+        lambda model: model.first[3].register_forward_hook(doubled),
+        lambda model: model.second.register_forward_pre_hook(lambda _, args: args[0] / 2),
+        lambda model: model.second.register_full_backward_pre_hook(lambda _, dy: (dy[0] / 2,)),
+        lambda model: nn.modules.module.register_module_forward_hook(doubled),
+    ],
+)
+def test_a_hook_that_is_added_later_runs(replayed, device, add):
+    models = replayed(Net())
+    compiled_call.install(models[1], None)
+    assert_alike(models, device, descend, rounds=WARM_CALLS)
+    with add(models[0]), add(models[1]), pytest.warns(UserWarning, match="runs uncompiled"):
+        assert_alike(models, device, descend, rounds=1)
+    with marked(models[0]):
+        assert_alike(models, device, descend, rounds=1)
+    assert replayed.count == 2
+
+
+@pytest.fixture
+def one_rank(device):
+    backend = "nccl" if device == "cuda" else "gloo"
+    distributed.init_process_group(backend, store=distributed.HashStore(), rank=0, world_size=1)
+    yield
+    distributed.destroy_process_group()
+
+
+@on_each_device
+def test_ddp_gets_the_gradients(replayed, device, one_rank):
+    models = replayed(Net())
+    assert_alike(models, device, descend, rounds=WARM_CALLS)
+    wrap = nn.parallel.DistributedDataParallel
+    assert_alike([wrap(each, find_unused_parameters=True) for each in models], device, descend)
+    assert replayed.count > 2
+
+
+@on_each_device
+@pytest.mark.filterwarnings("error:the model runs uncompiled")
+def test_so_does_fsdp(replayed, device, one_rank):
+    from torch.distributed.fsdp import fully_shard
+
+    found, mesh = [], distributed.init_device_mesh(device, (1,))
+    for model in replayed(Net()):
+        torch.manual_seed(1)
+        for step in range(4 * WARM_CALLS):
+            for part in (model.first, model.second, model) * (step == WARM_CALLS):
+                fully_shard(part, mesh=mesh)
+            descend(model, torch.randn(6, 8, device=device))
+            model.zero_grad()
+        found.append([each.full_tensor() for each in model.parameters()])
+    torch.testing.assert_close(*found)
 
 
 @on_each_device
