@@ -432,7 +432,7 @@ def test_a_winner_that_no_longer_pays_is_replaced(ours_win, monkeypatch, tmp_pat
     set_clock(monkeypatch, later_wins=True, remembers=True)
     assert kept(300) == kept(300) == (["torch.compile", "autocast to bf16"], 2)
     assert kept(1000) == (["autocast to bf16"], 2)
-    assert kept(300) == (["autocast to bf16"], 1)
+    assert kept(300) == (["autocast to bf16"], 2)  # with a line for the compiler that lost
 
 
 def test_a_copy_of_a_compiled_model_runs_its_own_weights(compiling_pays):

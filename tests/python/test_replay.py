@@ -6,6 +6,7 @@ On a CPU, a tape of PyTorch's ops stands in for a CUDA graph.
 import contextlib
 import copy
 import gc
+import itertools
 import threading
 import weakref
 
@@ -42,7 +43,7 @@ class Tape(TorchDispatchMode):
             memory = each.untyped_storage()
             self.first_seen.setdefault(memory.data_ptr(), (memory, memory.clone()))
         result = func(*args, **kwargs or {})
-        if not func.is_view:
+        if not (func.is_view or func.__name__.startswith(("new_empty", "set_"))):
             self.ops.append((func, args, kwargs or {}, result))
         return result
 
@@ -97,6 +98,10 @@ def replayed(device, monkeypatch):
 
 def replays_of(model):
     return compiled_call.installed(model).replays
+
+
+def pools_of(model):
+    return {each.pool for found in replays_of(model)._recordings.values() for _, each in found}
 
 
 class Net(nn.Module):
@@ -277,6 +282,60 @@ def test_weights_may_move_even_between_the_passes(replayed, device):
 
 
 @on_each_device
+def test_the_backward_pass_reads_the_weights_as_they_are_then(replayed, device):
+    def binary_connect(model, x):
+        weight = model.second[0].weight.data
+        full = weight.clone()
+        weight.sign_()
+        y = model(x)
+        weight.copy_(full)
+        y.square().sum().backward()
+        return y
+
+    models = replayed(Net())
+    assert_alike(models, device, binary_connect)
+    y = models[0](torch.randn(6, 8, device=device))
+    torch.optim.SGD(models[0].parameters(), 0.1).step()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+    assert replayed.count == 4
+
+
+@needs_gpu  # as a tape keeps the weights alive
+@pytest.mark.parametrize("device", ["cuda"])
+def test_recordings_go_with_their_weights(replayed, device):
+    models, old = replayed(Net()), []
+    for _ in range(3):
+        assert_alike(models, device, descend, rounds=WARM_CALLS)
+        old += map(weakref.ref, pools_of(models[0]))
+        for model in models:
+            model.load_state_dict(copy.deepcopy(model.state_dict()), assign=True)
+    assert len(replays_of(models[0])._recordings) == 1 and old[0]() is None
+
+
+@on_each_device
+def test_cudnns_flags_are_followed(replayed, device, monkeypatch):
+    models = replayed(Net())
+    assert_alike(models, device, descend, rounds=WARM_CALLS)
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    assert_alike(models, device, descend, rounds=1)
+    assert replayed.count == 1
+
+
+@on_each_device
+def test_a_graph_that_writes_to_its_input_leaves_the_others_replayed(replayed, device):
+    def body(self, x):
+        x = self.first[0](x)
+        torch._dynamo.graph_break()
+        x = x.relu_() + 1
+        torch._dynamo.graph_break()
+        return self.second(x)
+
+    assert_alike(replayed(Net(body)), device, descend, rounds=WARM_CALLS)
+    assert replayed.count == 2
+
+
+@on_each_device
 def test_a_gradients_hook_fires_once_in_each_step(replayed, device):
     model, seen = replayed(Net())[0], []
     model.first[0].weight.register_hook(seen.append)
@@ -419,6 +478,19 @@ def test_a_hook_that_is_added_later_runs(replayed, device, add):
     assert replayed.count == 2
 
 
+@on_each_device
+def test_so_does_one_on_a_layer_that_is_added_later(replayed, device):
+    models = replayed(Net())
+    compiled_call.install(models[1], None)
+    for model in models:
+        model.second[3] = nn.Tanh()
+    assert_alike(models, device, descend, rounds=WARM_CALLS)
+    for model in models:
+        model.second[3].register_forward_hook(doubled)
+    with pytest.warns(UserWarning, match="runs uncompiled"):
+        assert_alike(models, device, descend, rounds=1)
+
+
 @pytest.fixture
 def one_rank(device):
     backend = "nccl" if device == "cuda" else "gloo"
@@ -429,11 +501,11 @@ def one_rank(device):
 
 @on_each_device
 def test_ddp_gets_the_gradients(replayed, device, one_rank):
-    models = replayed(Net())
-    assert_alike(models, device, descend, rounds=WARM_CALLS)
-    wrap = nn.parallel.DistributedDataParallel
-    assert_alike([wrap(each, find_unused_parameters=True) for each in models], device, descend)
-    assert replayed.count > 2
+    # It fills two buckets, for which Dynamo splits the graph.
+    widths = itertools.pairwise((8, 600, 600, 8))
+    models = replayed(nn.Sequential(*(nn.Linear(*each) for each in widths), nn.Tanh()))
+    assert_alike([nn.parallel.DistributedDataParallel(each) for each in models], device, accumulate)
+    assert replayed.count > 3
 
 
 @on_each_device
@@ -484,7 +556,7 @@ def test_the_recordings_go_with_the_compiled_call(replayed, device):
     model = replayed(Net(in_two_graphs))[0]
     for _ in range(WARM_CALLS):
         accumulate(model, torch.randn(6, 8, device=device))
-    pools = [weakref.ref(each) for each in replays_of(model)._pools]
+    pools = [weakref.ref(each) for each in pools_of(model)]
     compiled_call.install(model, None)
     gc.collect()
     assert [each() for each in pools] == [None, None]

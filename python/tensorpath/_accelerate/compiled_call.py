@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 from tensorpath._module_marks import has_other_hooks
 
@@ -15,25 +16,34 @@ from .replay import Backend, Replays
 _numbers = itertools.count()
 
 
-class _Unhooked:
-    """The tables of hooks that are empty as a model compiles, which Dynamo never reads again."""
+class _KnownHooks:
+    """Dynamo may miss a hook that is added after it has compiled."""
 
     def __init__(self, model: nn.Module) -> None:
-        owners: list[tuple[Any, Any]] = [(hooks, None) for hooks in global_hooks()]
-        for module in model.modules():
-            forward = module._forward_pre_hooks, module._forward_hooks
-            backward = module._backward_pre_hooks, module._backward_hooks
-            owners += [(hooks, module) for hooks in (*forward, *backward)]
-        self._tables = [hooks for hooks, _ in owners if not hooks]
-        self._owners = [(module, type(module)) for hooks, module in owners if not hooks]
+        self._model, self._checked_at = model, -1
+        self._known: set[int] = set()
+        self.accept()
 
-    def has_gained_one(self) -> bool:
-        """Not on a module that has a new class too, as under FSDP, since that is compiled anew."""
-        return any(self._tables) and any(
-            has_other_hooks(hooks) and type(module) is kind
-            for hooks, (module, kind) in zip(self._tables, self._owners, strict=True)
-            if hooks
-        )
+    def _present(self) -> set[int]:
+        """But for FSDP's, which come with a new class, so that the model is compiled anew."""
+        tables = [*global_hooks()]
+        for each in self._model.modules():
+            tables += each._forward_pre_hooks, each._forward_hooks
+            tables += each._backward_pre_hooks, each._backward_hooks
+        return {
+            number
+            for hooks in tables
+            for number, hook in hooks.items()
+            if has_other_hooks({number: hook})
+            and not str(getattr(hook, "__module__", "")).startswith("torch.distributed.fsdp.")
+        }
+
+    def accept(self) -> None:
+        if self._checked_at != RemovableHandle.next_id:  # which counts all hooks ever added
+            self._known, self._checked_at = self._present(), RemovableHandle.next_id
+
+    def are_all(self) -> bool:
+        return self._checked_at == RemovableHandle.next_id or self._present() <= self._known
 
 
 class CompiledCall:
@@ -49,7 +59,7 @@ class CompiledCall:
 
         # It keeps only a few compilations for each code object.
         call.__code__ = call.__code__.replace(co_name=f"call_{next(_numbers)}")
-        self._uncompiled, self._unhooked = call, _Unhooked(model)
+        self._uncompiled, self._hooks = call, _KnownHooks(model)
         self.replays = Replays(model, device)
         self._run = torch.compile(call, backend=self.replays.around(backend))
 
@@ -58,8 +68,10 @@ class CompiledCall:
         return type(None), ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self._unhooked.has_gained_one():
-            return self._run(*args, **kwargs)
+        if self._hooks.are_all():
+            outputs = self._run(*args, **kwargs)
+            self._hooks.accept()  # those that the model adds by itself
+            return outputs
         warnings.warn(
             "the model runs uncompiled while it has a hook that was added after "
             "tensorpath.accelerate. Call accelerate again to compile it with the hook.",

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
+from ..layers.convolution import switches
 from ..layers.transforms import needs_plain_ops
 from . import gpu
 from .obstacles import obstacle_among, obstacle_in, rehearse
@@ -25,8 +26,8 @@ __all__ = ["CALLS_BEFORE_RECORDING", "Backend", "Replays", "Run"]
 
 CALLS_BEFORE_RECORDING = 2
 MOST_RECORDINGS = 8
-"""Of one graph, as each keeps its own inputs, results and gradients. There is one for each size,
-and more if the model is called again before its backward pass."""
+"""Of one graph and its weights. Each keeps its own inputs, results and gradients. There is one for
+each size, and more if the model is called again before its backward pass."""
 MOST_COUNTED = 4096
 
 Backend = Callable[[fx.GraphModule, Sequence[Any]], Run]
@@ -44,16 +45,15 @@ class _Graph:
 
     def meet(self, inputs: Sequence[Any], model: nn.Module) -> None:
         own = set(map(id, itertools.chain(model.parameters(), model.buffers())))
-        self.obstacle = self.obstacle or obstacle_among(inputs)
         self.is_weight = [id(each) in own for each in inputs]
         self._others = [at for at, is_weight in enumerate(self.is_weight) if not is_weight]
 
     def keys_of(self, inputs: Sequence[Any]) -> tuple[Hashable, Hashable]:
-        """What a recording depends on: where the weights lie, and the sizes of the rest."""
+        """A recording depends on where the weights lie, the other sizes, and cuDNN's flags."""
         addresses = map(Tensor.data_ptr, itertools.compress(inputs, self.is_weight))
         others = (inputs[at] for at in self._others)
         sizes = (each if type(each) is int else (each.shape, each.stride()) for each in others)
-        return (self, *addresses), tuple(sizes)
+        return (self, *addresses), (*sizes, switches(), torch.backends.cudnn.enabled)
 
 
 class Replays:
@@ -68,8 +68,7 @@ class Replays:
         self._lock = threading.RLock()
         self._calls: collections.Counter[Hashable] = collections.Counter()
         self._recordings: dict[Hashable, list[tuple[Hashable, Recording]]] = {}
-        self._pools: list[gpu.Pool] = []
-        self._may_record = True
+        self._has_memory = True
 
     def has_recordings(self) -> bool:
         return bool(self._recordings)
@@ -78,7 +77,6 @@ class Replays:
         """Gives their memory back."""
         self.enabled = False
         self._recordings.clear()
-        self._pools.clear()
 
     def around(self, backend: Backend) -> Backend:
         """Dynamo keeps a backend for good, so this one does not keep the recordings."""
@@ -101,11 +99,12 @@ class Replays:
         if not self.enabled or not gpu.is_on_default_stream(self._device) or _is_watched():
             return None
         with self._lock:
+            # DDP's first call of a graph is on fake tensors, so a verdict on inputs does not last.
+            if obstacle := graph.obstacle or (not graph.is_weight and obstacle_among(inputs)):
+                self._note(obstacle)
+                return None
             if not graph.is_weight:
                 graph.meet(inputs, self._model)
-            if graph.obstacle:
-                self._note(graph.obstacle)
-                return None
             weights, sizes = graph.keys_of(inputs)
             for recorded_sizes, each in self._recordings.get(weights, ()):
                 if recorded_sizes == sizes and not each.pool.is_claimed():
@@ -118,7 +117,7 @@ class Replays:
 
     def _is_due(self, weights: Hashable, sizes: Hashable) -> bool:
         """Other threads would break a recording by using the GPU, as a server's do."""
-        if not self._may_record or threading.get_ident() != self._thread:
+        if threading.get_ident() != self._thread:
             return False
         if len(self._calls) >= MOST_COUNTED:
             self._calls.clear()
@@ -128,26 +127,34 @@ class Replays:
             and len(self._recordings.get(weights, ())) < MOST_RECORDINGS
         )
 
+    def _forget_lost_weights(self) -> None:
+        """As after `to()`, or `load_state_dict(assign=True)`."""
+        for weights, recordings in list(self._recordings.items()):
+            if any(each.has_lost_a_weight() for _, each in recordings):
+                del self._recordings[weights]
+                self._has_memory = True
+
     def _recorded(self, graph: _Graph, run: Run, inputs: Sequence[Any]) -> Recording | None:
-        free = next((each for each in self._pools if not each.is_claimed()), None)
+        self._forget_lost_weights()
+        if not self._has_memory:
+            return None
+        pools = [each.pool for found in self._recordings.values() for _, each in found]
         try:
             written = rehearse(run, inputs, graph.is_weight, graph.ops, self._device)
-            pool = free or gpu.Pool(self._device)
+            pool = next((each for each in pools if not each.is_claimed()), None)
+            pool = pool or gpu.Pool(self._device)
             recording = Recording(run, inputs, graph.is_weight, written, pool, self._lock)
-        except gpu.Obstacle as obstacle:
-            self._note(str(obstacle))
+            if not gpu.take_too_much({*pools, pool}, self._device):
+                return recording
+        except torch.OutOfMemoryError:
+            pass
+        except (gpu.Obstacle, RuntimeError) as error:
+            on_copies = "it fails on copies of its inputs, as when it writes to them"
+            self._note(str(error) if isinstance(error, gpu.Obstacle) else on_copies)
             return None
-        except RuntimeError as error:  # such as too little memory
-            self._may_record = False
-            self._note(str(error).partition("\n")[0])
-            return None
-        if gpu.take_too_much({*self._pools, pool}, self._device):
-            self._may_record = False
-            self._note("they would keep too much of the GPU's memory")
-            return None
-        if free is None:
-            self._pools.append(pool)
-        return recording
+        self._has_memory = False
+        self._note("they would keep too much of the GPU's memory")
+        return None
 
     def _note(self, obstacle: str) -> None:
         if obstacle not in self.obstacles:

@@ -9,7 +9,7 @@ from torch import Tensor, fx, nn
 
 from .. import structure
 from .gpu import Obstacle
-from .recording import Run, address_of, copy_of, gradients_of, memory_of
+from .recording import Run, copy_of, gradients_of, memory_of
 
 PLAIN_LIBRARIES = ("aten", "prims", "tensorpath")
 """Their ops do nothing but launch kernels."""
@@ -31,6 +31,8 @@ def _is_folded(node: fx.Node, device: torch.device) -> bool:
 
 
 def obstacle_in(graph: fx.GraphModule, device: torch.device) -> str:
+    if graph.state_dict():
+        return "its weights are not among its inputs, as with inline_inbuilt_nn_modules off"
     parts = (each for each in graph.modules() if isinstance(each, fx.GraphModule))
     for node in (node for part in parts for node in part.graph.nodes):
         module = getattr(node.target, "__module__", None) or ""
@@ -40,6 +42,10 @@ def obstacle_in(graph: fx.GraphModule, device: torch.device) -> str:
         if _lies_elsewhere(node, device) and not _is_folded(node, device):
             return "a part of the model computes outside the GPU"
     return ""
+
+
+def _address_of(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
 
 
 def _is_plain(item: Any) -> bool:
@@ -54,8 +60,8 @@ def obstacle_among(inputs: Sequence[Any]) -> str:
 def _refuse_odd_results(results: Sequence[Any], inputs: Iterable[Tensor]) -> None:
     if not all(map(_is_plain, results)):
         raise Obstacle("a result is no ordinary tensor")
-    addresses = [address_of(each) for each in results if each.numel()]
-    if len({*addresses} - {*map(address_of, inputs)}) < len(addresses):
+    addresses = [_address_of(each) for each in results if each.numel()]
+    if len({*addresses} - {*map(_address_of, inputs)}) < len(addresses):
         raise Obstacle("a result shares its memory with another tensor")
     if any(each.requires_grad for each in results) and not torch._functorch.config.donated_buffer:
         raise Obstacle("donated_buffer is off, and a replay allows no second backward pass")
@@ -87,10 +93,10 @@ def rehearse(
         if roots := [each for each in results if each.requires_grad]:
             gradients_of(roots, stand_ins, list(map(torch.zeros_like, roots)))
     written = [at for at, each in copies.items() if each._version != versions[at]]
-    changed = {address_of(given[at]) for at in written}
+    changed = {_address_of(given[at]) for at in written}
     for at, each in others.items():
         # Batch norm writes to its statistics without counting that.
         before, after = (memory_of(tensor).view(torch.uint8) for tensor in (each, copies[at]))
-        if address_of(each) in changed or not torch.equal(before, after):
+        if _address_of(each) in changed or not torch.equal(before, after):
             raise Obstacle("the model writes to a tensor that is no parameter or buffer")
     return written

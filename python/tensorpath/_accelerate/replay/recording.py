@@ -1,19 +1,16 @@
 """One compiled graph at one size, as a CUDA graph for each of its passes."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .gpu import Pool
+from .gpu import Obstacle, Pool
 
 Run = Callable[..., Sequence[Any]]
-
-
-def address_of(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
 
 
 def memory_of(tensor: Tensor) -> Tensor:
@@ -39,6 +36,31 @@ def gradients_of(
         return torch.autograd.grad(roots, _leaves(inputs), seeds, allow_unused=True)
 
 
+class _SavedWeights:
+    """A weight may move before the backward pass, as under FSDP. So that pass is recorded on
+    copies, which are filled just before it."""
+
+    def __init__(self, weights: dict[int, Tensor]) -> None:
+        self._spans = {
+            at: (each.data_ptr(), memory_of(each).nbytes, each.shape, each.stride(), each.dtype)
+            for at, each in weights.items()
+        }
+        self.copies: dict[int, Tensor] = {}
+
+    def in_place_of(self, saved: Tensor) -> Tensor:
+        """It may be a view of a weight."""
+        first, size = saved.data_ptr(), memory_of(saved).nbytes
+        for at, (start, length, shape, strides, dtype) in self._spans.items():
+            if size and start <= first and first + size <= start + length:
+                if any(count > 1 and not step for count, step in zip(shape, strides, strict=True)):
+                    raise Obstacle("a weight is an expanded tensor")
+                if at not in self.copies:
+                    self.copies[at] = saved.new_empty_strided(shape, strides, dtype=dtype)
+                place = (first - start) // saved.itemsize, saved.shape, saved.stride()
+                return saved.new_empty(0).set_(self.copies[at].untyped_storage(), *place)
+        return saved.detach()
+
+
 class Recording:
     def __init__(
         self,
@@ -55,17 +77,15 @@ class Recording:
         with torch.inference_mode(False):
             copies = {at: copy_of(each) for at, each in tensors.items() if not is_weight[at]}
             self._copies = {at: memory_of(each) for at, each in copies.items()}
-        weights = {address_of(each) for at, each in tensors.items() if is_weight[at]}
+        weights = {at: each for at, each in tensors.items() if is_weight[at]}
+        self._storages = [weakref.ref(each.untyped_storage()) for each in weights.values()]
+        saved = _SavedWeights(weights)
+        self.saved_weights = saved.copies
         # New leaves, so that no hook of the user's fires.
         stand_ins = list(inputs)
         for at, each in tensors.items():
             stand_ins[at] = copies.get(at, each).detach().requires_grad_(each.requires_grad)
-
-        def saved(tensor: Tensor) -> Tensor:
-            """A weight may move before the backward pass, as under FSDP."""
-            return copy_of(tensor) if address_of(tensor) in weights else tensor.detach()
-
-        with torch.autograd.graph.saved_tensors_hooks(saved, lambda tensor: tensor):
+        with torch.autograd.graph.saved_tensors_hooks(saved.in_place_of, lambda tensor: tensor):
             self._forward, results = pool.capture(lambda: run(*stand_ins))
         self._results = [each.detach() for each in results]
         self.is_root = [each.requires_grad for each in results]
@@ -76,6 +96,9 @@ class Recording:
                 lambda: gradients_of(roots, stand_ins, self._seeds)
             )
             self._leaves = [at for at, each in tensors.items() if each.requires_grad]
+
+    def has_lost_a_weight(self) -> bool:
+        return any(storage() is None for storage in self._storages)
 
     def __call__(self, inputs: Sequence[Any]) -> Sequence[Tensor]:
         if not any(self.is_root):
@@ -91,7 +114,9 @@ class Recording:
         torch.autograd.graph.increment_version(inputs[at] for at in self._written_weights)
         return tuple(map(copy_of, self._results))
 
-    def backward(self, seeds: Sequence[Tensor]) -> list[Tensor | None]:
+    def backward(self, seeds: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor | None]:
+        if weights:
+            torch._foreach_copy_(list(self.saved_weights.values()), list(weights))
         given = (each for each, is_root in zip(seeds, self.is_root, strict=True) if is_root)
         for own, each in zip(self._seeds, given, strict=True):
             own.copy_(each)
@@ -106,6 +131,7 @@ class _Replay(torch.autograd.Function):
     def forward(ctx: Any, recording: Recording, inputs: Sequence[Any], *_: Tensor) -> Any:
         results = recording.forward(inputs)
         ctx.recording, ctx.claim = recording, recording.pool.claim()
+        ctx.save_for_backward(*(inputs[at] for at in recording.saved_weights))
         pairs = zip(results, recording.is_root, strict=True)
         ctx.mark_non_differentiable(*(each for each, is_root in pairs if not is_root))
         return results
@@ -119,6 +145,6 @@ class _Replay(torch.autograd.Function):
                 "torch._functorch.config.donated_buffer = False before accelerate."
             )
         with ctx.recording.lock:
-            gradients = ctx.recording.backward(seeds)
+            gradients = ctx.recording.backward(seeds, ctx.saved_tensors)
             ctx.claim = None
         return None, None, *gradients

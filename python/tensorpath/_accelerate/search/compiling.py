@@ -111,7 +111,9 @@ def search_compiled(
         Variant(Patches()).install(step.model)
     eager, report = search_eager()
     if earlier.get("eager") and report.speedup > 1:
-        return Variant(eager), dataclasses.replace(report, recalled=True)
+        lost = Change((), "torch.compile", False, "no faster in an earlier run", None, None)
+        changes = (lost, *report.changes)
+        return Variant(eager), dataclasses.replace(report, changes=changes, recalled=True)
 
     used = eager.boundary.precision if eager.boundary else None
     trials = Trials(step, used)
