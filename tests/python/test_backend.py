@@ -461,7 +461,7 @@ def test_a_compiled_model_that_is_wrong_or_fails_is_not_kept(compiling_pays, mon
     model = tensorpath.accelerate(Unfaithful(4, 4, 1).eval(), torch.randn(4, 8), compile=True)
     changes = tensorpath.acceleration(model).changes
     reasons = [change.reason for change in changes if "compile" in change.description]
-    assert len(reasons) == 2
+    assert len(reasons) == 2 and tensorpath.acceleration(model).before_us == 9
     assert "moved by 1.0e+00" in reasons[1]
     assert model._compiled_call_impl is None
     with pytest.raises(ValueError, match="compiled already"):

@@ -79,7 +79,10 @@ def _fastest(trials: Trials, referee: Referee, eager: Patches, report: Accelerat
         for each, us in zip(trials.sound, times[1:], strict=True)
     ] + trials.refused
     if best.call is None or best.way is None:
-        if report.speedup > 1 and after_us < before_us:  # from the race that the other lines show
+        # The headline comes from the same race as the lines below it.
+        if report.speedup == 1:
+            report = dataclasses.replace(report, before_us=before_us, after_us=before_us)
+        elif after_us < before_us:
             report = dataclasses.replace(report, before_us=before_us, after_us=after_us)
         return best, dataclasses.replace(report, changes=(*compiled, *report.changes))
     if not best.way.graphs:
